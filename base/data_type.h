@@ -1,0 +1,36 @@
+/* Facts about data types, and single values of them. */
+#ifndef BASE_DATA_TYPE_H
+#define BASE_DATA_TYPE_H
+
+#include <stdbool.h>
+
+#include <portml/tensor.h>
+
+/* 0 and null for an unknown type. */
+uint32_t data_type_size(pml_data_type type);
+const char *data_type_name(pml_data_type type);
+
+static inline bool data_type_in(pml_data_type type, pml_data_types set) {
+  return type < 64 && (set & PML_TYPE_BIT(type));
+}
+
+static inline bool data_type_is_float(pml_data_type type) {
+  return data_type_in(type, PML_FLOAT_TYPES);
+}
+
+static inline bool data_type_is_signed(pml_data_type type) {
+  return data_type_in(type, PML_SIGNED_TYPES);
+}
+
+/* One element at any alignment. Bytes past the type's size are zero in every result below. */
+pml_scalar scalar_load(pml_data_type type, const void *element);
+
+/* Converts as the Cast operator does. */
+pml_scalar scalar_cast(pml_scalar value, pml_data_type from, pml_data_type to);
+
+pml_scalar scalar_from_double(pml_data_type type, double value);
+pml_scalar scalar_from_int64(pml_data_type type, int64_t value);
+double scalar_to_double(pml_data_type type, pml_scalar value);
+int64_t scalar_to_int64(pml_data_type type, pml_scalar value);
+
+#endif

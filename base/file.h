@@ -1,0 +1,37 @@
+/* Files and folders, by UTF-8 path. Each function returns 0 or an errno value. */
+#ifndef BASE_FILE_H
+#define BASE_FILE_H
+
+#include "base/arena.h"
+
+typedef struct file_mapping {
+  const void *bytes;
+  size_t size;
+} file_mapping;
+
+/* Maps a regular file read-only. Anything else gives EISDIR or ENODEV, and never blocks. */
+int file_map(const char *path, file_mapping *out_mapping);
+void file_unmap(file_mapping *mapping);
+
+/* Writes the parts to a sibling file and renames it, so `path` is never seen half written. */
+int file_replace(const char *path, size_t part_count, const file_mapping *parts);
+
+int file_remove(const char *path);
+
+/* Makes a folder and its missing parents. */
+int file_make_folders(const char *path);
+
+typedef struct file_entry {
+  const char *name;
+  uint64_t size;
+  int64_t modified_seconds;
+} file_entry;
+typedef ARENA_LIST(file_entry) file_entries;
+
+/* Sorted by name. A dangling link is listed, with size 0. */
+int file_list_folder(arena *pool, const char *path, file_entries *out_entries);
+
+/* The absolute path of an existing file, with links resolved and '/' between its parts. */
+int file_resolve(arena *pool, const char *path, const char **out_path);
+
+#endif

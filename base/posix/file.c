@@ -1,0 +1,109 @@
+#include "base/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int map_descriptor(int descriptor, file_mapping *out_mapping) {
+  struct stat status;
+  if (fstat(descriptor, &status)) return errno;
+  if (!S_ISREG(status.st_mode)) return S_ISDIR(status.st_mode) ? EISDIR : ENODEV;
+  size_t size = (size_t)status.st_size;
+  const void *bytes = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : "";
+  if (bytes == MAP_FAILED) return errno;
+  *out_mapping = (file_mapping){bytes, size};
+  return 0;
+}
+
+int file_map(const char *path, file_mapping *out_mapping) {
+  *out_mapping = (file_mapping){0};
+  int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return errno;
+  int error = map_descriptor(descriptor, out_mapping);
+  close(descriptor);
+  return error;
+}
+
+void file_unmap(file_mapping *mapping) {
+  if (mapping->size) munmap((void *)mapping->bytes, mapping->size);
+  *mapping = (file_mapping){0};
+}
+
+int file_replace(const char *path, size_t part_count, const file_mapping *parts) {
+  static atomic_uint serial;
+  char partial[PATH_MAX];
+  FILE *file;
+  do {
+    if (snprintf(partial, sizeof partial, "%s.%d-%u.partial", path, getpid(), serial++) >= PATH_MAX)
+      return ENAMETOOLONG;
+    file = fopen(partial, "wbxe");
+  } while (!file && errno == EEXIST);
+  if (!file) return errno;
+  int error = 0;
+  for (size_t i = 0; i < part_count && !error; i++)
+    if (parts[i].size && fwrite(parts[i].bytes, parts[i].size, 1, file) != 1) error = errno;
+  if (fclose(file) && !error) error = errno;
+  if (!error && rename(partial, path)) error = errno;
+  if (error) unlink(partial);
+  return error;
+}
+
+int file_remove(const char *path) {
+  return unlink(path) ? errno : 0;
+}
+
+int file_make_folders(const char *path) {
+  char prefix[PATH_MAX];
+  size_t length = strlen(path);
+  if (length >= sizeof prefix) return ENAMETOOLONG;
+  for (size_t end = 1; end <= length; end++) {
+    if (path[end] && path[end] != '/') continue;
+    memcpy(prefix, path, end);
+    prefix[end] = '\0';
+    if (mkdir(prefix, 0777) && errno != EEXIST) return errno;
+  }
+  struct stat status;
+  if (stat(path, &status)) return errno;
+  return S_ISDIR(status.st_mode) ? 0 : ENOTDIR;
+}
+
+static int compare_names(const void *a, const void *b) {
+  return strcmp(((const file_entry *)a)->name, ((const file_entry *)b)->name);
+}
+
+int file_list_folder(arena *pool, const char *path, file_entries *out_entries) {
+  *out_entries = (file_entries){0};
+  DIR *folder = opendir(path);
+  if (!folder) return errno;
+  int error = 0;
+  for (const struct dirent *item; !error && (item = readdir(folder));) {
+    if (!strcmp(item->d_name, ".") || !strcmp(item->d_name, "..")) continue;
+    file_entry entry = {.name = arena_copy_string(pool, item->d_name)};
+    struct stat status;
+    if (!fstatat(dirfd(folder), item->d_name, &status, 0)) {
+      entry.size = (uint64_t)status.st_size;
+      entry.modified_seconds = status.st_mtime;
+    }
+    if (!entry.name || !ARENA_PUSH(pool, out_entries, entry)) error = ENOMEM;
+  }
+  closedir(folder);
+  if (out_entries->count)
+    qsort(out_entries->items, out_entries->count, sizeof(file_entry), compare_names);
+  return error;
+}
+
+int file_resolve(arena *pool, const char *path, const char **out_path) {
+  char resolved[PATH_MAX];
+  *out_path = NULL;
+  if (!realpath(path, resolved)) return errno;
+  *out_path = arena_copy_string(pool, resolved);
+  return *out_path ? 0 : ENOMEM;
+}

@@ -1,0 +1,16 @@
+/* The operating system's memory, clock and environment. Threads are POSIX threads everywhere. */
+#ifndef BASE_SYSTEM_H
+#define BASE_SYSTEM_H
+
+#include "base/arena.h"
+
+void *system_allocate(size_t size, size_t alignment);
+void system_free(void *memory);
+
+/* Monotonic. */
+uint64_t system_time_ns(void);
+
+/* Null if the variable is unset or empty, and always in an elevated process. */
+const char *system_environment(arena *pool, const char *name);
+
+#endif

@@ -1,0 +1,204 @@
+/* The primitives that every operator is lowered to.
+ *
+ * Views may have any strides, and no output overlaps an input, except that a map's operand may be
+ * the very elements of its output. Each step computes in the register type of its first input.
+ * "Rows" are the last `row_rank` axes. An index read from a tensor has the extent added once if it
+ * is negative, and is then clamped. */
+#ifndef COMMON_STEP_H
+#define COMMON_STEP_H
+
+#include <portml/operators.h>
+
+#include "providers/common/expression.h"
+
+typedef enum ir_step_kind {
+  /* output = expression. Axes are coalesced, and ordered by falling output stride. */
+  IR_MAP,
+
+  /* a {batch..., m, k} x b {batch..., k, n} -> epilogue -> output {batch..., m, n}. There is at
+   * least one batch axis, and those that b does not depend on are merged into m where possible. */
+  IR_MATMUL,
+
+  /* input {n, c, d, h, w}, filter {group, output channel, input channel, d, h, w} -> epilogue ->
+   * output {n, c, d, h, w}, by cross-correlation. Uses `window`. */
+  IR_CONVOLUTION,
+
+  /* input {n, c, d, h, w} -> output {n, c, d, h, w}. Uses `window`. IR_POOL_MAX may have a second
+   * output: the row-major index over all five input axes of the first maximum. */
+  IR_POOL,
+
+  /* input {outer..., row...} -> output {outer..., 1...}, of equal rank with at least one outer
+   * axis. Arg functions count row-major over the row. The output may be of the register type. */
+  IR_REDUCE,
+
+  /* input {outer..., row...} -> normalized over each row -> epilogue -> output of the same sizes.
+   */
+  IR_NORMALIZE,
+
+  /* query {b, h, m, d}, key {b, h, n, d}, value {b, h, n, e}, optional mask {b, h, m, n} ->
+   * softmax(scale * query x key' + mask) x value -> output {b, h, m, e}. */
+  IR_ATTENTION,
+
+  /* table, indices -> output, all three of equal sizes. Each element is read from the table's own
+   * offset plus sum(index[j] * table_strides[j]), where index[j] lies j * component_stride on from
+   * the indices view's element. Uses `indexing`. */
+  IR_GATHER,
+
+  /* updates, indices -> table: the mirror of a gather, over a table that an earlier step filled. */
+  IR_SCATTER,
+
+  /* input, int32 positions {count}, optional weights {count} -> output of equal rank. Along an axis
+   * with a table, output index o reads input index p = positions[table_starts[axis] + o]. With
+   * weights (of the register type) it is x[p] * (1 - w) + x[p + 1] * w, and just x[p] if w is 0. */
+  IR_RESAMPLE,
+
+  /* input {n, c, h, w}, regions {r, 5} -> output {r, c, h, w}, as the RoiPooling operator. */
+  IR_ROI_POOL,
+
+  /* input {outer..., length} -> values and indices {outer..., k}, sorted. */
+  IR_TOP_K,
+
+  /* input {outer..., length} -> running sums or products along the last axis. */
+  IR_SCAN,
+
+  /* The time loop of a recurrent network; ir_recurrent_slot has its tensors. */
+  IR_RECURRENT,
+
+  /* Copies `load` from host memory to the start of the output's buffer. IR_PHASE_SHARED only. */
+  IR_LOAD_BYTES,
+
+  /* A provider's own, such as a weight transform. Its views bound what it touches. */
+  IR_CUSTOM
+} ir_step_kind;
+
+typedef enum ir_pool_function {
+  IR_POOL_MAX,
+  IR_POOL_AVERAGE,        /* over the elements inside the input */
+  IR_POOL_PADDED_AVERAGE, /* over the whole window */
+  IR_POOL_LP,
+  IR_POOL_SUM_SQUARE
+} ir_pool_function;
+
+/* Output position o and tap j meet input position o * stride + j * dilation - padding. In a
+ * transposed convolution, input and output swap places in that rule. Arrays run d, h, w. */
+typedef struct ir_window {
+  uint32_t sizes[3], strides[3], dilations[3], padding[3];
+  bool transposed;
+  ir_pool_function function;
+  uint32_t p; /* IR_POOL_LP */
+} ir_window;
+
+typedef struct ir_reduction {
+  uint32_t row_rank;
+  pml_reduce_function function;
+  bool last_tie_wins;
+} ir_reduction;
+
+typedef enum ir_normalization_function {
+  IR_SOFTMAX,
+  IR_LOG_SOFTMAX,
+  IR_HARDMAX,
+  IR_STANDARDIZE,      /* (x - mean) / sqrt(variance + epsilon) */
+  IR_CENTER,           /* x - mean */
+  IR_ROOT_MEAN_SQUARE, /* x / sqrt(mean(x * x) + epsilon) */
+  IR_L1_NORMALIZE,     /* x / max(norm, epsilon) */
+  IR_L2_NORMALIZE
+} ir_normalization_function;
+
+typedef struct ir_normalization {
+  uint32_t row_rank;
+  ir_normalization_function function;
+  double epsilon;
+} ir_normalization;
+
+typedef struct ir_indexing {
+  uint32_t component_count;
+  int64_t component_stride;
+  uint32_t extents[PML_MAX_RANK];
+  int64_t table_strides[PML_MAX_RANK];
+} ir_indexing;
+
+/* With t steps, d directions, batch b, width h and g gates. */
+typedef enum ir_recurrent_slot {
+  IR_RECURRENT_GATES = 0,    /* {t, d, b, g*h}, register type: the input's share plus the biases */
+  IR_RECURRENT_WEIGHTS = 1,  /* {d, g*h, h} */
+  IR_RECURRENT_BIAS = 2,     /* optional {d, h}: Rb_h of a Gru that is linear before reset */
+  IR_RECURRENT_HIDDEN = 3,   /* optional {d, b, h} */
+  IR_RECURRENT_CELL = 4,     /* optional {d, b, h} */
+  IR_RECURRENT_LENGTHS = 5,  /* optional uint32 {b} */
+  IR_RECURRENT_PEEPHOLE = 6, /* optional {d, 3*h} */
+  IR_RECURRENT_INPUT_COUNT = 7,
+  IR_RECURRENT_OUT_SEQUENCE = 0, /* optional {t, d, b, h} */
+  IR_RECURRENT_OUT_HIDDEN = 1,   /* optional {d, b, h} */
+  IR_RECURRENT_OUT_CELL = 2,     /* optional {d, b, h} */
+  IR_RECURRENT_OUTPUT_COUNT = 3
+} ir_recurrent_slot;
+
+typedef struct ir_recurrence {
+  enum { IR_RNN, IR_GRU, IR_LSTM } cell;
+  pml_recurrent_direction direction;
+  bool linear_before_reset, couple_input_forget;
+  float clip; /* infinity for none */
+  /* By direction: F, G and Q, as far as the cell has them. They read IR_RESULT and no operand. */
+  const ir_expression *activations[2][3];
+} ir_recurrence;
+
+typedef struct ir_step {
+  ir_step_kind kind;
+  uint32_t input_count, output_count;
+  ir_view *inputs, *outputs;
+
+  /* A map's body, or the epilogue of a matmul, convolution or normalization, which is at least
+   * IR_RESULT. Its type is the register type of outputs[0]. Other steps have none. */
+  ir_expression expression;
+
+  union {
+    ir_window window;
+    ir_reduction reduction;
+    ir_normalization normalization;
+    ir_indexing indexing;
+    ir_recurrence recurrence;
+    double attention_scale;
+    uint32_t table_starts[PML_MAX_RANK]; /* IR_RESAMPLE; PML_NONE where an axis passes through */
+    float roi_scale;
+    bool smallest_first; /* IR_TOP_K */
+    struct {
+      bool product, exclusive;
+    } scan;
+    struct {
+      const void *bytes;
+      uint64_t size;
+    } load;
+    /* IR_CUSTOM: with the views, all that decides the result, since it keys shared weights. */
+    uint32_t variant[8];
+  };
+
+  /* The graph nodes that it came from; ir_describe_step lists them. */
+  struct ir_origin *origin;
+
+  void *kernel; /* the provider's */
+} ir_step;
+
+/* Inputs, then the expression's operands. Some may be absent, or counters. */
+static inline uint32_t ir_step_read_count(const ir_step *step) {
+  return step->input_count + step->expression.operand_count;
+}
+
+static inline ir_view *ir_step_read(const ir_step *step, uint32_t index) {
+  return index < step->input_count ? &step->inputs[index]
+                                   : &step->expression.operands[index - step->input_count];
+}
+
+/* The bytes [first, end) of its buffer that one of the step's views can touch, indexing included.
+ */
+void ir_step_byte_range(const ir_step *step, const ir_view *view, uint64_t *out_first,
+                        uint64_t *out_end);
+
+/* Lower case, as "matmul". */
+const char *ir_step_kind_name(ir_step_kind kind);
+
+/* Of the plain algorithm. */
+uint64_t ir_step_flops(const ir_step *step);
+uint64_t ir_step_bytes(const ir_step *step);
+
+#endif

@@ -1,0 +1,22 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+
+# portml_add_test(NAME SOURCES file... [LIBRARIES target...]) makes the cmocka program test_NAME.
+# It sees the providers of this build, and no others.
+function(portml_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES")
+  add_executable(test_${name} ${test_SOURCES})
+  target_link_libraries(test_${name} PRIVATE ${test_LIBRARIES} portml_base PkgConfig::CMOCKA)
+  add_test(NAME ${name} COMMAND test_${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT
+    "PORTML_PROVIDER_PATH=${PROJECT_BINARY_DIR}/share/portml/providers.d;PORTML_CACHE_DIR=${PROJECT_BINARY_DIR}/cache")
+endfunction()
+
+file(GLOB suites RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  get_filename_component(folder ${suite} DIRECTORY)
+  if(NOT tests/${folder} IN_LIST PORTML_SKIP)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
