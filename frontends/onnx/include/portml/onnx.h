@@ -1,0 +1,107 @@
+/* libportml-onnx: runs ONNX models on a PortML device. Link it with libportml.
+ *
+ * A model holds the weights. A variant is the model compiled for one set of input shapes, and for
+ * the values of those inputs that determine shapes or attributes. One thread at a time uses a model
+ * and its variants. Failures leave their message in pml_error_message(). */
+#ifndef PORTML_ONNX_H
+#define PORTML_ONNX_H
+
+#include <portml/graph.h>
+
+#ifdef PML_BUILDING_ONNX
+#define PML_ONNX_API PML_EXPORT
+#else
+#define PML_ONNX_API PML_IMPORT
+#endif
+
+typedef struct pml_onnx_model pml_onnx_model;
+typedef struct pml_onnx_variant pml_onnx_variant;
+
+/* A dense tensor as ONNX sees it: the rank may be 0, and so may a size. */
+typedef struct pml_onnx_tensor {
+  pml_data_type type;
+  pml_bool boolean; /* ONNX's bool: the type is PML_UINT8, and elements are 0 or 1 */
+  uint32_t rank;
+  uint32_t sizes[PML_MAX_RANK];
+  const void *data; /* at any alignment */
+} pml_onnx_tensor;
+
+/* The length of a tensor's data in bytes, or UINT64_MAX if that overflows. */
+PML_ONNX_API uint64_t pml_onnx_tensor_size(const pml_onnx_tensor *tensor);
+
+/* Reads a serialized TensorProto (a .pb file). The result holds its own data. */
+PML_ONNX_API pml_status pml_onnx_tensor_read(const char *path, pml_onnx_tensor **out_tensor);
+PML_ONNX_API void pml_onnx_tensor_free(pml_onnx_tensor *tensor);
+
+/* A model input or output as the file declares it. */
+typedef struct pml_onnx_port {
+  const char *name;
+  pml_data_type type; /* PML_DATA_TYPE_UNKNOWN for an output that declares none */
+  pml_bool boolean;
+  uint32_t rank;                     /* PML_NONE if the shape is not declared */
+  int64_t sizes[PML_MAX_RANK];       /* -1 where the size is free */
+  const char *symbols[PML_MAX_RANK]; /* a free size's name, or null */
+} pml_onnx_port;
+
+typedef struct pml_onnx_node_info {
+  const char *name; /* may be empty */
+  const char *operator_name;
+  uint32_t output_count;
+  const char *const *outputs; /* an omitted one is empty */
+} pml_onnx_node_info;
+
+typedef struct pml_onnx_model_desc {
+  uint32_t struct_size;
+  pml_execution_flags flags;      /* for every variant */
+  const pml_allocator *allocator; /* null for the C library's */
+  uint64_t variant_limit;         /* how many variants are kept; 0 for 16 */
+} pml_onnx_model_desc;
+
+/* Maps the file, which must not change while the model is open, and borrows the weights from it.
+ * External data is read from the file's own folder only. PML_ERROR_UNSUPPORTED lists every operator
+ * that is missing. `desc` may be null. */
+PML_ONNX_API pml_status pml_onnx_model_open(pml_device *device, const char *path,
+                                            const pml_onnx_model_desc *desc,
+                                            pml_onnx_model **out_model);
+
+/* Closes its variants too. Ignores null. */
+PML_ONNX_API void pml_onnx_model_close(pml_onnx_model *model);
+
+/* Null past the end, and otherwise valid while the model is open. An input that has an initializer
+ * is a weight, and is not listed. Nodes are those of the main graph, in execution order. */
+PML_ONNX_API const pml_onnx_port *pml_onnx_model_get_input(const pml_onnx_model *model,
+                                                           uint32_t index);
+PML_ONNX_API const pml_onnx_port *pml_onnx_model_get_output(const pml_onnx_model *model,
+                                                            uint32_t index);
+PML_ONNX_API const pml_onnx_node_info *pml_onnx_model_get_node(const pml_onnx_model *model,
+                                                               uint32_t index);
+
+/* Makes the named values of the main graph the model's outputs, and closes its variants. */
+PML_ONNX_API pml_status pml_onnx_model_select_outputs(pml_onnx_model *model, uint32_t count,
+                                                      const char *const *names);
+
+/* Finds or compiles the variant for `inputs`, which has a tensor per model input. Their types and
+ * shapes are checked against the ports. `data` may be null in those that determine no shape or
+ * attribute. Finding a variant allocates nothing.
+ *
+ * The model owns the variant, and closes it once `variant_limit` others were asked for since. */
+PML_ONNX_API pml_status pml_onnx_model_specialize(pml_onnx_model *model, uint32_t input_count,
+                                                  const pml_onnx_tensor *inputs,
+                                                  pml_onnx_variant **out_variant);
+
+/* An output's type and shape, with null data. Null past the end. */
+PML_ONNX_API const pml_onnx_tensor *pml_onnx_variant_get_output(const pml_onnx_variant *variant,
+                                                                uint32_t index);
+
+/* One pointer per model input and output, to pml_onnx_tensor_size bytes at any alignment. Inputs
+ * whose values made the variant, and empty tensors, are not read. */
+PML_ONNX_API pml_status pml_onnx_variant_run(pml_onnx_variant *variant, const void *const *inputs,
+                                             void *const *outputs);
+
+/* Both are borrowed from the variant, and null if no output needs computing. The graph's ports are
+ * named after the model's, and leave out those that are empty or known beforehand. */
+PML_ONNX_API pml_graph *pml_onnx_variant_get_graph(pml_onnx_variant *variant);
+PML_ONNX_API pml_compiled_operator *
+pml_onnx_variant_get_compiled_operator(pml_onnx_variant *variant);
+
+#endif
