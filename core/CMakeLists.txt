@@ -1,0 +1,22 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
+
+add_library(portml SHARED blob.c device.c json_parse.c object.c status.c)
+add_library(PortML::portml ALIAS portml)
+foreach(folder operators graph)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+target_compile_definitions(portml PRIVATE PML_BUILDING_CORE)
+target_link_libraries(portml PUBLIC portml_abi PRIVATE portml_base PkgConfig::CJSON ${CMAKE_DL_LIBS})
+set_target_properties(portml PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+if(NOT WIN32)
+  target_link_options(portml PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  set_target_properties(portml PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+endif()
+
+install(TARGETS portml EXPORT PortML
+  RUNTIME COMPONENT runtime
+  LIBRARY COMPONENT runtime NAMELINK_COMPONENT development
+  ARCHIVE COMPONENT development)

@@ -1,0 +1,56 @@
+/* Validation of a graph desc, which also resolves its edges and orders its nodes. */
+#ifndef CORE_GRAPH_CHECK_H
+#define CORE_GRAPH_CHECK_H
+
+#include <portml/graph.h>
+
+#include "base/arena.h"
+
+/* The most nodes, inputs, outputs, or edges of one kind. */
+enum { GRAPH_MAX_COUNT = 1 << 24 };
+
+/* A node's output slot; a graph input if `node` is PML_NONE; nothing if `slot` is too. */
+typedef struct graph_source {
+  uint32_t node, slot;
+} graph_source;
+
+typedef struct checked_node {
+  const char *name;              /* never null */
+  pml_operator *op;              /* null for a constant node of either kind */
+  const pml_operator_desc *desc; /* likewise */
+  pml_constant *constant;        /* of a shared constant node */
+  const void *data;              /* of a constant node of either kind */
+  size_t data_size;
+  uint32_t input_count, output_count;
+  graph_source *inputs; /* one per slot */
+} checked_node;
+
+typedef struct checked_port {
+  const char *name;              /* from its first edge; never null */
+  const pml_tensor_desc *tensor; /* likewise; null if nothing is connected */
+  graph_source source;           /* of an output */
+  uint64_t size;                 /* the largest total size among its edges */
+  uint64_t span;                 /* the most bytes that any of their elements span */
+  uint32_t alignment;            /* the largest that they were promised; at least 16 */
+  bool owned;
+} checked_port;
+
+typedef struct checked_graph {
+  uint32_t node_count, input_count, output_count;
+  checked_node *nodes; /* by node index */
+  uint32_t *order;     /* node indices, producers first; the desc's own order if that is valid */
+  checked_port *inputs, *outputs;
+} checked_graph;
+
+/* The result lives in `pool`, borrows from `desc`, and retains nothing. Beyond DirectML's rules, an
+ * owned input may be fed by a constant node, and a constant need only cover the elements read. */
+pml_status graph_check(const pml_device *device, const pml_graph_desc *desc, arena *pool,
+                       checked_graph *out_graph);
+
+/* "node 3 'conv1' (Convolution)", for messages. */
+typedef struct node_label {
+  char text[192];
+} node_label;
+node_label graph_node_label(const checked_graph *graph, uint32_t node);
+
+#endif
