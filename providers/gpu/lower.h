@@ -1,0 +1,30 @@
+/* From steps to kernels. Each function emits the kernels that do its step's work, with
+ * ir_new_tensor for what passes between them, or declines with PML_ERROR_UNSUPPORTED. */
+#ifndef GPU_LOWER_H
+#define GPU_LOWER_H
+
+#include "providers/gpu/kernel.h"
+
+/* Any step. Its views need not be coalesced, and those past the storage range are split or staged
+ * through dense copies before the step's own function sees them. */
+pml_status gpu_lower_step(gpu_compiler *compiler, const ir_step *step);
+
+/* Maps, as ir_emit_copy and ir_emit_fill. */
+pml_status gpu_emit_copy(gpu_compiler *compiler, const ir_view *destination, const ir_view *source);
+pml_status gpu_emit_fill(gpu_compiler *compiler, const ir_view *destination, double value);
+
+/* Whether a view can become an image: the device has them, and its buffer is IR_PHASE_SHARED. */
+bool gpu_can_be_image(const gpu_compiler *compiler, const ir_view *view);
+
+/* Copies a dense float32 or float16 view {height, 4 * width} into a new read-only image. */
+pml_status gpu_emit_image(gpu_compiler *compiler, const ir_view *source, ir_view *out_image);
+
+/* dense/ has these. `gpu_dense_accepts` is asked about fused steps of its three kinds. */
+pml_status gpu_dense_open(gpu_device *device, gpu_options *options);
+void gpu_dense_close(gpu_device *device); /* also after a failed open */
+bool gpu_dense_accepts(const gpu_device *device, const ir_step *fused);
+pml_status gpu_lower_matmul(gpu_compiler *compiler, const ir_step *step);
+pml_status gpu_lower_convolution(gpu_compiler *compiler, const ir_step *step);
+pml_status gpu_lower_attention(gpu_compiler *compiler, const ir_step *step);
+
+#endif
