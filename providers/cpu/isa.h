@@ -1,0 +1,19 @@
+/* Sources in CPU_ISA_SOURCES are compiled once per instruction set, with CPU_ISA set to its name.
+ * What they share is renamed in its header: #define cpu_thing ISA_SYMBOL(cpu_thing). */
+#ifndef CPU_ISA_H
+#define CPU_ISA_H
+
+#define ISA_JOIN_(name, isa) name##_##isa
+#define ISA_JOIN(name, isa) ISA_JOIN_(name, isa)
+#define ISA_SYMBOL(name) ISA_JOIN(name, CPU_ISA)
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+/* Before a loop with a constant count, so that the vectors it indexes stay in registers. */
+#ifdef __clang__
+#define UNROLL _Pragma("unroll")
+#else
+#define UNROLL _Pragma("GCC unroll 32")
+#endif
+
+#endif

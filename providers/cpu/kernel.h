@@ -1,0 +1,96 @@
+/* How a step becomes a kernel, and what the kernel sees when it runs. */
+#ifndef CPU_KERNEL_H
+#define CPU_KERNEL_H
+
+#include "base/numeric.h"
+#include "providers/common/program.h"
+#include "providers/cpu/isa.h"
+#include "providers/cpu/pool.h"
+
+enum { CPU_MAX_INPUTS = 16, CPU_MAX_OUTPUTS = 8, CPU_CACHE_LINE = 64 };
+
+/* One run of one kernel. */
+typedef struct cpu_call {
+  const ir_step *step;
+  const void *kernel; /* step->kernel */
+  cpu_pool *pool;
+  uint32_t thread_count;
+  char *scratch;
+  size_t scratch_stride;
+  /* The address of each view's element at index 0; null for absent views and counters. */
+  const void *inputs[CPU_MAX_INPUTS];
+  void *outputs[CPU_MAX_OUTPUTS];
+  const void *operands[IR_MAX_OPERANDS];
+} cpu_call;
+
+/* The first member of each kernel's own struct, which lives in the program's arena and is read-only
+ * once compiled: one executable may run on several threads at once. */
+typedef struct cpu_kernel {
+  void (*run)(const cpu_call *call);
+  const char *name;      /* with the variant chosen, as "reduce.rows" */
+  uint64_t scratch_size; /* bytes for each thread */
+  bool flush_subnormals; /* flushing applies to float64 as well, so set it for float32 work only */
+} cpu_kernel;
+
+typedef struct cpu_compiler {
+  ir_program *program;
+  pml_execution_flags flags;
+  uint32_t thread_count;
+  size_t level1_size, level2_size; /* of one core's data caches, in bytes */
+  /* The lowered steps. A selector that also does the work of steps.items[next] advances `next`. */
+  ir_steps steps;
+  uint32_t next;
+} cpu_compiler;
+
+/* Zeroed. Null means out of memory, which planning reports: a selector just returns. */
+#define CPU_NEW(compiler, type) ARENA_NEW(&(compiler)->program->arena, type, 1)
+
+/* Emits a copy of the step with its kernel, and returns it as ir_emit does. */
+static inline ir_step *cpu_emit(cpu_compiler *compiler, const ir_step *step, cpu_kernel *kernel) {
+  ir_step *emitted = ir_emit(compiler->program, step);
+  if (emitted) emitted->kernel = kernel;
+  return emitted;
+}
+
+/* Uninitialized, aligned to a cache line, and at the same address for every kernel of a run. */
+static inline void *cpu_scratch(const cpu_call *call, uint32_t thread) {
+  return call->scratch + thread * call->scratch_stride;
+}
+
+/* cpu_pool_run, except that a lone task runs in place. */
+static inline void cpu_parallel(const cpu_call *call, uint32_t task_count, cpu_task *task,
+                                const void *context) {
+  if (task_count == 1)
+    task(context, 0, 0);
+  else
+    cpu_pool_run(call->pool, task_count, task, context);
+}
+
+/* How many tasks to make of `unit_count` equal units that take one core about `cycles` in all. */
+static inline uint32_t cpu_task_count(const cpu_compiler *compiler, uint64_t unit_count,
+                                      uint64_t cycles) {
+  enum { LEAST_TASK_CYCLES = 6000, MOST_TASKS_PER_THREAD = 4 };
+  uint64_t threads = compiler->thread_count;
+  uint64_t count = MIN(cycles / LEAST_TASK_CYCLES, threads * MOST_TASKS_PER_THREAD);
+  count = MIN(count, unit_count);
+  if (threads == 1 || count == 0) return 1;
+  return (uint32_t)(count > threads ? count - count % threads : count);
+}
+
+/* The first unit of a task's even share; the next task's first unit ends it. */
+static inline uint64_t cpu_share_start(uint64_t unit_count, uint32_t task_count, uint32_t task) {
+  if (task_count == 1) return task ? unit_count : 0;
+  return unit_count / task_count * task + MIN(task, unit_count % task_count);
+}
+
+/* A selector emits the steps that do the work of `step`. Those that it emits without a kernel, such
+ * as ir_emit_copy's, get theirs afterwards from the selector of their kind. */
+typedef void cpu_selector(cpu_compiler *compiler, const ir_step *step);
+
+#ifdef CPU_ISA
+/* IR_MATMUL, IR_CONVOLUTION, IR_ATTENTION and IR_RECURRENT. */
+#define cpu_select_dense ISA_SYMBOL(cpu_select_dense)
+cpu_selector cpu_select_dense;
+#endif
+
+#endif

@@ -1,0 +1,164 @@
+/* The vector layer: the widest vectors of the instruction set being compiled. C's operators work on
+ * them, with scalars too. A comparison gives a vint mask, whose lanes are 0 or -1. Nothing needs
+ * alignment, and a `_partial` access touches only its first `count` elements (0 to VECTOR_LANES)
+ * and reads the other lanes as zero. */
+#ifndef CPU_VECTOR_H
+#define CPU_VECTOR_H
+
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "providers/cpu/isa.h"
+
+#if defined(CPU_VECTOR_AVX512)
+enum { VECTOR_LANES = 16, VECTOR_REGISTERS = 32 };
+#elif defined(CPU_VECTOR_AVX2)
+enum { VECTOR_LANES = 8, VECTOR_REGISTERS = 16 };
+#elif defined(__aarch64__)
+enum { VECTOR_LANES = 4, VECTOR_REGISTERS = 32 };
+#else
+enum { VECTOR_LANES = 4, VECTOR_REGISTERS = 16 };
+#endif
+enum { VECTOR_BYTES = 4 * VECTOR_LANES };
+
+typedef float vfloat __attribute__((vector_size(VECTOR_BYTES)));
+typedef int32_t vint __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint32_t vuint __attribute__((vector_size(VECTOR_BYTES)));
+
+/* These have half as many lanes. */
+typedef double vdouble __attribute__((vector_size(VECTOR_BYTES)));
+typedef int64_t vlong __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint64_t vulong __attribute__((vector_size(VECTOR_BYTES)));
+
+typedef float vfloat_unaligned __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
+
+ALWAYS_INLINE vfloat vector_load(const void *from) {
+  return *(const vfloat_unaligned *)from;
+}
+
+ALWAYS_INLINE void vector_store(void *to, vfloat value) {
+  *(vfloat_unaligned *)to = value;
+}
+
+ALWAYS_INLINE vfloat vector_zero(void) {
+  return (vfloat){0};
+}
+
+ALWAYS_INLINE vfloat vector_splat(float value) {
+  return value - vector_zero(); /* unlike adding zero, this is exact for -0 and so compiles away */
+}
+
+/* 0, 1, 2... */
+ALWAYS_INLINE vint vector_lane_indices(void) {
+  static const int32_t indices[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return (vint)vector_load(indices);
+}
+
+/* Each instruction set's header defines:
+ *   vector_load_partial(from, count), vector_store_partial(to, value, count)
+ *   vector_load_half(from), vector_store_half(to, value)     float16, to nearest even
+ *   vector_load_int8, _uint8, _int16, _uint16(from)          widened to a vint
+ *   vector_store_8, _16(to, value)                           a vint's low bits
+ *   vector_gather(from, indices)                             4-byte elements
+ *   vector_fma(a, b, c)                                      a * b + c; SSE2 rounds twice
+ *   vector_min(a, b), vector_max(a, b)                       NaN if b is; unspecified if only a is
+ *   vector_select(mask, if_set, if_clear), vector_any(mask)
+ *   vector_sqrt(a), vector_round(a)                          ties to even
+ *   vector_reciprocal(a)                                     within 1 ulp, for finite normal a
+ *   vector_sum(a), vector_greatest(a)                        over lanes; the latter without NaN
+ *   vector_transpose(rows)                                   of VECTOR_LANES vectors, in place */
+#if defined(CPU_VECTOR_AVX512)
+#include "providers/cpu/vector_avx512.h"
+#elif defined(CPU_VECTOR_AVX2)
+#include "providers/cpu/vector_avx2.h"
+#else
+#include "providers/cpu/vector_baseline.h"
+#endif
+
+ALWAYS_INLINE vfloat vector_abs(vfloat a) {
+  return (vfloat)((vint)a & INT32_MAX);
+}
+
+/* `a`, negated where `sign` has its sign bit set. */
+ALWAYS_INLINE vfloat vector_times_sign(vfloat a, vfloat sign) {
+  return (vfloat)((vint)a ^ ((vint)sign & INT32_MIN));
+}
+
+ALWAYS_INLINE vint vector_is_nan(vfloat a) {
+  return a != a; /* NOLINT(misc-redundant-expression) */
+}
+
+/* Keeps NaN. */
+ALWAYS_INLINE vfloat vector_clamp(vfloat a, float low, float high) {
+  return vector_min(vector_splat(high), vector_max(vector_splat(low), a));
+}
+
+/* NaN if either is. */
+ALWAYS_INLINE vfloat vector_min_or_nan(vfloat a, vfloat b) {
+  return vector_select(vector_is_nan(a), a, vector_min(a, b));
+}
+
+ALWAYS_INLINE vfloat vector_max_or_nan(vfloat a, vfloat b) {
+  return vector_select(vector_is_nan(a), a, vector_max(a, b));
+}
+
+ALWAYS_INLINE vfloat vector_from_int(vint a) {
+  return __builtin_convertvector(a, vfloat);
+}
+
+/* Truncates. Lanes that are out of range become unspecified. */
+ALWAYS_INLINE vint vector_to_int(vfloat a) {
+  return __builtin_convertvector(a, vint);
+}
+
+/* Keeps the first `count` lanes, and sets the rest to `filler`. */
+ALWAYS_INLINE vfloat vector_keep_first(vfloat a, size_t count, float filler) {
+  return vector_select(vector_lane_indices() < (int32_t)count, a, vector_splat(filler));
+}
+
+/* These take any count, and touch at most a vector. */
+ALWAYS_INLINE vfloat vector_load_up_to(const void *from, size_t count) {
+  return count >= VECTOR_LANES ? vector_load(from) : vector_load_partial(from, count);
+}
+
+ALWAYS_INLINE void vector_store_up_to(void *to, vfloat value, size_t count) {
+  if (count >= VECTOR_LANES)
+    vector_store(to, value);
+  else
+    vector_store_partial(to, value, count);
+}
+
+/* The same for the first `size` bytes of a vector, up to VECTOR_BYTES. */
+ALWAYS_INLINE vfloat vector_load_bytes(const void *from, size_t size) {
+#ifdef CPU_VECTOR_AVX512
+  return (vfloat)_mm512_maskz_loadu_epi8(_bzhi_u64(UINT64_MAX, (unsigned)size), from);
+#else
+  vfloat value = vector_zero();
+  memcpy(&value, from, size);
+  return value;
+#endif
+}
+
+ALWAYS_INLINE void vector_store_bytes(void *to, vfloat value, size_t size) {
+#ifdef CPU_VECTOR_AVX512
+  _mm512_mask_storeu_epi8(to, _bzhi_u64(UINT64_MAX, (unsigned)size), (__m512i)value);
+#else
+  memcpy(to, &value, size);
+#endif
+}
+
+ALWAYS_INLINE vfloat vector_load_half_partial(const void *from, size_t count) {
+  vfloat bits = vector_load_bytes(from, 2 * count);
+  return vector_load_half(&bits);
+}
+
+ALWAYS_INLINE void vector_store_half_partial(void *to, vfloat value, size_t count) {
+  vfloat bits = vector_zero();
+  vector_store_half(&bits, value);
+  vector_store_bytes(to, bits, 2 * count);
+}
+
+#endif
