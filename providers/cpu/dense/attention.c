@@ -1,0 +1,146 @@
+/* Attention, a block of queries at a time: the scores never leave the cache. */
+#include "providers/cpu/dense/packing.h"
+#include "providers/cpu/dense/selectors.h"
+
+enum { QUERY, KEY, VALUE, MASK };
+
+typedef struct attention {
+  cpu_kernel kernel;
+  size_t queries, keys, depth, value_depth;
+  size_t query_block, blocks_per_head, block_count;
+  size_t score_stride, result_stride;
+  /* In a thread's scratch memory, which starts with the packed keys. */
+  size_t values_offset, scores_offset, results_offset, factors_offset;
+  uint32_t task_count;
+  bool masked;
+} attention;
+
+static void pack_head(const cpu_call *call, size_t head, real *keys, real *values) {
+  const attention *plan = call->kernel;
+  const ir_view *key = &call->step->inputs[KEY], *value = &call->step->inputs[VALUE];
+  for (size_t column = 0; column < plan->keys; column += PANEL) {
+    cpu_tile rows = dense_tile(key, call->inputs[KEY], head, column, 0);
+    cpu_tile transposed = {rows.data, rows.column_stride, rows.row_stride};
+    dense_pack_panel(keys + column * plan->depth, &transposed, key->type, plan->depth,
+                     MIN(PANEL, plan->keys - column));
+  }
+  for (size_t column = 0; column < plan->value_depth; column += PANEL) {
+    cpu_tile from = dense_tile(value, call->inputs[VALUE], head, 0, column);
+    dense_pack_panel(values + column * plan->keys, &from, value->type, plan->keys,
+                     MIN(PANEL, plan->value_depth - column));
+  }
+}
+
+/* Fills whole vectors, so `columns` is rounded up. */
+static void multiply(dense_product product, const real *panels, size_t columns) {
+  for (size_t column = 0; column < columns; column += PANEL, product.target.data += PANEL) {
+    product.panel = panels + column * product.depth;
+    product.columns = columns - column > LANES ? PANEL : LANES;
+    dense_multiply_panel(&product);
+  }
+}
+
+/* Scales and masks a row of scores, and returns the greatest. Its padding becomes -infinity. */
+static real adjust_scores(real *scores, const real *mask, size_t count, real scale) {
+  vreal greatest = real_splat(-INFINITY);
+  for (size_t i = 0; i < count; i += LANES) {
+    vreal score = real_load(scores + i) * scale;
+    if (mask) score += real_load_up_to(mask + i, count - i);
+    if (count - i < LANES) score = real_keep_first(score, count - i, -INFINITY);
+    real_store(scores + i, score);
+    greatest = real_max(score, greatest);
+  }
+  return real_greatest(greatest);
+}
+
+/* Replaces scores with their exponentials, and returns the sum. */
+static real exponentiate(real *scores, size_t count, real greatest) {
+  vreal sum = real_splat(0);
+  for (size_t i = 0; i < count; i += LANES) {
+    vreal weight = real_exp(real_load(scores + i) - greatest);
+    real_store(scores + i, weight);
+    sum += weight;
+  }
+  return real_sum(sum);
+}
+
+static void attend(const cpu_call *call, size_t head, size_t first, size_t rows, real *scratch) {
+  const attention *plan = call->kernel;
+  const ir_view *views = call->step->inputs, *output = &call->step->outputs[0];
+  real *scores = scratch + plan->scores_offset, *results = scratch + plan->results_offset;
+  real *factors = scratch + plan->factors_offset;
+
+  cpu_tile queries = dense_tile(&views[QUERY], call->inputs[QUERY], head, first, 0);
+  dense_product product = {queries.data, queries.row_stride, .rows = rows, .depth = plan->depth};
+  product.target = (dense_target){scores, plan->score_stride};
+  multiply(product, scratch, plan->keys);
+
+  cpu_tile mask = {0};
+  if (plan->masked) mask = dense_tile(&views[MASK], call->inputs[MASK], head, first, 0);
+  for (size_t row = 0; row < rows; row++)
+    factors[row] = adjust_scores(scores + row * plan->score_stride,
+                                 mask.data ? (real *)mask.data + row * mask.row_stride : NULL,
+                                 plan->keys, (real)call->step->attention_scale);
+  for (size_t row = 0; row < rows; row++)
+    factors[row] = 1 / exponentiate(scores + row * plan->score_stride, plan->keys, factors[row]);
+
+  product = (dense_product){scores, plan->score_stride, .rows = rows, .depth = plan->keys};
+  product.target = (dense_target){results, plan->result_stride};
+  multiply(product, scratch + plan->values_offset, plan->value_depth);
+  for (size_t row = 0; row < rows; row++) {
+    real *result = results + row * plan->result_stride;
+    for (size_t i = 0; i < plan->value_depth; i += LANES)
+      real_store(result + i, real_load(result + i) * factors[row]);
+  }
+  cpu_tile to = dense_tile(output, call->outputs[0], head, first, 0);
+  cpu_store_tile(&to, output->type, results, (ptrdiff_t)plan->result_stride, rows,
+                 plan->value_depth);
+}
+
+static void attend_blocks(const void *context, uint32_t task, uint32_t thread) {
+  const cpu_call *call = context;
+  const attention *plan = call->kernel;
+  real *scratch = cpu_scratch(call, thread);
+  size_t start = cpu_share_start(plan->block_count, plan->task_count, task);
+  size_t end = cpu_share_start(plan->block_count, plan->task_count, task + 1);
+  for (size_t i = start; i < end; i++) {
+    size_t head = i / plan->blocks_per_head, first = i % plan->blocks_per_head * plan->query_block;
+    if (i == start || first == 0) pack_head(call, head, scratch, scratch + plan->values_offset);
+    attend(call, head, first, MIN(plan->query_block, plan->queries - first), scratch);
+  }
+}
+
+static void run_attention(const cpu_call *call) {
+  cpu_parallel(call, ((const attention *)call->kernel)->task_count, attend_blocks, call);
+}
+
+void dense_select_attention(cpu_compiler *compiler, const ir_step *step) {
+  attention *plan = CPU_NEW(compiler, attention);
+  if (!plan) return;
+  dense_draft draft;
+  dense_start_draft(&draft, step);
+  draft.inputs[QUERY] = dense_stage(compiler, &step->inputs[QUERY], 3);
+  plan->masked = step->input_count > MASK && ir_view_present(&step->inputs[MASK]);
+  if (plan->masked) draft.inputs[MASK] = dense_stage(compiler, &step->inputs[MASK], 3);
+
+  const uint32_t *sizes = step->inputs[QUERY].sizes;
+  plan->queries = sizes[2];
+  plan->depth = sizes[3];
+  plan->keys = step->inputs[VALUE].sizes[2];
+  plan->value_depth = step->inputs[VALUE].sizes[3];
+  plan->score_stride = dense_spread_stride(plan->keys);
+  plan->result_stride = round_up(plan->value_depth, VECTOR_LANES);
+
+  size_t tiles = compiler->level1_size / 2 / sizeof(real) / plan->score_stride / TILE_ROWS;
+  plan->blocks_per_head = divide_up(plan->queries, MAX(tiles, 2) * TILE_ROWS);
+  plan->query_block = divide_up(plan->queries, plan->blocks_per_head);
+  plan->block_count = (size_t)sizes[0] * sizes[1] * plan->blocks_per_head;
+  plan->task_count = cpu_task_count(compiler, plan->block_count, ir_step_flops(step) / LANES);
+
+  plan->values_offset = round_up(plan->keys, PANEL) * plan->depth;
+  plan->scores_offset = plan->values_offset + round_up(plan->value_depth, PANEL) * plan->keys;
+  plan->results_offset = plan->scores_offset + plan->query_block * plan->score_stride;
+  plan->factors_offset = plan->results_offset + plan->query_block * plan->result_stride;
+  plan->kernel = dense_kernel(run_attention, "attention", plan->factors_offset + plan->query_block);
+  cpu_emit(compiler, &draft.step, &plan->kernel);
+}

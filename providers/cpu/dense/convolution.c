@@ -1,0 +1,88 @@
+/* Chooses a convolution's kernel. A transposed one becomes a forward one for each output phase. */
+#include "providers/cpu/dense/convolution.h"
+
+#include "providers/cpu/dense/selectors.h"
+
+static dense_geometry describe(const ir_step *step) {
+  const ir_view *input = &step->inputs[0], *filter = &step->inputs[1];
+  dense_geometry geometry = {.images = input->sizes[0],
+                             .image_pitch = (size_t)input->strides[0],
+                             .groups = filter->sizes[0],
+                             .output_channels = filter->sizes[1],
+                             .input_channels = filter->sizes[2]};
+  for (int axis = 0; axis < SPATIAL_RANK; axis++)
+    geometry.axes[axis] = (dense_axis){.inputs = input->sizes[2 + axis],
+                                       .outputs = step->outputs[0].sizes[2 + axis],
+                                       .taps = filter->sizes[3 + axis],
+                                       .stride = step->window.strides[axis],
+                                       .dilation = step->window.dilations[axis],
+                                       .padding = step->window.padding[axis],
+                                       .pitch = input->strides[2 + axis]};
+  return geometry;
+}
+
+static void select_forward(cpu_compiler *compiler, const ir_step *step,
+                           const dense_geometry *geometry) {
+  static dense_convolver *const convolvers[] = {dense_try_depthwise, dense_try_patches};
+  for (size_t i = 0; !convolvers[i](compiler, step, geometry); i++) continue;
+}
+
+/* Turns one axis of a transposed convolution into the forward one that gives the outputs `phase`,
+ * phase + stride and so on. False if no tap reaches those. */
+static bool restrict_to_phase(dense_draft *draft, dense_axis *axis, uint32_t index,
+                              ptrdiff_t phase) {
+  ptrdiff_t stride = axis->stride, reach = phase + axis->padding, last = 0, count = 0, period = 1;
+  for (ptrdiff_t tap = 0; tap < axis->taps; tap++) {
+    if ((reach - tap * axis->dilation) % stride) continue;
+    if (count++) period = tap - last;
+    last = tap;
+  }
+  axis->outputs = (axis->outputs - phase + stride - 1) / stride;
+  axis->taps = MAX(count, 1);
+  axis->padding = (last * axis->dilation - reach) / stride;
+  axis->dilation = count > 1 ? period * axis->dilation / stride : 1;
+  axis->stride = 1;
+  if (!count) axis->padding = axis->outputs;
+
+  dense_subsample(&draft->inputs[1], 3 + index, last, axis->taps, -period);
+  ir_view *view;
+  for (uint32_t i = 0; (view = dense_epilogue_view(draft, i)); i++)
+    dense_subsample(view, 2 + index, phase, axis->outputs, stride);
+  return count > 0;
+}
+
+static void select_phase(cpu_compiler *compiler, const ir_step *step, dense_geometry geometry,
+                         const ptrdiff_t phases[SPATIAL_RANK]) {
+  dense_draft draft;
+  dense_start_draft(&draft, step);
+  draft.step.window.transposed = false;
+  bool reached = true;
+  for (uint32_t axis = 0; axis < SPATIAL_RANK; axis++)
+    reached &= restrict_to_phase(&draft, &geometry.axes[axis], axis, phases[axis]);
+  if (!reached) {
+    /* Every tap now lies in the padding, where an infinite weight would still make NaN. */
+    static const real zero = 0;
+    ir_view zeros = ir_new_literal(compiler->program, REAL_TYPE, 1, &zero);
+    draft.inputs[1] = ir_view_broadcast(&zeros, draft.inputs[1].rank, draft.inputs[1].sizes);
+  }
+  select_forward(compiler, &draft.step, &geometry);
+}
+
+void dense_select_convolution(cpu_compiler *compiler, const ir_step *step) {
+  dense_draft draft;
+  dense_start_draft(&draft, step);
+  draft.inputs[0] = dense_stage(compiler, &step->inputs[0], 1);
+  dense_geometry geometry = describe(&draft.step);
+  if (!step->window.transposed) {
+    select_forward(compiler, &draft.step, &geometry);
+    return;
+  }
+  ptrdiff_t counts[SPATIAL_RANK];
+  for (int axis = 0; axis < SPATIAL_RANK; axis++)
+    counts[axis] = MIN(geometry.axes[axis].stride, geometry.axes[axis].outputs);
+  for (ptrdiff_t i = 0; i < counts[DEPTH] * counts[HEIGHT] * counts[WIDTH]; i++) {
+    ptrdiff_t line = i / counts[WIDTH];
+    ptrdiff_t phases[] = {line / counts[HEIGHT], line % counts[HEIGHT], i % counts[WIDTH]};
+    select_phase(compiler, &draft.step, geometry, phases);
+  }
+}

@@ -1,0 +1,126 @@
+#include "providers/cpu/dense/finish.h"
+
+#include "providers/cpu/dense/layout.h"
+
+/* The one instruction that uses `value`, or PML_NONE if there is not exactly one use. */
+static uint32_t sole_user(const ir_expression *expression, uint32_t value) {
+  uint32_t user = PML_NONE, uses = 0;
+  for (uint32_t i = value + 1; i < expression->instruction_count; i++) {
+    const ir_instruction *instruction = &expression->instructions[i];
+    for (uint32_t j = 0; j < ir_opcode_argument_count(instruction->opcode); j++)
+      if (instruction->arguments[j] == value) user = i, uses++;
+  }
+  return uses == 1 ? user : PML_NONE;
+}
+
+static bool absorb_addition(dense_epilogue *epilogue, const ir_expression *expression,
+                            const ir_instruction *other, uint32_t column_axis) {
+  if (epilogue->clamps || other->opcode != IR_LOAD) return false;
+  size_t stride;
+  if (!dense_is_matrix(&expression->operands[other->operand], column_axis, &stride)) return false;
+  if (stride == 0 && epilogue->bias == PML_NONE) {
+    epilogue->bias = other->operand;
+    return true;
+  }
+  if (epilogue->addend != PML_NONE) return false;
+  epilogue->addend = other->operand;
+  epilogue->addend_stride = stride;
+  return true;
+}
+
+static bool absorb_bound(dense_epilogue *epilogue, ir_opcode opcode, const ir_instruction *other) {
+  if (other->opcode != IR_CONSTANT) return false;
+  real bound = (real)scalar_to_double(REAL_TYPE, other->value);
+  if (!(bound >= epilogue->low && bound <= epilogue->high)) return false;
+  *(opcode == IR_MAX ? &epilogue->low : &epilogue->high) = bound;
+  epilogue->clamps = true;
+  return true;
+}
+
+/* Follows the result through what registers can do. Returns the last instruction absorbed. */
+static uint32_t absorb(dense_epilogue *epilogue, const ir_expression *expression,
+                       uint32_t column_axis) {
+  const ir_instruction *code = expression->instructions;
+  uint32_t value = 0;
+  while (value < expression->instruction_count && code[value].opcode != IR_RESULT) value++;
+  for (uint32_t user; (user = sole_user(expression, value)) != PML_NONE; value = user) {
+    ir_opcode opcode = code[user].opcode;
+    if (opcode != IR_ADD && opcode != IR_MIN && opcode != IR_MAX) break;
+    const ir_instruction *other = &code[code[user].arguments[code[user].arguments[0] == value]];
+    if (opcode == IR_ADD ? !absorb_addition(epilogue, expression, other, column_axis)
+                         : !absorb_bound(epilogue, opcode, other))
+      break;
+  }
+  return value;
+}
+
+/* Makes instruction `value` the result, and drops the instructions that only it needed. */
+static void restart_from(ir_expression *expression, uint32_t value) {
+  ir_instruction *code = expression->instructions;
+  uint32_t count = expression->instruction_count;
+  if (value < count) code[value] = (ir_instruction){.opcode = IR_RESULT, .type = REAL_TYPE};
+
+  bool needed[IR_MAX_INSTRUCTIONS] = {false};
+  needed[count - 1] = true;
+  for (uint32_t i = count; i-- > 0;)
+    for (uint32_t j = 0; needed[i] && j < ir_opcode_argument_count(code[i].opcode); j++)
+      needed[code[i].arguments[j]] = true;
+
+  uint8_t positions[IR_MAX_INSTRUCTIONS] = {0}, kept = 0;
+  for (uint32_t i = 0; i < count; i++) {
+    if (!needed[i]) continue;
+    code[kept] = code[i];
+    for (uint32_t j = 0; j < ir_opcode_argument_count(code[kept].opcode); j++)
+      code[kept].arguments[j] = positions[code[kept].arguments[j]];
+    positions[i] = kept++;
+  }
+  expression->instruction_count = kept;
+}
+
+dense_epilogue dense_split_epilogue(cpu_compiler *compiler, const ir_step *step,
+                                    uint32_t column_axis) {
+  dense_epilogue epilogue = {.bias = PML_NONE, .addend = PML_NONE};
+  epilogue.low = -INFINITY;
+  epilogue.high = INFINITY;
+  if (dense_is_matrix(&step->outputs[0], column_axis, &epilogue.output_stride))
+    epilogue.output_stride = MAX(epilogue.output_stride, 1); /* a lone row has any stride */
+
+  uint32_t count = step->expression.instruction_count;
+  uint32_t absorbed = absorb(&epilogue, &step->expression, column_axis);
+  if (absorbed == count - 1 && epilogue.output_stride) return epilogue;
+
+  ir_instruction code[IR_MAX_INSTRUCTIONS];
+  memcpy(code, step->expression.instructions, count * sizeof *code);
+  ir_step rest = *step;
+  rest.expression.instructions = code;
+  restart_from(&rest.expression, absorbed);
+  epilogue.rest = cpu_compile_epilogue(compiler, &rest, column_axis);
+  return epilogue;
+}
+
+dense_target dense_open_block(const dense_epilogue *epilogue, const cpu_call *call,
+                              const dense_block *block, real *spare) {
+  dense_target whole = {.data = call->outputs[0],
+                        .stride = epilogue->output_stride,
+                        .bias = epilogue->bias == PML_NONE ? NULL : call->operands[epilogue->bias],
+                        .addend =
+                            epilogue->addend == PML_NONE ? NULL : call->operands[epilogue->addend],
+                        .addend_stride = epilogue->addend_stride,
+                        .clamps = epilogue->clamps,
+                        .low = epilogue->low,
+                        .high = epilogue->high};
+  dense_target target = dense_target_at(&whole, block->first_row, block->first_column);
+  if (!epilogue->output_stride) {
+    target.data = spare;
+    target.stride = round_up(block->columns, VECTOR_LANES);
+  }
+  return target;
+}
+
+void dense_finish_rows(const dense_target *target, const real *sums, size_t stride, size_t rows,
+                       size_t columns) {
+  dense_target local = *target;
+  for (size_t row = 0; row < rows; row++, sums += stride)
+    for (size_t column = 0; column < columns; column += LANES)
+      dense_finish_vector(&local, row, column, real_load(sums + column), columns - column);
+}

@@ -1,0 +1,109 @@
+/* A step's epilogue in two parts: the additions and the clamp that kernels apply in registers, and
+ * the rest, which runs on each block of results while it is in cache. */
+#ifndef CPU_DENSE_FINISH_H
+#define CPU_DENSE_FINISH_H
+
+#include "providers/cpu/dense/real.h"
+#include "providers/cpu/expression.h"
+
+/* The output is a matrix, as cpu_compile_epilogue defines it. */
+typedef struct dense_epilogue {
+  uint32_t bias, addend; /* operands, or PML_NONE */
+  size_t addend_stride;
+  bool clamps;
+  real low, high;
+  const cpu_epilogue *rest; /* null if nothing is left to do */
+  size_t output_stride; /* 0 unless the output can hold results: rows of `real`, evenly spaced */
+} dense_epilogue;
+
+/* Where a block's sums go, as clamp(sum + bias + addend). */
+typedef struct dense_target {
+  real *data;
+  size_t stride;
+  const real *bias;   /* one row; may be null */
+  const real *addend; /* may be null, or `data` */
+  size_t addend_stride;
+  bool clamps;
+  real low, high;
+} dense_target;
+
+/* Part of the output matrix. */
+typedef struct dense_block {
+  size_t first_row, first_column, rows, columns;
+} dense_block;
+
+#define dense_split_epilogue REAL_SYMBOL(dense_split_epilogue)
+dense_epilogue dense_split_epilogue(cpu_compiler *compiler, const ir_step *step,
+                                    uint32_t column_axis);
+
+/* How many elements dense_open_block needs as `spare`. */
+static inline size_t dense_spare_count(const dense_epilogue *epilogue, size_t rows,
+                                       size_t columns) {
+  return epilogue->output_stride ? 0 : rows * round_up(columns, VECTOR_LANES);
+}
+
+/* The block's place in the output if that can hold results, or else in `spare`. */
+#define dense_open_block REAL_SYMBOL(dense_open_block)
+dense_target dense_open_block(const dense_epilogue *epilogue, const cpu_call *call,
+                              const dense_block *block, real *spare);
+
+/* Runs the rest of the epilogue once the target is written. */
+static inline void dense_close_block(const dense_epilogue *epilogue, const cpu_call *call,
+                                     const dense_block *block, const dense_target *target) {
+  if (!epilogue->rest) return;
+  cpu_tile results = {target->data, (ptrdiff_t)target->stride, 1};
+  cpu_run_epilogue(epilogue->rest, call, block->first_row, block->first_column, block->rows,
+                   block->columns, &results);
+}
+
+ALWAYS_INLINE dense_target dense_target_at(const dense_target *target, size_t row, size_t column) {
+  dense_target moved = *target;
+  moved.data += row * target->stride + column;
+  if (moved.bias) moved.bias += column;
+  if (moved.addend) moved.addend += row * target->addend_stride + column;
+  return moved;
+}
+
+/* Finishes and stores up to `count` sums. */
+ALWAYS_INLINE void dense_finish_vector(const dense_target *target, size_t row, size_t column,
+                                       vreal sums, size_t count) {
+  if (target->bias) sums += real_load_up_to(target->bias + column, count);
+  if (target->addend)
+    sums += real_load_up_to(target->addend + row * target->addend_stride + column, count);
+  if (target->clamps) sums = real_clamp(sums, target->low, target->high);
+  real_store_up_to(target->data + row * target->stride + column, sums, count);
+}
+
+/* The same for the first `rows` of `capacity` rows of `width` whole vectors. With constants for the
+ * last two, the sums stay in registers. */
+ALWAYS_INLINE void dense_finish_tile(const dense_target *shared, vreal *sums, int rows,
+                                     int capacity, int width) {
+  dense_target target = *shared;
+  if (target.bias) {
+    UNROLL for (int i = 0; i < capacity * width; i++) {
+      sums[i] += real_load(target.bias + i % width * LANES);
+    }
+  }
+  if (target.addend) {
+    UNROLL for (int i = 0; i < capacity * width; i++) {
+      if (i / width < rows)
+        sums[i] += real_load(target.addend + i / width * target.addend_stride + i % width * LANES);
+    }
+  }
+  if (target.clamps) {
+    UNROLL for (int i = 0; i < capacity * width; i++) {
+      sums[i] = real_clamp(sums[i], target.low, target.high);
+    }
+  }
+  UNROLL for (int i = 0; i < capacity * width; i++) {
+    if (i / width < rows)
+      real_store(target.data + i / width * target.stride + i % width * LANES, sums[i]);
+  }
+}
+
+/* The same for sums in memory, `stride` elements apart in rows that are padded to whole vectors. */
+#define dense_finish_rows REAL_SYMBOL(dense_finish_rows)
+void dense_finish_rows(const dense_target *target, const real *sums, size_t stride, size_t rows,
+                       size_t columns);
+
+#endif

@@ -1,0 +1,76 @@
+#include "providers/cpu/dense/packing.h"
+
+#include "base/shape.h"
+
+typedef struct packing {
+  cpu_kernel kernel;
+  uint32_t column_axis, task_count;
+  size_t panel_count, panels_per_matrix, depth;
+} packing;
+
+void dense_pack_panel(real *panel, const cpu_tile *from, pml_data_type type, size_t depth,
+                      size_t columns) {
+  if (columns < PANEL) memset(panel, 0, depth * PANEL * sizeof(real));
+  cpu_load_tile(panel, PANEL, from, type, depth, columns);
+}
+
+static void pack_panels(const void *context, uint32_t task, uint32_t thread) {
+  (void)thread;
+  const cpu_call *call = context;
+  const packing *plan = call->kernel;
+  const ir_view *source = &call->step->inputs[0];
+  uint32_t axis = plan->column_axis, last = source->rank - 1;
+  size_t run = source->sizes[last];
+  size_t end = cpu_share_start(plan->panel_count, plan->task_count, task + 1);
+  for (size_t panel = cpu_share_start(plan->panel_count, plan->task_count, task); panel < end;
+       panel++) {
+    size_t column = panel % plan->panels_per_matrix * PANEL;
+    ptrdiff_t start = dense_offset(source, 0, axis, panel / plan->panels_per_matrix) +
+                      (ptrdiff_t)column * source->strides[axis];
+    for (size_t k = 0; k < plan->depth; k += run) {
+      ptrdiff_t offset = start + dense_offset(source, axis + 1, last - axis - 1, k / run);
+      cpu_tile from = {(char *)call->inputs[0] + offset * data_type_size(source->type),
+                       source->strides[last], source->strides[axis]};
+      dense_pack_panel((real *)call->outputs[0] + (panel * plan->depth + k) * PANEL, &from,
+                       source->type, run, MIN(PANEL, source->sizes[axis] - column));
+    }
+  }
+}
+
+static void run_packing(const cpu_call *call) {
+  cpu_parallel(call, ((const packing *)call->kernel)->task_count, pack_panels, call);
+}
+
+ir_view dense_emit_packing(cpu_compiler *compiler, const ir_view *source, uint32_t depth_rank) {
+  packing *plan = CPU_NEW(compiler, packing);
+  if (!plan) return *source;
+  uint32_t axis = source->rank - depth_rank - 1;
+  plan->kernel = dense_kernel(run_packing, "pack", 0);
+  plan->kernel.flush_subnormals = false;
+  plan->column_axis = axis;
+  plan->depth = shape_element_count(depth_rank, source->sizes + axis + 1);
+  plan->panels_per_matrix = divide_up(source->sizes[axis], PANEL);
+  plan->panel_count = shape_element_count(axis, source->sizes) * plan->panels_per_matrix;
+  plan->task_count = cpu_task_count(compiler, plan->panel_count, ir_view_element_count(source));
+
+  ir_view input = *source, *inputs = &input;
+  ir_views_coalesce(&inputs, 1, axis + 1, depth_rank);
+  ir_view output = dense_new_buffer(compiler, plan->panel_count * plan->depth * PANEL);
+  ir_step step = {.kind = IR_CUSTOM, .input_count = 1, .output_count = 1};
+  step.inputs = inputs;
+  step.outputs = &output;
+  step.variant[0] = DENSE_PACK_PANELS;
+  step.variant[1] = PANEL;
+  step.variant[2] = axis;
+  cpu_emit(compiler, &step, &plan->kernel);
+  return output;
+}
+
+void dense_use_packed(dense_draft *draft, const ir_view *packed) {
+  ir_view *replaced = &draft->inputs[1];
+  replaced->buffer = packed->buffer;
+  replaced->type = packed->type;
+  replaced->offset = packed->offset;
+  memset(replaced->strides, 0, sizeof replaced->strides);
+  draft->inputs[draft->step.input_count++] = *packed;
+}

@@ -1,0 +1,100 @@
+/* The dense kernels are compiled for float32 and, with DENSE_FLOAT64 defined, for float64. `real`
+ * is that type, and what the files share is renamed in its header with REAL_SYMBOL. */
+#ifndef CPU_DENSE_REAL_H
+#define CPU_DENSE_REAL_H
+
+#include "providers/cpu/vector_math.h"
+
+#ifdef DENSE_FLOAT64
+typedef double real;
+typedef vdouble vreal;
+#define REAL_TYPE PML_FLOAT64
+#define REAL_SYMBOL(name) ISA_SYMBOL(name##_float64)
+#else
+typedef float real;
+typedef vfloat vreal;
+#define REAL_TYPE PML_FLOAT32
+#define REAL_SYMBOL(name) ISA_SYMBOL(name##_float32)
+#endif
+
+enum { LANES = sizeof(vreal) / sizeof(real), WORDS_PER_REAL = VECTOR_LANES / LANES };
+
+ALWAYS_INLINE vreal real_load(const real *from) {
+  return (vreal)vector_load(from);
+}
+
+ALWAYS_INLINE void real_store(real *to, vreal value) {
+  vector_store(to, (vfloat)value);
+}
+
+/* These take any count, and touch at most a vector. */
+ALWAYS_INLINE vreal real_load_up_to(const real *from, size_t count) {
+  return (vreal)vector_load_up_to(from, count * WORDS_PER_REAL);
+}
+
+ALWAYS_INLINE void real_store_up_to(real *to, vreal value, size_t count) {
+  vector_store_up_to(to, (vfloat)value, count * WORDS_PER_REAL);
+}
+
+ALWAYS_INLINE vreal real_splat(real value) {
+  return value - (vreal){0};
+}
+
+#ifdef DENSE_FLOAT64
+ALWAYS_INLINE vreal real_fma(vreal a, vreal b, vreal c) {
+#if defined(CPU_VECTOR_AVX512)
+  return _mm512_fmadd_pd(a, b, c);
+#elif defined(CPU_VECTOR_AVX2)
+  return _mm256_fmadd_pd(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
+/* Both give b if either is NaN. */
+ALWAYS_INLINE vreal real_min(vreal a, vreal b) {
+  return (vreal)vector_select((vint)(a < b), (vfloat)a, (vfloat)b);
+}
+
+ALWAYS_INLINE vreal real_max(vreal a, vreal b) {
+  return (vreal)vector_select((vint)(a > b), (vfloat)a, (vfloat)b);
+}
+
+/* For arguments that are not positive. */
+ALWAYS_INLINE vreal real_exp(vreal a) {
+  for (int lane = 0; lane < LANES; lane++) a[lane] = exp(a[lane]);
+  return a;
+}
+
+ALWAYS_INLINE real real_sum(vreal a) {
+  real sum = 0;
+  for (int lane = 0; lane < LANES; lane++) sum += a[lane];
+  return sum;
+}
+
+ALWAYS_INLINE real real_greatest(vreal a) {
+  real greatest = a[0];
+  for (int lane = 1; lane < LANES; lane++) greatest = fmax(greatest, a[lane]);
+  return greatest;
+}
+#else
+#define real_fma vector_fma
+#define real_min vector_min
+#define real_max vector_max
+#define real_exp vector_exp_bounded
+#define real_sum vector_sum
+#define real_greatest vector_greatest
+#endif
+
+/* Keeps the first `count` lanes, and sets the rest to `filler`. */
+ALWAYS_INLINE vreal real_keep_first(vreal a, size_t count, real filler) {
+  vint kept = vector_lane_indices() < (int32_t)(count * WORDS_PER_REAL);
+  return (vreal)vector_select(kept, (vfloat)a, (vfloat)real_splat(filler));
+}
+
+/* Keeps NaN. */
+ALWAYS_INLINE vreal real_clamp(vreal a, real low, real high) {
+  return real_min(real_splat(high), real_max(real_splat(low), a));
+}
+
+#endif
