@@ -93,9 +93,13 @@ typedef struct ir_expression {
   ir_view *operands;
 } ir_expression;
 
+static inline const ir_instruction *ir_expression_value(const ir_expression *expression) {
+  return &expression->instructions[expression->instruction_count - 1];
+}
+
 uint32_t ir_opcode_argument_count(ir_opcode opcode);
 
-/* Lower case, as "less_equal". */
+/* As in IR_OPCODES: "LESS_EQUAL". */
 const char *ir_opcode_name(ir_opcode opcode);
 
 pml_data_type ir_register_type(pml_data_type type);

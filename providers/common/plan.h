@@ -14,6 +14,6 @@ pml_status ir_plan(ir_program *program, pml_executable_info *out_info);
 
 /* Where a buffer lies during a command. For the shared phase, pass a command that has only
  * `temporary`, with temporary_sizes[IR_PHASE_SHARED] bytes of the provider's own. */
-pml_range ir_resolve(const ir_program *program, const pml_command *command, uint32_t buffer);
+pml_range ir_resolve(const ir_program *program, const pml_command *command, uint32_t index);
 
 #endif

@@ -61,7 +61,8 @@ typedef struct ir_program {
   ir_target target;
   ARENA_LIST(ir_buffer) buffers; /* the partition's values come first */
   ir_steps steps;
-  struct ir_origin *origin; /* given to new steps that have none */
+  struct ir_origin *origin;      /* during lowering, the node in hand */
+  uint32_t lowered_buffer_count; /* the rest are the provider's */
 
   /* Set by ir_plan. */
   ir_steps phases[IR_PHASE_COUNT];
@@ -90,7 +91,7 @@ bool ir_is_weight(const ir_program *program, const ir_view *view);
 ir_steps ir_take_steps(ir_program *program);
 
 /* Appends a copy of the step, its views and its expression, and returns it; null means out of
- * memory. Steps that are emitted next inherit its origin. */
+ * memory. A step with no origin gets that of the step that it serves. */
 ir_step *ir_emit(ir_program *program, const ir_step *step);
 
 /* Maps. A copy casts if the types differ. Both return as ir_emit does. */

@@ -168,6 +168,7 @@ typedef struct ir_step {
     struct {
       const void *bytes;
       uint64_t size;
+      uint32_t source; /* the buffer that the bytes stand for */
     } load;
     /* IR_CUSTOM: with the views, all that decides the result, since it keys shared weights. */
     uint32_t variant[8];
@@ -188,6 +189,26 @@ static inline ir_view *ir_step_read(const ir_step *step, uint32_t index) {
   return index < step->input_count ? &step->inputs[index]
                                    : &step->expression.operands[index - step->input_count];
 }
+
+/* What a step reads, then its outputs. */
+static inline uint32_t ir_step_view_count(const ir_step *step) {
+  return ir_step_read_count(step) + step->output_count;
+}
+
+static inline ir_view *ir_step_view(const ir_step *step, uint32_t index) {
+  uint32_t read_count = ir_step_read_count(step);
+  return index < read_count ? ir_step_read(step, index) : &step->outputs[index - read_count];
+}
+
+/* Whether the view is a gather's or scatter's table, which indices lead away from its elements. */
+bool ir_step_is_table(const ir_step *step, const ir_view *view);
+
+static inline bool ir_step_is_indices(const ir_step *step, const ir_view *view) {
+  return (step->kind == IR_GATHER || step->kind == IR_SCATTER) && view == &step->inputs[1];
+}
+
+/* A map that only moves elements, with no change of type. */
+bool ir_step_is_copy(const ir_step *step);
 
 /* The bytes [first, end) of its buffer that one of the step's views can touch, indexing included.
  */

@@ -25,6 +25,11 @@ static inline bool ir_view_present(const ir_view *view) {
   return view->rank != 0;
 }
 
+/* Neither absent nor a counter. */
+static inline bool ir_view_has_memory(const ir_view *view) {
+  return ir_view_present(view) && view->buffer != IR_COUNTER;
+}
+
 ir_view ir_view_dense(uint32_t buffer, pml_data_type type, uint32_t rank, const uint32_t *sizes);
 
 uint64_t ir_view_element_count(const ir_view *view);
@@ -51,6 +56,9 @@ ir_view ir_view_split_axis(const ir_view *view, uint32_t axis, uint32_t inner_si
 /* Adds leading axes and stretches those of size 1, as NumPy does. */
 ir_view ir_view_broadcast(const ir_view *view, uint32_t rank, const uint32_t *sizes);
 
+/* The inverse: axes of stride 0 shrink to size 1. */
+ir_view ir_view_without_repeats(const ir_view *view);
+
 /* The same elements in row-major order under other sizes. False if strides cannot express that. */
 bool ir_view_reshape(const ir_view *view, uint32_t rank, const uint32_t *sizes, ir_view *out_view);
 
@@ -59,6 +67,9 @@ bool ir_view_reshape(const ir_view *view, uint32_t rank, const uint32_t *sizes, 
  * `to`. False unless `access` provably stays on elements of `from` and strides can express it. */
 bool ir_view_translate(const ir_view *access, const ir_view *from, const ir_view *to,
                        ir_view *out_view);
+
+/* Orders the axes [first, first + count) of every view by the falling strides of the first view. */
+void ir_views_sort_axes(ir_view *const *views, uint32_t view_count, uint32_t first, uint32_t count);
 
 /* For views of equal sizes on the axes [first, first + count): drops those of size 1, merges
  * neighbours that are contiguous in every view, and returns how many are left, at least 1. */

@@ -1,0 +1,101 @@
+#include "providers/common/lower/lower.h"
+
+#include "base/shape.h"
+#include "base/try.h"
+#include "providers/common/edit.h"
+
+/* Operators that are not listed are scalar functions, in element_wise.c. */
+static const struct rule {
+  void (*lower)(const lowering *node);
+  pml_operator_type types[7];
+} rules[] = {
+    {lower_gemm, {PML_OPERATOR_GEMM}},
+    {lower_convolution, {PML_OPERATOR_CONVOLUTION}},
+    {lower_value_scale, {PML_OPERATOR_VALUE_SCALE_2D}},
+    {lower_batch_normalization, {PML_OPERATOR_BATCH_NORMALIZATION}},
+    {lower_pooling,
+     {PML_OPERATOR_AVERAGE_POOLING, PML_OPERATOR_AVERAGE_POOLING1, PML_OPERATOR_LP_POOLING,
+      PML_OPERATOR_LP_POOLING1, PML_OPERATOR_MAX_POOLING, PML_OPERATOR_MAX_POOLING1,
+      PML_OPERATOR_MAX_POOLING2}},
+    {lower_roi_pooling, {PML_OPERATOR_ROI_POOLING}},
+    {lower_local_response_normalization, {PML_OPERATOR_LOCAL_RESPONSE_NORMALIZATION}},
+    {lower_reduce, {PML_OPERATOR_REDUCE}},
+    {lower_arg_extreme, {PML_OPERATOR_ARGMIN, PML_OPERATOR_ARGMAX}},
+    {lower_softmax,
+     {PML_OPERATOR_ACTIVATION_SOFTMAX, PML_OPERATOR_ACTIVATION_SOFTMAX1,
+      PML_OPERATOR_ACTIVATION_LOG_SOFTMAX, PML_OPERATOR_ACTIVATION_LOG_SOFTMAX1,
+      PML_OPERATOR_ACTIVATION_HARDMAX, PML_OPERATOR_ACTIVATION_HARDMAX1}},
+    {lower_mean_variance_normalization,
+     {PML_OPERATOR_MEAN_VARIANCE_NORMALIZATION, PML_OPERATOR_MEAN_VARIANCE_NORMALIZATION1,
+      PML_OPERATOR_MEAN_VARIANCE_NORMALIZATION2}},
+    {lower_lp_normalization, {PML_OPERATOR_LP_NORMALIZATION}},
+    {lower_top_k, {PML_OPERATOR_TOP_K, PML_OPERATOR_TOP_K1}},
+    {lower_scan, {PML_OPERATOR_CUMULATIVE_SUMMATION, PML_OPERATOR_CUMULATIVE_PRODUCT}},
+    {lower_slice, {PML_OPERATOR_SLICE, PML_OPERATOR_SLICE1}},
+    {lower_split, {PML_OPERATOR_SPLIT}},
+    {lower_join, {PML_OPERATOR_JOIN}},
+    {lower_tile, {PML_OPERATOR_TILE}},
+    {lower_padding, {PML_OPERATOR_PADDING, PML_OPERATOR_PADDING1}},
+    {lower_depth_space,
+     {PML_OPERATOR_DEPTH_TO_SPACE, PML_OPERATOR_DEPTH_TO_SPACE1, PML_OPERATOR_SPACE_TO_DEPTH,
+      PML_OPERATOR_SPACE_TO_DEPTH1}},
+    {lower_reorder, {PML_OPERATOR_REORDER}},
+    {lower_resample,
+     {PML_OPERATOR_UPSAMPLE_2D, PML_OPERATOR_RESAMPLE, PML_OPERATOR_RESAMPLE1,
+      PML_OPERATOR_RESAMPLE2}},
+    {lower_gather, {PML_OPERATOR_GATHER}},
+    {lower_index_elements, {PML_OPERATOR_GATHER_ELEMENTS, PML_OPERATOR_SCATTER_ELEMENTS}},
+    {lower_index_nd, {PML_OPERATOR_GATHER_ND, PML_OPERATOR_GATHER_ND1, PML_OPERATOR_SCATTER_ND}},
+    {lower_fill_constant, {PML_OPERATOR_FILL_VALUE_CONSTANT}},
+    {lower_fill_sequence, {PML_OPERATOR_FILL_VALUE_SEQUENCE}},
+    {lower_diagonal, {PML_OPERATOR_DIAGONAL_MATRIX, PML_OPERATOR_DIAGONAL_MATRIX1}},
+    {lower_one_hot, {PML_OPERATOR_ONE_HOT}},
+    {lower_recurrent, {PML_OPERATOR_RNN, PML_OPERATOR_GRU, PML_OPERATOR_LSTM}},
+};
+
+static bool lower(const lowering *node) {
+  for (const struct rule *rule = rules; rule < rules + COUNT_OF(rules); rule++)
+    for (uint32_t i = 0; i < COUNT_OF(rule->types) && rule->types[i]; i++)
+      if (rule->types[i] == node->type) {
+        rule->lower(node);
+        return true;
+      }
+  return lower_element_wise(node);
+}
+
+static ir_view view_of(const pml_tensor_desc *tensor, uint32_t value) {
+  if (!tensor) return (ir_view){0};
+  const pml_buffer_tensor_desc *desc = tensor->desc;
+  ir_view view = ir_view_dense(value, desc->data_type, desc->dimension_count, desc->sizes);
+  for (uint32_t axis = 0; desc->strides && axis < view.rank; axis++)
+    if (view.sizes[axis] > 1) view.strides[axis] = desc->strides[axis];
+  return view;
+}
+
+pml_status ir_lower_node(ir_program *program, const pml_partition_node *node) {
+  const pml_host *host = program->context->host;
+  program->origin = ir_origin_of_node(program, node->index);
+  TRY(ir_program_status(program));
+  ir_view *views = MEMORY_NEW(host->allocator, ir_view, node->input_count + node->output_count);
+  program->arena.failed = !views;
+  TRY(ir_program_status(program));
+
+  lowering current = {
+      program, node->desc->type,         node->desc->desc, node->input_count, node->output_count,
+      views,   views + node->input_count};
+  for (uint32_t slot = 0; slot < node->input_count; slot++)
+    current.inputs[slot] = view_of(host->operator_desc_input(node->desc, slot), node->inputs[slot]);
+  for (uint32_t slot = 0; slot < node->output_count; slot++)
+    current.outputs[slot] =
+        view_of(host->operator_desc_output(node->desc, slot), node->outputs[slot]);
+  bool known = lower(&current);
+  memory_free(host->allocator, views);
+  program->origin = NULL;
+  if (!known) return host->fail(PML_ERROR_UNSUPPORTED, "operator %u has no lowering", current.type);
+  return ir_program_status(program);
+}
+
+/* The core never asks about an operator that is newer than the provider. */
+pml_data_types ir_operator_data_types(pml_operator_type type) {
+  return type != PML_OPERATOR_INVALID && type < PML_OPERATOR_FIRST_VENDOR ? PML_ALL_TYPES : 0;
+}

@@ -1,0 +1,24 @@
+#include "providers/common/optimize/optimize.h"
+
+#include "base/numeric.h"
+#include "providers/common/canonical.h"
+
+static void canonicalize_steps(dataflow *flow) {
+  for (uint32_t i = 0; i < flow->steps.count; i++)
+    if (flow->steps.items[i]) ir_canonicalize(flow->steps.items[i]);
+}
+
+void ir_optimize(ir_program *program) {
+  /* Patterns are matched while each map is still one operator. Layouts are chosen while axes still
+   * have their meaning, and before a buffer can become a part of another. */
+  static void (*const passes[])(dataflow *) = {
+      read_through_copies,  recognize_patterns, recognize_attention,   fuse_maps,
+      fuse_epilogues,       fold_into_weights,  merge_sibling_matmuls, choose_layouts,
+      write_through_copies, canonicalize_steps,
+  };
+  for (size_t i = 0; i < COUNT_OF(passes) && !program->arena.failed; i++) {
+    dataflow flow;
+    if (dataflow_begin(program, &flow)) passes[i](&flow);
+    dataflow_end(&flow);
+  }
+}

@@ -1,0 +1,30 @@
+/* The passes that run between lowering and kernel selection. */
+#ifndef COMMON_OPTIMIZE_OPTIMIZE_H
+#define COMMON_OPTIMIZE_OPTIMIZE_H
+
+#include "providers/common/optimize/dataflow.h"
+
+void ir_optimize(ir_program *program);
+
+/* copies.c */
+void read_through_copies(dataflow *flow);
+void write_through_copies(dataflow *flow);
+
+/* patterns.c and attention.c */
+void recognize_patterns(dataflow *flow);
+void recognize_attention(dataflow *flow);
+
+/* fusion.c */
+void fuse_maps(dataflow *flow);
+void fuse_epilogues(dataflow *flow);
+
+/* weights.c */
+void fold_into_weights(dataflow *flow);
+
+/* siblings.c */
+void merge_sibling_matmuls(dataflow *flow);
+
+/* layout.c */
+void choose_layouts(dataflow *flow);
+
+#endif
