@@ -25,4 +25,10 @@ void operator_desc_hash(pml_guid *hash, const pml_operator_desc *desc);
 /* One line, such as "Gemm(a: float32[2,3], b: float32[3,4], ..., alpha: 1, beta: 0)". */
 void operator_desc_print(text *out, const pml_operator_desc *desc);
 
+/* Validates a desc that may lack outputs, and points those fields of its struct `fields` at dense
+ * tensors in `out_tensors`. An optional output is made only if its slot is below `output_count`. */
+enum { MAX_INFERRED_OUTPUTS = 3 };
+pml_status operator_desc_infer(pml_operator_type type, void *fields, uint32_t output_count,
+                               pml_tensor out_tensors[MAX_INFERRED_OUTPUTS]);
+
 #endif

@@ -1,0 +1,70 @@
+/* Rules of the operators whose tensors all have the same sizes. */
+#include "core/operators/rules.h"
+
+pml_status rule_element_wise(rule_check *check) {
+  FOR_EACH_FIELD (field, check->schema)
+    if (field_is_tensor(field))
+      TRY(expect_shape(check, rule_operand(check, field, 0), principal_shape(check),
+                       "like the operator's other tensors (a stride of 0 broadcasts)"));
+  return PML_OK;
+}
+
+static pml_status expect_truth_type(rule_check *check, operand of) {
+  return expect_types(check, of, TRUTH_TYPES, PML_UINT8, "as it holds truth values");
+}
+
+static pml_status accept_any_type(rule_check *check, operand of) {
+  TRY(expect_given(check, of));
+  return expect_type(check, of, of.tensor->data_type, "");
+}
+
+pml_status rule_predicate(rule_check *check) {
+  TRY(expect_truth_type(check, rule_output(check, 0)));
+  return rule_element_wise(check);
+}
+
+pml_status rule_if(rule_check *check) {
+  TRY(expect_truth_type(check, rule_input(check, 0)));
+  return rule_element_wise(check);
+}
+
+pml_status rule_pow(rule_check *check) {
+  TRY(accept_any_type(check, rule_input(check, 1)));
+  return rule_element_wise(check);
+}
+
+pml_status rule_cast(rule_check *check) {
+  TRY(accept_any_type(check, rule_output(check, 0)));
+  return rule_element_wise(check);
+}
+
+pml_status rule_quantize(rule_check *check) {
+  operand scale = rule_input(check, 1), zero_point = rule_input(check, 2);
+  operand output = rule_output(check, 0);
+  if (check->type == PML_INT32) TRY(expect_type(check, scale, PML_FLOAT32, "for an int32 input"));
+  TRY(expect_types(check, zero_point, QUANTIZED_TYPES, 0, "as it is quantized"));
+  if (zero_point.tensor) {
+    TRY(expect_type(check, output, zero_point.tensor->data_type, "like zero_point"));
+  } else {
+    TRY(expect_types(check, output, QUANTIZED_TYPES, PML_UINT8, "as it is quantized"));
+  }
+  return rule_element_wise(check);
+}
+
+pml_status rule_dequantize(rule_check *check) {
+  operand scale = rule_input(check, 1);
+  TRY(expect_types(check, scale, PML_FLOAT_TYPES, 0, "as it gives the output its type"));
+  TRY(expect_type(check, rule_output(check, 0), scale.tensor->data_type, "like scale"));
+  return rule_element_wise(check);
+}
+
+pml_status rule_softplus(rule_check *check) {
+  const pml_activation_softplus_desc *desc = check->desc;
+  ENSURE(check, desc->steepness > 0, "steepness is %g; it must be above 0", desc->steepness);
+  return rule_element_wise(check);
+}
+
+pml_status rule_diagonal(rule_check *check) {
+  TRY(expect_rank(check, 2, PML_MAX_RANK));
+  return rule_element_wise(check);
+}

@@ -1,0 +1,82 @@
+/* Rules of Gemm and the recurrent networks. */
+#include "core/operators/rules.h"
+
+pml_status rule_gemm(rule_check *check) {
+  const pml_gemm_desc *desc = check->desc;
+  TRY(expect_rank(check, 2, PML_MAX_RANK));
+  /* A transposed matrix has its rows on the last axis. */
+  uint32_t rows = check->rank - 2, columns = check->rank - 1;
+  uint32_t m = check->sizes[rows + desc->trans_a], k = check->sizes[columns - desc->trans_a];
+  uint32_t n = desc->b->desc->sizes[columns - desc->trans_b];
+  shape b = principal_shape(check), product = b;
+  b.sizes[rows + desc->trans_b] = k;
+  b.sizes[columns - desc->trans_b] = n;
+  product.sizes[rows] = m;
+  product.sizes[columns] = n;
+  TRY(expect_shape(check, rule_input(check, 1), b,
+                   "to share the batch sizes and the inner size of a"));
+  TRY(expect_shape(check, rule_input(check, 2), product,
+                   "those of the product (a stride of 0 broadcasts)"));
+  return expect_shape(check, rule_output(check, 0), product, "those of the product");
+}
+
+/* The three networks share these field names, and ignore those that they lack. */
+static operand named(const rule_check *check, const char *name) {
+  return rule_operand(check, field_named(check->schema, name), 0);
+}
+
+static pml_status check_recurrent_fields(rule_check *check, uint32_t activations) {
+  uint32_t count = rule_uint(check, "activation_desc_count");
+  ENSURE(check, count == activations,
+         "activation_desc_count is %u; it must be %u in this direction", count, activations);
+  ENSURE(check,
+         rule_output(check, 0).tensor || rule_output(check, 1).tensor ||
+             rule_output(check, 2).tensor,
+         "every output is null; at least one is required");
+  if (rule_uint(check, "use_clip_threshold")) {
+    float threshold = *(const float *)rule_field(check, "clip_threshold");
+    ENSURE(check, threshold >= 0, "clip_threshold is %g; it must be at least 0", threshold);
+  }
+  return expect_type(check, named(check, "sequence_lengths"), PML_UINT32, "as it counts steps");
+}
+
+pml_status rule_recurrent(rule_check *check) {
+  bool lstm = check->schema->type == PML_OPERATOR_LSTM,
+       gru = check->schema->type == PML_OPERATOR_GRU;
+  uint32_t gates = lstm ? 4 : gru ? 3 : 1, activations = lstm ? 3 : gru ? 2 : 1;
+  uint32_t directions = rule_uint(check, "direction") == PML_RECURRENT_BIDIRECTIONAL ? 2 : 1;
+  TRY(expect_rank(check, 4, 4));
+  TRY(check_recurrent_fields(check, directions * activations));
+  uint64_t steps = check->sizes[1], batch = check->sizes[2], width = check->sizes[3];
+  uint64_t hidden = named(check, "recurrence").tensor->sizes[3];
+  const char *state = "as [1, directions, batch, hidden]";
+  const struct {
+    const char *field;
+    uint64_t sizes[4];
+    const char *reason;
+  } tensors[] = {
+      {"input", {1, steps, batch, width}, "as [1, steps, batch, width]"},
+      {"recurrence",
+       {1, directions, gates * hidden, hidden},
+       "as [1, directions, gates * hidden, hidden]"},
+      {"weight",
+       {1, directions, gates * hidden, width},
+       "as [1, directions, gates * hidden, width]"},
+      {"bias", {1, 1, directions, 2 * hidden * gates}, "as [1, 1, directions, 2 * gates * hidden]"},
+      {"hidden_init", {1, directions, batch, hidden}, state},
+      {"cell_mem_init", {1, directions, batch, hidden}, state},
+      {"sequence_lengths", {1, 1, 1, batch}, "as [1, 1, 1, batch]"},
+      {"peephole", {1, 1, directions, 3 * hidden}, "as [1, 1, directions, 3 * hidden]"},
+      {"output_sequence",
+       {steps, directions, batch, hidden},
+       "as [steps, directions, batch, hidden]"},
+      {"output_single", {1, directions, batch, hidden}, state},
+      {"output_cell_single", {1, directions, batch, hidden}, state},
+  };
+  for (size_t index = 0; index < COUNT_OF(tensors); index++) {
+    shape wanted = {4};
+    memcpy(wanted.sizes, tensors[index].sizes, sizeof tensors[index].sizes);
+    TRY(expect_shape(check, named(check, tensors[index].field), wanted, tensors[index].reason));
+  }
+  return PML_OK;
+}
