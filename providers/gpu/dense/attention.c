@@ -1,0 +1,145 @@
+#include "base/data_type.h"
+#include "base/numeric.h"
+#include "base/try.h"
+#include "providers/gpu/dense/gemm.h"
+#include "providers/gpu/lower.h"
+
+enum { QUERY, KEY, VALUE, MASK };
+enum { MAX_WIDTH = 256, MAX_UNROLLED_WIDTH = 128, MAX_SUM_VECTORS = 16 };
+
+/* attention.kernel explains these. */
+typedef struct attention_tiles {
+  uint32_t threads, key_threads, rows;
+} attention_tiles;
+
+typedef struct attention_layout {
+  attention_tiles tiles;
+  uint32_t tile_queries, value_threads, depth_pitch, shared_vectors;
+} attention_layout;
+
+/* From the most work in a workgroup to the least. */
+static const attention_tiles gpu_tiles[] = {{256, 16, 4}, {128, 16, 4}, {256, 32, 2}, {128, 16, 2},
+                                            {256, 32, 1}, {128, 16, 1}, {128, 8, 1},  {32, 4, 1}};
+static const attention_tiles software_tiles[] = {{32, 4, 2}};
+
+static bool lay_out(const gemm_device *device, const ir_step *step, attention_tiles tiles,
+                    attention_layout *out) {
+  uint32_t depth = step->inputs[QUERY].sizes[3], width = step->inputs[VALUE].sizes[3];
+  if (MAX(depth, width) > MAX_WIDTH || tiles.threads > device->max_threads) return false;
+  uint32_t value_vectors = (uint32_t)divide_up(width, 4), tile_keys = 4 * tiles.key_threads;
+  *out = (attention_layout){.tiles = tiles,
+                            .tile_queries = tiles.threads / tiles.key_threads * tiles.rows,
+                            .value_threads = 1,
+                            .depth_pitch = (uint32_t)divide_up(depth, 4) | 1};
+  while (out->value_threads < MIN(value_vectors, tiles.key_threads)) out->value_threads *= 2;
+
+  uint32_t sums = tiles.rows * (uint32_t)divide_up(value_vectors, out->value_threads);
+  uint32_t keys = MAX(tile_keys * out->depth_pitch, out->tile_queries * (tiles.key_threads + 1));
+  out->shared_vectors = MAX(out->tile_queries * out->depth_pitch + keys + tile_keys * value_vectors,
+                            sums * tiles.threads);
+  uint32_t elements = 4 * out->shared_vectors + tiles.threads * tiles.rows;
+  uint32_t element_size = data_type_size(ir_register_type(step->inputs[QUERY].type));
+  return sums <= MAX_SUM_VECTORS && elements * element_size <= device->shared_bytes;
+}
+
+static uint64_t group_count(const ir_step *step, const attention_layout *layout) {
+  const uint32_t *sizes = step->outputs[0].sizes;
+  return (uint64_t)sizes[0] * sizes[1] * divide_up(sizes[2], layout->tile_queries);
+}
+
+/* The first tiles that fit and keep most of the device busy, or else the first of the smallest. */
+static bool choose_layout(const gemm_device *device, const ir_step *step, attention_layout *out) {
+  bool software = device->device_class == GEMM_CLASS_SOFTWARE, found = false;
+  const attention_tiles *tiles = software ? software_tiles : gpu_tiles;
+  for (size_t i = 0; i < (software ? COUNT_OF(software_tiles) : COUNT_OF(gpu_tiles)); i++) {
+    attention_layout layout;
+    if (!lay_out(device, step, tiles[i], &layout)) continue;
+    if (!found || layout.tile_queries < out->tile_queries) *out = layout;
+    found = true;
+    if (3 * group_count(step, out) >= 2 * (uint64_t)device->compute_units) break;
+  }
+  return found;
+}
+
+static ir_view mask_of(const ir_step *step) {
+  return step->input_count > MASK ? step->inputs[MASK] : (ir_view){0};
+}
+
+static pml_status lower_fused(gpu_compiler *compiler, const ir_step *step,
+                              const attention_layout *layout) {
+  static const gpu_axes axes = {4, {1, 1, 1, 1}};
+  const ir_view *query = &step->inputs[QUERY], *value = &step->inputs[VALUE];
+  ir_view mask = mask_of(step);
+  bool unrolled = MAX(query->sizes[3], value->sizes[3]) <= MAX_UNROLLED_WIDTH &&
+                  compiler->device->capabilities.device_class != GPU_CLASS_SOFTWARE;
+
+  gpu_kernel *kernel = gpu_kernel_begin(compiler, "attention", query->type, layout->tiles.threads);
+  gpu_kernel_name(kernel, "attention register_tiles %ux%u", layout->tile_queries,
+                  4 * layout->tiles.key_threads);
+  gpu_kernel_define(kernel, "DEPTH", query->sizes[3]);
+  gpu_kernel_define(kernel, "VALUE_WIDTH", value->sizes[3]);
+  gpu_kernel_define(kernel, "ROWS", layout->tiles.rows);
+  gpu_kernel_define(kernel, "KEY_THREADS", layout->tiles.key_threads);
+  gpu_kernel_define(kernel, "VALUE_THREADS", layout->value_threads);
+  gpu_kernel_define(kernel, "DEPTH_PITCH", layout->depth_pitch);
+  gpu_kernel_define(kernel, "SHARED_VECTORS", layout->shared_vectors);
+  gpu_kernel_define(kernel, "UNROLL_DEPTH", unrolled);
+  gpu_kernel_argument(kernel, "query_count", query->sizes[2]);
+  gpu_kernel_argument(kernel, "key_count", value->sizes[2]);
+  gpu_kernel_real(kernel, "scale", step->attention_scale);
+  gpu_kernel_tensor(kernel, "queries", query, GPU_READ, &axes);
+  gpu_kernel_tensor(kernel, "keys", &step->inputs[KEY], GPU_READ, &axes);
+  gpu_kernel_tensor(kernel, "values", value, GPU_READ, &axes);
+  gpu_kernel_tensor(kernel, "mask", &mask, GPU_READ, &axes);
+  gpu_kernel_tensor(kernel, "result", &step->outputs[0], GPU_WRITE, &axes);
+  return gpu_kernel_emit(kernel, divide_up(query->sizes[2], layout->tile_queries), query->sizes[1],
+                         query->sizes[0]);
+}
+
+/* scores = scale * query x key' + mask */
+static pml_status lower_scores(gpu_compiler *compiler, const ir_step *step, ir_view *scores) {
+  pml_data_type type = scores->type;
+  ir_view mask = mask_of(step);
+  ir_view factors[] = {step->inputs[QUERY], gemm_transpose(&step->inputs[KEY])};
+  ir_instruction instructions[] = {{.opcode = IR_RESULT, .type = type},
+                                   {.opcode = IR_CONSTANT,
+                                    .type = type,
+                                    .value = scalar_from_double(type, step->attention_scale)},
+                                   {.opcode = IR_MULTIPLY, .type = type, .arguments = {0, 1}},
+                                   {.opcode = IR_LOAD, .type = type},
+                                   {.opcode = IR_ADD, .type = type, .arguments = {2, 3}}};
+  bool masked = ir_view_present(&mask);
+  return gpu_lower_step(compiler, &(ir_step){IR_MATMUL,
+                                             2,
+                                             1,
+                                             factors,
+                                             scores,
+                                             {masked ? 5 : 3, masked, instructions, &mask},
+                                             .origin = step->origin});
+}
+
+/* For heads too wide for shared memory. */
+static pml_status lower_in_three(gpu_compiler *compiler, const ir_step *step) {
+  const ir_view *query = &step->inputs[QUERY];
+  uint32_t sizes[] = {query->sizes[0], query->sizes[1], query->sizes[2],
+                      step->inputs[KEY].sizes[2]};
+  ir_instruction result = {.opcode = IR_RESULT, .type = ir_register_type(query->type)};
+  ir_expression unchanged = {.instruction_count = 1, .instructions = &result};
+  ir_view scores = ir_new_tensor(compiler->program, result.type, 4, sizes);
+  ir_view factors[] = {ir_new_tensor(compiler->program, query->type, 4, sizes),
+                       step->inputs[VALUE]};
+  TRY(lower_scores(compiler, step, &scores));
+  TRY(gpu_lower_step(compiler,
+                     &(ir_step){IR_NORMALIZE, 1, 1, &scores, &factors[0], unchanged,
+                                .normalization = {1, IR_SOFTMAX}, .origin = step->origin}));
+  return gpu_lower_step(compiler, &(ir_step){IR_MATMUL, 2, 1, factors, step->outputs, unchanged,
+                                             .origin = step->origin});
+}
+
+pml_status gpu_lower_attention(gpu_compiler *compiler, const ir_step *step) {
+  TRY(gemm_check_size(compiler, "the number of keys", step->inputs[KEY].sizes[2]));
+  gemm_device device = dense_describe_device(compiler);
+  attention_layout layout;
+  if (choose_layout(&device, step, &layout)) return lower_fused(compiler, step, &layout);
+  return lower_in_three(compiler, step);
+}

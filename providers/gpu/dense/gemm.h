@@ -1,0 +1,51 @@
+/* The kernels that matrix products and convolutions share. */
+#ifndef GPU_DENSE_GEMM_H
+#define GPU_DENSE_GEMM_H
+
+#include "providers/gpu/dense/dense.h"
+
+/* A step as a product. */
+typedef struct gemm_work {
+  const ir_step *step; /* for its output and epilogue */
+  gemm_problem problem;
+
+  /* {batch..., m, k} or, for a convolution, {n, c, d, h, w}. */
+  ir_view left;
+  /* {batch..., depth..., n}. It has several depth axes only in a convolution. */
+  ir_view right;
+  uint32_t batch_rank;
+
+  /* The output's axes, in the order batch, row, column. A convolution has no batch axis. */
+  uint32_t result_counts[3];
+  uint32_t result_order[PML_MAX_RANK];
+
+  /* Convolutions only. Rows run over the images and then `positions`. */
+  ir_window window;
+  uint32_t positions[3];
+  uint32_t channel_count; /* of a group's input */
+} gemm_work;
+
+pml_status gemm_emit(gpu_compiler *compiler, const gemm_work *work, const gemm_choice *choice);
+
+/* Copies `source`, padding its last axis to a multiple of `lanes`, and gives the padded view. The
+ * padding is never written. Axes below `batch_rank` that repeat their elements stay that way. */
+pml_status gemm_pack_rows(gpu_compiler *compiler, const ir_view *source, uint32_t batch_rank,
+                          uint32_t lanes, ir_view *out_packed);
+
+/* Swaps the last two axes. */
+ir_view gemm_transpose(const ir_view *view);
+
+/* What gemm_left.kernel and gemm_result.kernel need, less `depth_count`. */
+void gemm_bind_left(gpu_compiler *compiler, gpu_kernel *kernel, const gemm_work *work, bool wide);
+void gemm_bind_result(gpu_kernel *kernel, const gemm_work *work);
+
+/* Whether the left operand can be read `lanes` depths at a time. */
+bool gemm_left_is_wide(const gemm_work *work, uint32_t lanes);
+
+/* A size that kernels read: a macro if `baked`, else an argument. */
+void gemm_pass_size(gpu_kernel *kernel, const char *name, int64_t value, bool baked);
+
+/* Declines a size that the kernels' 32-bit signed arithmetic could overflow on. */
+pml_status gemm_check_size(const gpu_compiler *compiler, const char *what, uint64_t size);
+
+#endif
