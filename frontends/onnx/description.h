@@ -1,0 +1,89 @@
+/* An ONNX model in plain structs, whether it came from a file or from another runtime.
+ * Strings are never null unless a comment says so. */
+#ifndef ONNX_DESCRIPTION_H
+#define ONNX_DESCRIPTION_H
+
+#include <stdbool.h>
+
+#include <portml/onnx.h>
+
+enum { ONNX_NEWEST_OPSET = 26, ONNX_NESTING_LIMIT = 64 };
+
+/* A pml_data_type, or BOOLEAN. */
+typedef uint32_t element_type;
+enum { BOOLEAN = 32 };
+
+static inline pml_data_type storage_of(element_type type) {
+  return type == BOOLEAN ? PML_UINT8 : type;
+}
+
+static inline element_type element_type_of(pml_data_type type, pml_bool boolean) {
+  return boolean ? BOOLEAN : type;
+}
+
+const char *element_type_name(element_type type);
+
+/* From and to ONNX's numbering of types. A type that PortML lacks gives PML_DATA_TYPE_UNKNOWN. */
+element_type element_type_from_onnx(int64_t code);
+int32_t element_type_to_onnx(element_type type);
+const char *onnx_type_name(int64_t code);
+
+typedef struct onnx_weight {
+  const char *name;
+  pml_onnx_tensor tensor;
+  pml_constant *constant; /* made when a variant first needs it, and shared by the rest */
+} onnx_weight;
+
+/* ONNX's numbering. */
+typedef enum onnx_attribute_kind {
+  ONNX_FLOAT = 1,
+  ONNX_INT = 2,
+  ONNX_STRING = 3,
+  ONNX_TENSOR = 4,
+  ONNX_GRAPH = 5,
+  ONNX_FLOATS = 6,
+  ONNX_INTS = 7,
+  ONNX_STRINGS = 8
+} onnx_attribute_kind;
+
+typedef struct onnx_attribute {
+  const char *name;
+  const char *reference; /* null, or the attribute of the enclosing function that it stands for */
+  onnx_attribute_kind kind;
+  uint32_t count; /* a single value is a list of one */
+  union {
+    const float *reals;
+    const int64_t *integers;
+    const char *const *strings;
+    onnx_weight *tensor;
+    struct onnx_graph *graph;
+  };
+} onnx_attribute;
+
+typedef struct onnx_node {
+  pml_onnx_node_info info;
+  const char *domain; /* empty for ONNX's own */
+  int64_t opset;      /* of the domain; 0 if it is not imported */
+  uint32_t input_count;
+  uint32_t attribute_count;
+  const char *const *inputs; /* an omitted one is empty */
+  const onnx_attribute *attributes;
+  const struct onnx_function *function; /* the one that it calls, or null */
+  const struct onnx_rule *rule;         /* otherwise its mapping, once the model is checked */
+} onnx_node;
+
+typedef struct onnx_graph {
+  uint32_t input_count, output_count, weight_count, node_count;
+  pml_onnx_port *inputs;
+  pml_onnx_port *outputs;
+  onnx_weight *weights;
+  onnx_node *nodes;
+} onnx_graph;
+
+typedef struct onnx_function {
+  onnx_graph body;
+  uint32_t default_count;
+  const onnx_attribute *defaults;
+} onnx_function;
+
+#endif

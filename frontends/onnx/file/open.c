@@ -1,0 +1,69 @@
+#include <errno.h>
+#include <string.h>
+
+#include "frontends/onnx/file/decode.h"
+
+static pml_status map_file(const char *path, file_mapping *out_file) {
+  int error = file_map(path, out_file);
+  if (error)
+    return pml_fail(error == ENOENT ? PML_ERROR_NOT_FOUND : PML_ERROR_IO, "%s", strerror(error));
+  return PML_OK;
+}
+
+static pml_status with_path(pml_status status, const char *path) {
+  return status == PML_OK ? PML_OK : pml_fail(status, "%s: %s", path, pml_error_message());
+}
+
+static pml_status read_model(pml_onnx_model *model, const char *path) {
+  if (!ARENA_PUSH(&model->pool, &model->files, (file_mapping){0})) return out_of_memory();
+  TRY(map_file(path, &model->files.items[0]));
+  file_mapping file = model->files.items[0];
+  decoder source = {&model->pool, {.allocator = &model->allocator}, model, path};
+  pml_status status = decode_model(&source, (wire_field){file.bytes, file.size});
+  arena_release(&source.scratch);
+  TRY(status);
+  return model_check(model);
+}
+
+pml_status pml_onnx_model_open(pml_device *device, const char *path,
+                               const pml_onnx_model_desc *desc, pml_onnx_model **out_model) {
+  if (out_model) *out_model = NULL;
+  if (!path || !out_model) return pml_fail(PML_ERROR_INVALID_ARGUMENT, "path or out_model is null");
+  pml_onnx_model *model;
+  TRY(model_create(device, desc, &model));
+  pml_status status = with_path(read_model(model, path), path);
+  if (status == PML_OK)
+    *out_model = model;
+  else
+    pml_onnx_model_close(model);
+  return status;
+}
+
+static pml_status copy_tensor(decoder *source, file_mapping file, pml_onnx_tensor **out_tensor) {
+  onnx_weight weight = {0};
+  TRY(decode_tensor(source, (wire_field){file.bytes, file.size}, &weight));
+  size_t size = (size_t)pml_onnx_tensor_size(&weight.tensor);
+  pml_onnx_tensor *tensor = memory_allocate_zeroed(NULL, 1, sizeof *tensor + size);
+  if (!tensor) return out_of_memory();
+  *tensor = weight.tensor;
+  tensor->data = memcpy(tensor + 1, weight.tensor.data, size);
+  *out_tensor = tensor;
+  return PML_OK;
+}
+
+pml_status pml_onnx_tensor_read(const char *path, pml_onnx_tensor **out_tensor) {
+  if (out_tensor) *out_tensor = NULL;
+  if (!path || !out_tensor)
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "path or out_tensor is null");
+  file_mapping file;
+  decoder source = {.pool = &source.scratch};
+  pml_status status = map_file(path, &file);
+  if (status == PML_OK) status = copy_tensor(&source, file, out_tensor);
+  arena_release(&source.scratch);
+  file_unmap(&file);
+  return with_path(status, path);
+}
+
+void pml_onnx_tensor_free(pml_onnx_tensor *tensor) {
+  memory_free(NULL, tensor);
+}

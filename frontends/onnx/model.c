@@ -1,0 +1,152 @@
+#include "frontends/onnx/model.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/try.h"
+#include "frontends/onnx/operators/rules.h"
+
+enum { DEFAULT_VARIANT_LIMIT = 16 };
+
+pml_status model_create(pml_device *device, const pml_onnx_model_desc *desc,
+                        pml_onnx_model **out_model) {
+  *out_model = NULL;
+  if (!device) return pml_fail(PML_ERROR_INVALID_ARGUMENT, "the device is null");
+  if (desc && desc->struct_size < sizeof *desc)
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "the model desc's struct_size is too small");
+  pml_onnx_model_desc settings = desc ? *desc : (pml_onnx_model_desc){0};
+  pml_onnx_model *model = MEMORY_NEW(settings.allocator, pml_onnx_model, 1);
+  if (!model) return out_of_memory();
+  atomic_init(&model->references, 1);
+  pml_retain(device);
+  model->device = device;
+  model->allocator = *(settings.allocator ? settings.allocator : memory_default_allocator());
+  model->pool.allocator = model->missing.allocator = &model->allocator;
+  model->flags = settings.flags;
+  model->variant_limit = settings.variant_limit ? settings.variant_limit : DEFAULT_VARIANT_LIMIT;
+  *out_model = model;
+  return PML_OK;
+}
+
+static void drop_reference(void *object) {
+  pml_onnx_model *model = object;
+  if (atomic_fetch_sub(&model->references, 1) > 1) return;
+  for (uint32_t i = 0; i < model->files.count; i++) file_unmap(&model->files.items[i]);
+  text_release(&model->missing);
+  arena_release(&model->pool);
+  pml_allocator allocator = model->allocator;
+  memory_free(&allocator, model);
+}
+
+void pml_onnx_model_close(pml_onnx_model *model) {
+  if (!model) return;
+  variants_close(&model->variants);
+  for (uint32_t i = 0; i < model->constants.count; i++) pml_release(model->constants.items[i]);
+  pml_release(model->device);
+  drop_reference(model);
+}
+
+pml_status model_share_weight(pml_onnx_model *model, onnx_weight *weight,
+                              pml_constant **out_constant) {
+  if (!weight->constant) {
+    if (!ARENA_PUSH(&model->pool, &model->constants, NULL)) return out_of_memory();
+    TRY(pml_device_borrow_constant(model->device, weight->tensor.data,
+                                   (size_t)pml_onnx_tensor_size(&weight->tensor), drop_reference,
+                                   model, &weight->constant));
+    model->constants.items[model->constants.count - 1] = weight->constant;
+    atomic_fetch_add(&model->references, 1);
+  }
+  *out_constant = weight->constant;
+  return PML_OK;
+}
+
+void model_note_missing(pml_onnx_model *model, const char *format, ...) {
+  char item[128];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(item, sizeof item, format, arguments);
+  va_end(arguments);
+  if (lookup_find(&model->missing_set, item, strlen(item)) != PML_NONE) return;
+  text_format(&model->missing, "%s%s", model->missing.size ? ", " : "", item);
+  lookup_set(&model->missing_set, &model->pool, item, strlen(item), 0);
+}
+
+static void find_rules(pml_onnx_model *model, onnx_graph *graph) {
+  for (onnx_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+    const char *name = node->info.operator_name;
+    for (uint32_t i = 0; i < node->attribute_count; i++)
+      if (node->attributes[i].kind == ONNX_GRAPH && !node->attributes[i].reference)
+        find_rules(model, node->attributes[i].graph);
+    if (node->function) continue;
+    node->rule = *node->domain ? NULL : rule_named(name);
+    if (!node->rule)
+      model_note_missing(model, "%s%s%s", node->domain, *node->domain ? "." : "", name);
+    else if (node->opset > ONNX_NEWEST_OPSET)
+      model_note_missing(model, "opset %" PRId64 " (the newest is %d)", node->opset,
+                         ONNX_NEWEST_OPSET);
+  }
+}
+
+pml_status model_check(pml_onnx_model *model) {
+  find_rules(model, &model->graph);
+  for (uint32_t i = 0; i < model->function_count; i++) find_rules(model, &model->functions[i].body);
+  if (model->pool.failed || model->missing.failed) return out_of_memory();
+  if (!model->missing.size) return PML_OK;
+  return pml_fail(PML_ERROR_UNSUPPORTED, "the model needs what PortML does not support: %s",
+                  text_string(&model->missing));
+}
+
+const pml_onnx_port *pml_onnx_model_get_input(const pml_onnx_model *model, uint32_t index) {
+  return model && index < model->graph.input_count ? &model->graph.inputs[index] : NULL;
+}
+
+const pml_onnx_port *pml_onnx_model_get_output(const pml_onnx_model *model, uint32_t index) {
+  return model && index < model->graph.output_count ? &model->graph.outputs[index] : NULL;
+}
+
+const pml_onnx_node_info *pml_onnx_model_get_node(const pml_onnx_model *model, uint32_t index) {
+  return model && index < model->graph.node_count ? &model->graph.nodes[index].info : NULL;
+}
+
+static bool add_name(lookup *names, arena *pool, const char *name) {
+  return !*name || lookup_set(names, pool, name, strlen(name), 0);
+}
+
+static pml_status check_value_names(const onnx_graph *graph, arena *scratch, uint32_t count,
+                                    const char *const *names) {
+  lookup values = {0};
+  for (uint32_t i = 0; i < graph->input_count; i++)
+    add_name(&values, scratch, graph->inputs[i].name);
+  for (uint32_t i = 0; i < graph->weight_count; i++)
+    add_name(&values, scratch, graph->weights[i].name);
+  for (uint32_t i = 0; i < graph->node_count; i++)
+    for (uint32_t slot = 0; slot < graph->nodes[i].info.output_count; slot++)
+      add_name(&values, scratch, graph->nodes[i].info.outputs[slot]);
+  if (scratch->failed) return out_of_memory();
+  for (uint32_t i = 0; i < count; i++)
+    if (!names[i] || lookup_find(&values, names[i], strlen(names[i])) == PML_NONE)
+      return pml_fail(PML_ERROR_NOT_FOUND, "the model has no value named '%s'",
+                      names[i] ? names[i] : "");
+  return PML_OK;
+}
+
+pml_status pml_onnx_model_select_outputs(pml_onnx_model *model, uint32_t count,
+                                         const char *const *names) {
+  if (!model || !count || !names)
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "selecting outputs needs a model and a name");
+  arena scratch = {.allocator = &model->allocator};
+  pml_status status = check_value_names(&model->graph, &scratch, count, names);
+  arena_release(&scratch);
+  TRY(status);
+  pml_onnx_port *ports = ARENA_NEW(&model->pool, pml_onnx_port, count);
+  if (!ports) return out_of_memory();
+  for (uint32_t i = 0; i < count; i++) {
+    ports[i] = (pml_onnx_port){.name = arena_copy_string(&model->pool, names[i]), .rank = PML_NONE};
+    if (!ports[i].name) return out_of_memory();
+  }
+  variants_close(&model->variants);
+  model->graph.outputs = ports;
+  model->graph.output_count = count;
+  return PML_OK;
+}

@@ -1,0 +1,50 @@
+/* The model object. Its source creates it, fills in the graph, and has it checked. */
+#ifndef ONNX_MODEL_H
+#define ONNX_MODEL_H
+
+#include <stdatomic.h>
+
+#include "base/file.h"
+#include "base/lookup.h"
+#include "base/text.h"
+#include "frontends/onnx/description.h"
+
+struct pml_onnx_model {
+  /* The user's, and one for each constant, which a retained graph can keep past the model. */
+  atomic_uint references;
+  pml_device *device;
+  pml_allocator allocator;
+  pml_execution_flags flags;
+  uint64_t variant_limit;
+  arena pool; /* holds the description */
+  ARENA_LIST(file_mapping) files;
+  ARENA_LIST(pml_constant *) constants;
+  onnx_graph graph;
+  uint32_t function_count;
+  onnx_function *functions;
+  text missing; /* what it needs and PortML lacks, as a list for the user */
+  lookup missing_set;
+  pml_onnx_variant *variants; /* most recently used first */
+};
+
+pml_status model_create(pml_device *device, const pml_onnx_model_desc *desc,
+                        pml_onnx_model **out_model);
+
+/* Adds something to the list that model_check reports, unless it is there already. */
+void model_note_missing(pml_onnx_model *model, const char *format, ...) PML_PRINTF(2, 3);
+
+/* Finds every node's rule, and fails with the list of what is missing. */
+pml_status model_check(pml_onnx_model *model);
+
+/* Borrowed from the model. */
+pml_status model_share_weight(pml_onnx_model *model, onnx_weight *weight,
+                              pml_constant **out_constant);
+
+/* Closes a variant and those after it. */
+void variants_close(pml_onnx_variant **link);
+
+static inline pml_status out_of_memory(void) {
+  return pml_fail(PML_ERROR_OUT_OF_MEMORY, "out of memory");
+}
+
+#endif

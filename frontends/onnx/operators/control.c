@@ -1,0 +1,112 @@
+/* Control flow. A graph has none, so conditions must be known and loops are unrolled. */
+#include "frontends/onnx/operators/rules.h"
+
+typedef ARENA_LIST(operand *) operand_list;
+
+static const onnx_graph *graph_attribute(mapper *m, const char *name) {
+  return required_attribute(m, name, ONNX_GRAPH)->graph;
+}
+
+static bool is_true(mapper *m, operand *condition) {
+  REQUIRE(m, count_of(condition) == 1, "a condition must have one element");
+  return integer_at(known(m, condition), 0);
+}
+
+RULE(map_if) {
+  const onnx_graph *branch =
+      graph_attribute(m, is_true(m, input_at(m, 0)) ? "then_branch" : "else_branch");
+  operand **results = map_subgraph(m, branch, 0, NULL);
+  for (uint32_t i = 0; i < branch->output_count; i++) set_output(m, i, results[i]);
+  return NULL;
+}
+
+/* A body's outputs are the values carried to the next step, then those collected from each. */
+typedef struct iteration {
+  const onnx_graph *body;
+  operand **arguments;
+  operand **carried; /* within the arguments */
+  uint32_t carried_count, collected_count;
+  operand_list *collected;
+} iteration;
+
+static iteration start_iteration(mapper *m, uint32_t argument_count, uint32_t first_carried,
+                                 uint32_t carried_count) {
+  iteration loop = {graph_attribute(m, "body"), NEW(m, operand *, argument_count)};
+  REQUIRE(m, loop.body->input_count == argument_count && loop.body->output_count >= carried_count,
+          "its body has the wrong number of inputs or outputs");
+  loop.carried = loop.arguments + first_carried;
+  loop.carried_count = carried_count;
+  loop.collected_count = loop.body->output_count - carried_count;
+  loop.collected = NEW(m, operand_list, loop.collected_count);
+  return loop;
+}
+
+static void step(mapper *m, iteration *loop) {
+  operand **results = map_subgraph(m, loop->body, loop->body->input_count, loop->arguments);
+  for (uint32_t i = 0; i < loop->carried_count; i++) loop->carried[i] = *results++;
+  for (uint32_t i = 0; i < loop->collected_count; i++)
+    if (!ARENA_PUSH(&m->pool, &loop->collected[i], results[i])) allocated(m, NULL);
+}
+
+static operand *stack(mapper *m, operand_list steps, int64_t named_axis, bool reversed) {
+  if (!steps.count) UNSUPPORTED(m, "collecting the outputs of no steps");
+  uint32_t axis = checked_axis(m, named_axis, steps.items[0]->shape.rank + 1);
+  operand **parts = NEW(m, operand *, steps.count);
+  for (uint32_t i = 0; i < steps.count; i++)
+    parts[reversed ? steps.count - 1 - i : i] = insert_axis(m, steps.items[i], axis);
+  return join(m, axis, steps.count, parts);
+}
+
+RULE(map_loop) {
+  enum { LIMIT, CONDITION, FIRST_STATE };
+  uint32_t count = MAX(input_count_of(m), FIRST_STATE);
+  iteration loop = start_iteration(m, count, CONDITION, count - CONDITION);
+  int64_t limit = optional_input(m, LIMIT) ? integer_at(known_scalar(m, LIMIT), 0) : INT64_MAX;
+  operand *condition = optional_input(m, CONDITION);
+  loop.arguments[CONDITION] = condition ? condition : scalar_of(m, BOOLEAN, 1);
+  for (uint32_t i = FIRST_STATE; i < count; i++) loop.arguments[i] = input_at(m, i);
+  for (int64_t i = 0; i < limit && (!condition || is_true(m, loop.arguments[CONDITION])); i++) {
+    loop.arguments[0] = scalar_of(m, PML_INT64, (double)i);
+    step(m, &loop);
+  }
+  for (uint32_t i = FIRST_STATE; i < count; i++) set_output(m, i - FIRST_STATE, loop.arguments[i]);
+  for (uint32_t i = 0; i < loop.collected_count; i++)
+    set_output(m, count - FIRST_STATE + i, stack(m, loop.collected[i], 0, false));
+  return NULL;
+}
+
+static int64_t list_item(mapper *m, const char *name, uint32_t index) {
+  integers list = optional_integers(m, name, PML_NONE);
+  return index < list.count ? list.items[index] : 0;
+}
+
+RULE(map_scan) {
+  if (opset_of(m) < 9) UNSUPPORTED(m, "the batched form of opset 8");
+  uint32_t count = input_count_of(m), scanned = attribute_positive(m, "num_scan_inputs", 0);
+  REQUIRE(m, scanned <= count, "it scans %u of %u inputs", scanned, count);
+  uint32_t states = count - scanned, length = 0, *axes = NEW(m, uint32_t, scanned);
+  iteration loop = start_iteration(m, count, 0, states);
+  for (uint32_t i = 0; i < states; i++) loop.carried[i] = input_at(m, i);
+  for (uint32_t i = 0; i < scanned; i++) {
+    dims shape = input_at(m, states + i)->shape;
+    axes[i] = checked_axis(m, list_item(m, "scan_input_axes", i), shape.rank);
+    REQUIRE(m, !i || shape.sizes[axes[i]] == length, "its scanned inputs differ in length");
+    length = shape.sizes[axes[i]];
+  }
+  for (uint32_t time = 0; time < length; time++) {
+    for (uint32_t i = 0; i < scanned; i++) {
+      uint32_t index = list_item(m, "scan_input_directions", i) ? length - 1 - time : time;
+      operand *row = slice(m, input_at(m, states + i), axes[i], index, 1);
+      loop.arguments[states + i] = drop_axes(m, row, AXIS(axes[i]));
+    }
+    step(m, &loop);
+  }
+  for (uint32_t i = 0; i < states; i++) set_output(m, i, loop.carried[i]);
+  for (uint32_t i = 0; i < loop.collected_count; i++)
+    set_output(m, states + i,
+               stack(m, loop.collected[i], list_item(m, "scan_output_axes", i),
+                     list_item(m, "scan_output_directions", i)));
+  return NULL;
+}
+
+const onnx_rule control_rules[] = {{"If", map_if}, {"Loop", map_loop}, {"Scan", map_scan}, {NULL}};

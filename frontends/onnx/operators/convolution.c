@@ -1,0 +1,59 @@
+#include "frontends/onnx/operators/window.h"
+
+static pml_convolution_desc convolution_desc(mapper *m, const window *frame,
+                                             const uint32_t *output_padding) {
+  return (pml_convolution_desc){.mode = PML_CONVOLUTION_MODE_CROSS_CORRELATION,
+                                .dimension_count = frame->count,
+                                .strides = frame->strides,
+                                .dilations = frame->dilations,
+                                .start_padding = frame->before,
+                                .end_padding = frame->after,
+                                .output_padding = output_padding,
+                                .group_count = attribute_positive(m, "group", 1)};
+}
+
+operand *convolve(mapper *m, operand *x, operand *filter, operand *bias) {
+  static const uint32_t no_padding[WINDOW_MAX_AXES];
+  window frame = window_read(m, x, filter);
+  dims shape = dims_with(window_slide(m, &frame, x->shape), 1, filter->shape.sizes[0]);
+  pml_convolution_desc desc = convolution_desc(m, &frame, no_padding);
+  return emit(m, PML_OPERATOR_CONVOLUTION, &desc, x->type, shape,
+              OPERANDS(x, filter, align_at(m, bias, 1, shape.rank)));
+}
+
+RULE(map_convolution) {
+  return convolve(m, input_at(m, 0), input_at(m, 1), optional_input(m, 2));
+}
+
+RULE(map_transposed_convolution) {
+  operand *x = input_at(m, 0), *filter = input_at(m, 1);
+  window frame = window_read(m, x, filter);
+  uint32_t extra[WINDOW_MAX_AXES];
+  window_read_list(m, "output_padding", frame.count, 0, extra);
+  pml_convolution_desc desc = convolution_desc(m, &frame, extra);
+  desc.direction = PML_CONVOLUTION_BACKWARD;
+  dims asked = dims_from(m, optional_integers(m, "output_shape", PML_NONE));
+  REQUIRE(m, !asked.rank || asked.rank >= frame.count, "'output_shape' is too short");
+  dims shape =
+      dims_with(x->shape, 1, checked_size(m, (int64_t)filter->shape.sizes[1] * desc.group_count));
+  for (uint32_t axis = 0; axis < frame.count; axis++) {
+    int64_t length = x->shape.sizes[2 + axis], stride = frame.strides[axis];
+    int64_t full = checked_size(m, length * stride) - stride + window_reach(m, &frame, axis);
+    int64_t size = full + extra[axis] - frame.before[axis] - frame.after[axis];
+    if (asked.rank || frame.padding >= PAD_SAME_UPPER) {
+      size = asked.rank ? asked.sizes[asked.rank - frame.count + axis] : length * stride;
+      window_split_padding(m, &frame, axis, full + extra[axis] - size,
+                           frame.padding == PAD_SAME_UPPER);
+      extra[axis] = (uint32_t)(size - full + frame.before[axis] + frame.after[axis]);
+    }
+    shape.sizes[2 + axis] = checked_size(m, size);
+  }
+  return emit(m, PML_OPERATOR_CONVOLUTION, &desc, x->type, shape,
+              OPERANDS(x, filter, align_at(m, optional_input(m, 2), 1, shape.rank)));
+}
+
+const onnx_rule convolution_rules[] = {
+    {"Conv", map_convolution},
+    {"ConvTranspose", map_transposed_convolution},
+    {NULL},
+};

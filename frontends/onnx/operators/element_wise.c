@@ -1,0 +1,247 @@
+#include <math.h>
+#include <strings.h>
+
+#include "frontends/onnx/operators/activations.h"
+#include "frontends/onnx/operators/rules.h"
+
+static const activation activations[] = {
+    {"Affine", ACTIVATION(LINEAR), {{"alpha", 1}, {"beta", 0}}},
+    {"Celu", ACTIVATION(CELU), {{"alpha", 1}}},
+    {"Elu", ACTIVATION(ELU), {{"alpha", 1}}},
+    {"HardSigmoid", ACTIVATION(HARD_SIGMOID), {{"alpha", 0.2f}, {"beta", 0.5f}}},
+    {"HardSwish", ACTIVATION(HARD_SWISH), {{NULL, 1.0f / 6}, {NULL, 0.5f}}},
+    {"LeakyRelu", ACTIVATION(LEAKY_RELU), {{"alpha", 0.01f}}},
+    {"Relu", ACTIVATION(RELU)},
+    {"ScaledTanh", ACTIVATION(SCALED_TANH), {{"alpha", 1}, {"beta", 1}}},
+    {"Selu", ACTIVATION(SCALED_ELU), {{"alpha", 1.67326319f}, {"gamma", 1.05070102f}}},
+    {"Sigmoid", ACTIVATION(SIGMOID)},
+    {"Softplus", ACTIVATION(SOFTPLUS), {{NULL, 1}}},
+    {"Softsign", ACTIVATION(SOFTSIGN)},
+    {"Swish", ACTIVATION(SWISH), {{"alpha", 1}}},
+    {"Tanh", ACTIVATION(TANH)},
+    {"ThresholdedRelu", ACTIVATION(THRESHOLDED_RELU), {{"alpha", 1}}},
+};
+
+const activation *activation_named(const char *name) {
+  for (size_t i = 0; i < COUNT_OF(activations); i++)
+    if (!strcasecmp(activations[i].name, name)) return &activations[i];
+  return NULL;
+}
+
+static operand *activate(mapper *m, const activation *kind, operand *x) {
+  float values[2];
+  for (size_t i = 0; i < COUNT_OF(values); i++) {
+    const char *name = kind->parameters[i].name;
+    values[i] = kind->parameters[i].fallback;
+    if (name) values[i] = attribute_float(m, name, values[i]);
+  }
+  pml_alpha_beta_activation_desc desc = {.alpha = values[0], .beta = values[1]};
+  return emit(m, kind->type, &desc, x->type, x->shape, OPERANDS(x));
+}
+
+RULE(map_activation) {
+  return activate(m, activation_named(m->call->node->info.operator_name), input_at(m, 0));
+}
+
+RULE(map_mish) {
+  operand *x = input_at(m, 0), *softplus = activate(m, activation_named("Softplus"), x);
+  return binary(m, OP(MULTIPLY), x, unary(m, ACTIVATION(TANH), softplus));
+}
+
+RULE(map_gelu) {
+  operand *given = input_at(m, 0);
+  if (!CHOICE(m, "approximate", "none", "tanh")) return unary(m, ACTIVATION(GELU), given);
+  /* (1 + tanh(u)) / 2 is sigmoid(2u), which keeps its precision for negative x. */
+  const double slope = 2 * sqrt(2 / M_PI);
+  operand *x = widen(m, given), *square = binary(m, OP(MULTIPLY), x, x);
+  operand *factor =
+      with_scalar(m, OP(ADD), with_scalar(m, OP(MULTIPLY), square, 0.044715 * slope), slope);
+  operand *gate = unary(m, ACTIVATION(SIGMOID), binary(m, OP(MULTIPLY), x, factor));
+  return cast(m, binary(m, OP(MULTIPLY), x, gate), given->type);
+}
+
+RULE(map_shrink) {
+  operand *given = input_at(m, 0), *x = is_float(given) ? given : cast(m, given, PML_FLOAT64);
+  pml_activation_shrink_desc desc = {.bias = attribute_float(m, "bias", 0),
+                                     .threshold = attribute_float(m, "lambd", 0.5f)};
+  return cast(m, emit(m, ACTIVATION(SHRINK), &desc, x->type, x->shape, OPERANDS(x)), given->type);
+}
+
+RULE(map_parameterized_relu) {
+  operand *x = input_at(m, 0), *slope = input_at(m, 1);
+  if (opset_of(m) < 7 && slope->shape.rank == 1 && x->shape.rank > 1)
+    slope = align_at(m, slope, 1, x->shape.rank);
+  return binary(m, ACTIVATION(PARAMETERIZED_RELU), x, slope);
+}
+
+RULE(map_unary) {
+  return unary(m, variant, input_at(m, 0));
+}
+
+/* Before opset 7, an attribute could say where the second input's axes start. */
+static operand *second_input(mapper *m) {
+  operand *a = input_at(m, 0), *b = input_at(m, 1);
+  if (opset_of(m) >= 7 || !find_attribute(m, "axis") || count_of(b) == 1) return b;
+  return align_at(m, b, attribute_axis(m, 0, a), a->shape.rank);
+}
+
+RULE(map_binary) {
+  return binary(m, variant, input_at(m, 0), second_input(m));
+}
+
+RULE(map_variadic) {
+  operand *result = input_at(m, 0);
+  for (uint32_t i = 1; i < input_count_of(m); i++)
+    result = binary(m, variant, result, input_at(m, i));
+  return result;
+}
+
+RULE(map_mean) {
+  return with_scalar(m, OP(DIVIDE), map_variadic(m, OP(ADD)), input_count_of(m));
+}
+
+RULE(map_modulus) {
+  return map_binary(m, attribute_int(m, "fmod", 0) ? OP(MODULUS_TRUNCATE) : OP(MODULUS_FLOOR));
+}
+
+RULE(map_bit_shift) {
+  required_attribute(m, "direction", ONNX_STRING);
+  bool right = CHOICE(m, "direction", "LEFT", "RIGHT");
+  return map_binary(m, right ? OP(BIT_SHIFT_RIGHT) : OP(BIT_SHIFT_LEFT));
+}
+
+/* Whether it is one known number that adds no axis to `x`. */
+static bool is_literal(const operand *value, const operand *x) {
+  return value->data && count_of(value) == 1 && value->shape.rank <= x->shape.rank;
+}
+
+RULE(map_pow) {
+  operand *x = input_at(m, 0), *exponent = second_input(m);
+  if (!is_float(x) || !is_literal(exponent, x) ||
+      real_at(exponent, 0) != (float)real_at(exponent, 0))
+    return binary(m, OP(POW), x, exponent);
+  pml_element_wise_constant_pow_desc desc = {.exponent = (float)real_at(exponent, 0)};
+  return emit(m, OP(CONSTANT_POW), &desc, x->type, x->shape, OPERANDS(x));
+}
+
+static operand *clip_bound(mapper *m, uint32_t slot, const char *name, float fallback) {
+  operand *bound = optional_input(m, slot);
+  return bound ? bound : scalar_of(m, input_at(m, 0)->type, attribute_float(m, name, fallback));
+}
+
+RULE(map_clip) {
+  operand *x = input_at(m, 0);
+  operand *low = clip_bound(m, 1, "min", -INFINITY), *high = clip_bound(m, 2, "max", INFINITY);
+  if (x->data || !is_literal(low, x) || !is_literal(high, x) || low->type != x->type ||
+      high->type != x->type)
+    return binary(m, OP(MIN), binary(m, OP(MAX), x, low), high);
+  pml_element_wise_clip1_desc desc = {.min_max_data_type = storage_of(x->type),
+                                      .min = element_at(low, 0),
+                                      .max = element_at(high, 0)};
+  return emit(m, OP(CLIP1), &desc, x->type, x->shape, OPERANDS(x));
+}
+
+RULE(map_round) {
+  return round_to_even(m, input_at(m, 0));
+}
+
+RULE(map_is_infinity) {
+  operand *x = input_at(m, 0);
+  bool positive = attribute_int(m, "detect_positive", 1);
+  bool negative = attribute_int(m, "detect_negative", 1);
+  if (!positive && !negative) return filled(m, BOOLEAN, x->shape, 0);
+  pml_element_wise_is_infinity_desc desc = {.infinity_mode = PML_INFINITY_EITHER};
+  if (positive != negative)
+    desc.infinity_mode = positive ? PML_INFINITY_POSITIVE : PML_INFINITY_NEGATIVE;
+  return emit(m, OP(IS_INFINITY), &desc, BOOLEAN, x->shape, OPERANDS(x));
+}
+
+RULE(map_where) {
+  return where(m, input_at(m, 0), input_at(m, 1), input_at(m, 2));
+}
+
+RULE(map_cast) {
+  return cast(m, input_at(m, 0), attribute_type(m, "to", 0));
+}
+
+RULE(map_cast_like) {
+  return cast(m, input_at(m, 0), input_at(m, 1)->type);
+}
+
+RULE(map_bit_cast) {
+  return bit_cast(m, input_at(m, 0), attribute_type(m, "to", 0));
+}
+
+const onnx_rule element_wise_rules[] = {
+    {"Abs", map_unary, OP(ABS)},
+    {"Acos", map_unary, OP(ACOS)},
+    {"Acosh", map_unary, OP(ACOSH)},
+    {"Add", map_binary, OP(ADD)},
+    {"And", map_binary, OP(LOGICAL_AND)},
+    {"Asin", map_unary, OP(ASIN)},
+    {"Asinh", map_unary, OP(ASINH)},
+    {"Atan", map_unary, OP(ATAN)},
+    {"Atanh", map_unary, OP(ATANH)},
+    {"BitCast", map_bit_cast},
+    {"BitShift", map_bit_shift},
+    {"BitwiseAnd", map_binary, OP(BIT_AND)},
+    {"BitwiseNot", map_unary, OP(BIT_NOT)},
+    {"BitwiseOr", map_binary, OP(BIT_OR)},
+    {"BitwiseXor", map_binary, OP(BIT_XOR)},
+    {"Cast", map_cast},
+    {"CastLike", map_cast_like},
+    {"Ceil", map_unary, OP(CEIL)},
+    {"Celu", map_activation},
+    {"Clip", map_clip},
+    {"Cos", map_unary, OP(COS)},
+    {"Cosh", map_unary, OP(COSH)},
+    {"Div", map_binary, OP(DIVIDE)},
+    {"Elu", map_activation},
+    {"Equal", map_binary, OP(LOGICAL_EQUALS)},
+    {"Erf", map_unary, OP(ERF)},
+    {"Exp", map_unary, OP(EXP)},
+    {"Floor", map_unary, OP(FLOOR)},
+    {"Gelu", map_gelu},
+    {"Greater", map_binary, OP(LOGICAL_GREATER_THAN)},
+    {"GreaterOrEqual", map_binary, OP(LOGICAL_GREATER_THAN_OR_EQUAL)},
+    {"HardSigmoid", map_activation},
+    {"HardSwish", map_activation},
+    {"IsInf", map_is_infinity},
+    {"IsNaN", map_unary, OP(IS_NAN)},
+    {"LeakyRelu", map_activation},
+    {"Less", map_binary, OP(LOGICAL_LESS_THAN)},
+    {"LessOrEqual", map_binary, OP(LOGICAL_LESS_THAN_OR_EQUAL)},
+    {"Log", map_unary, OP(LOG)},
+    {"Max", map_variadic, OP(MAX)},
+    {"Mean", map_mean},
+    {"Min", map_variadic, OP(MIN)},
+    {"Mish", map_mish},
+    {"Mod", map_modulus},
+    {"Mul", map_binary, OP(MULTIPLY)},
+    {"Neg", map_unary, OP(NEGATE)},
+    {"Not", map_unary, OP(LOGICAL_NOT)},
+    {"Or", map_binary, OP(LOGICAL_OR)},
+    {"PRelu", map_parameterized_relu},
+    {"Pow", map_pow},
+    {"Reciprocal", map_unary, OP(RECIP)},
+    {"Relu", map_activation},
+    {"Round", map_round},
+    {"Selu", map_activation},
+    {"Shrink", map_shrink},
+    {"Sigmoid", map_activation},
+    {"Sign", map_unary, OP(SIGN)},
+    {"Sin", map_unary, OP(SIN)},
+    {"Sinh", map_unary, OP(SINH)},
+    {"Softplus", map_activation},
+    {"Softsign", map_activation},
+    {"Sqrt", map_unary, OP(SQRT)},
+    {"Sub", map_binary, OP(SUBTRACT)},
+    {"Sum", map_variadic, OP(ADD)},
+    {"Swish", map_activation},
+    {"Tan", map_unary, OP(TAN)},
+    {"Tanh", map_activation},
+    {"ThresholdedRelu", map_activation},
+    {"Where", map_where},
+    {"Xor", map_binary, OP(LOGICAL_XOR)},
+    {NULL},
+};

@@ -1,0 +1,104 @@
+/* Constants, ranges, diagonals and window functions. */
+#include <math.h>
+
+#include "frontends/onnx/operators/rules.h"
+
+RULE(map_constant) {
+  static const struct {
+    const char *name;
+    onnx_attribute_kind kind;
+    pml_data_type type;
+    uint32_t rank;
+  } forms[] = {{"value_float", ONNX_FLOAT, PML_FLOAT32, 0},
+               {"value_floats", ONNX_FLOATS, PML_FLOAT32, 1},
+               {"value_int", ONNX_INT, PML_INT64, 0},
+               {"value_ints", ONNX_INTS, PML_INT64, 1}};
+  const onnx_attribute *value = attribute_of_kind(m, "value", ONNX_TENSOR);
+  if (value) return weight_operand(m, value->tensor);
+  for (size_t i = 0; i < COUNT_OF(forms); i++) {
+    value = attribute_of_kind(m, forms[i].name, forms[i].kind);
+    if (value)
+      return constant(m, forms[i].type, (dims){forms[i].rank, {value->count}}, value->integers);
+  }
+  UNSUPPORTED(m, "a value that is not dense numbers");
+}
+
+RULE(map_constant_of_shape) {
+  const onnx_attribute *value = attribute_of_kind(m, "value", ONNX_TENSOR);
+  operand *element = value ? weight_operand(m, value->tensor) : scalar_of(m, PML_FLOAT32, 0);
+  return broadcast(m, reshape(m, element, NO_DIMS), dims_from(m, required_integers(m, "shape", 0)));
+}
+
+static double range_length(const operand *start, const operand *limit, const operand *step) {
+  if (is_float(start)) {
+    double span = real_at(limit, 0) - real_at(start, 0);
+    return ceil(span / real_at(step, 0));
+  }
+  int64_t first = integer_at(start, 0), end = integer_at(limit, 0), stride = integer_at(step, 0);
+  if ((first < end) != (stride > 0)) return 0;
+  uint64_t span = (uint64_t)MAX(first, end) - (uint64_t)MIN(first, end);
+  return (double)divide_up(span, stride < 0 ? -(uint64_t)stride : (uint64_t)stride);
+}
+
+RULE(map_range) {
+  operand *start = known_scalar(m, 0), *limit = known_scalar(m, 1), *step = known_scalar(m, 2);
+  REQUIRE(m, start->type == limit->type && start->type == step->type, "its inputs differ in type");
+  REQUIRE(m, real_at(step, 0) != 0, "its step is 0");
+  double length = fmin(fmax(range_length(start, limit, step), 0), 0x1p62);
+  return sequence(m, checked_size(m, (int64_t)length), start, step);
+}
+
+static int32_t clamped_diagonal(int64_t offset) {
+  return (int32_t)MIN(MAX(offset, INT32_MIN + 1), INT32_MAX - 1);
+}
+
+RULE(map_eye_like) {
+  operand *x = input_of_rank(m, 0, 2, 2);
+  element_type type = attribute_type(m, "dtype", x->type);
+  int32_t offset = clamped_diagonal(attribute_int(m, "k", 0));
+  pml_diagonal_matrix1_desc desc = {.value_data_type = storage_of(type),
+                                    .value = scalar_from_int64(storage_of(type), 1),
+                                    .diagonal_fill_begin = offset,
+                                    .diagonal_fill_end = offset + 1};
+  return emit(m, PML_OPERATOR_DIAGONAL_MATRIX1, &desc, type, x->shape, OPERANDS(NULL));
+}
+
+RULE(map_trilu) {
+  operand *x = input_of_rank(m, 0, 2, PML_MAX_RANK);
+  int32_t offset = optional_input(m, 1) ? clamped_diagonal(integer_at(known_scalar(m, 1), 0)) : 0;
+  bool upper = attribute_int(m, "upper", 1);
+  pml_diagonal_matrix1_desc desc = {.value_data_type = storage_of(x->type),
+                                    .diagonal_fill_begin = upper ? INT32_MIN : offset + 1,
+                                    .diagonal_fill_end = upper ? offset : INT32_MAX};
+  return emit(m, PML_OPERATOR_DIAGONAL_MATRIX1, &desc, x->type, x->shape, OPERANDS(x));
+}
+
+enum { HANN, HAMMING, BLACKMAN };
+
+RULE(map_window) {
+  static const double terms[][3] = {
+      [HANN] = {0.5, -0.5}, [HAMMING] = {25.0 / 46, -21.0 / 46}, [BLACKMAN] = {0.42, -0.5, 0.08}};
+  element_type type = attribute_type(m, "output_datatype", PML_FLOAT32);
+  uint32_t size = checked_size(m, integer_at(known_scalar(m, 0), 0));
+  double period = attribute_int(m, "periodic", 1) ? size : size - 1.0;
+  operand *index = cast(m, positions(m, size), PML_FLOAT64);
+  operand *sum = scalar_of(m, PML_FLOAT64, terms[variant][0]);
+  for (uint32_t harmonic = 1; harmonic < COUNT_OF(terms[0]); harmonic++) {
+    operand *angle = with_scalar(m, OP(MULTIPLY), index, 2 * M_PI * harmonic / period);
+    operand *wave = unary(m, OP(COS), angle);
+    sum = binary(m, OP(ADD), sum, with_scalar(m, OP(MULTIPLY), wave, terms[variant][harmonic]));
+  }
+  return cast(m, sum, type);
+}
+
+const onnx_rule generation_rules[] = {
+    {"BlackmanWindow", map_window, BLACKMAN},
+    {"Constant", map_constant},
+    {"ConstantOfShape", map_constant_of_shape},
+    {"EyeLike", map_eye_like},
+    {"HammingWindow", map_window, HAMMING},
+    {"HannWindow", map_window, HANN},
+    {"Range", map_range},
+    {"Trilu", map_trilu},
+    {NULL},
+};

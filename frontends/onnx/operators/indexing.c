@@ -1,0 +1,150 @@
+/* Reads and writes at positions that a tensor gives. */
+#include "frontends/onnx/operators/rules.h"
+
+RULE(map_gather) {
+  operand *x = input_at(m, 0);
+  return gather(m, x, attribute_axis(m, 0, x), input_at(m, 1));
+}
+
+RULE(map_gather_elements) {
+  operand *x = input_at(m, 0);
+  return gather_elements(m, x, attribute_axis(m, 0, x), input_at(m, 1));
+}
+
+/* The shape of what rows of coordinates address in `x`, after `batch` shared axes. */
+static dims addressed_shape(mapper *m, const operand *x, const operand *indices, uint32_t batch) {
+  uint32_t last = indices->shape.rank - 1, depth = indices->shape.sizes[last];
+  REQUIRE(m, batch <= last && (uint64_t)batch + depth <= x->shape.rank,
+          "indices of shape %s do not fit data of shape %s", dims_text(m, indices->shape),
+          dims_text(m, x->shape));
+  dims shape = dims_without(indices->shape, AXIS(last));
+  dims_extend(m, &shape, x->shape, batch + depth, x->shape.rank);
+  return shape;
+}
+
+RULE(map_gather_nd) {
+  operand *x = input_of_rank(m, 0, 1, PML_MAX_RANK),
+          *indices = input_of_rank(m, 1, 1, PML_MAX_RANK);
+  uint32_t batch = checked_size(m, attribute_int(m, "batch_dims", 0));
+  dims shape = addressed_shape(m, x, indices, batch), padded = {0};
+  uint32_t rank = MAX(shape.rank, MAX(x->shape.rank, indices->shape.rank));
+  while (padded.rank + shape.rank < rank) dims_append(m, &padded, 1);
+  dims_extend(m, &padded, shape, 0, shape.rank);
+  pml_gather_nd1_desc desc = {NULL, NULL, NULL, x->shape.rank, indices->shape.rank, batch};
+  operand *gathered = emit(m, PML_OPERATOR_GATHER_ND1, &desc, x->type, padded,
+                           OPERANDS(to_rank(m, x, rank), to_rank(m, indices, rank)));
+  return reshape(m, gathered, shape);
+}
+
+static operand *scatter_elements(mapper *m, operand *x, uint32_t axis, operand *indices,
+                                 operand *updates) {
+  REQUIRE(m, indices->shape.rank == x->shape.rank, "the data and the indices differ in rank");
+  if (!count_of(indices)) return x;
+  /* ONNX lets the indices cover only the start of the other axes. */
+  for (uint32_t other = 0; other < x->shape.rank; other++) {
+    uint32_t covered = indices->shape.sizes[other], length = x->shape.sizes[other];
+    if (other == axis || covered >= length) continue;
+    operand *head = scatter_elements(m, slice(m, x, other, 0, covered), axis, indices, updates);
+    return join(m, other, OPERANDS(head, slice(m, x, other, covered, length - covered)));
+  }
+  pml_scatter_elements_desc desc = {.axis = axis};
+  return emit(m, PML_OPERATOR_SCATTER_ELEMENTS, &desc, x->type, x->shape,
+              OPERANDS(x, indices, updates));
+}
+
+RULE(map_scatter_elements) {
+  CHOICE(m, "reduction", "none");
+  operand *x = input_at(m, 0);
+  return scatter_elements(m, x, attribute_axis(m, 0, x), input_at(m, 1), input_at(m, 2));
+}
+
+RULE(map_scatter_nd) {
+  CHOICE(m, "reduction", "none");
+  operand *x = input_of_rank(m, 0, 1, PML_MAX_RANK),
+          *indices = input_of_rank(m, 1, 1, PML_MAX_RANK);
+  operand *updates = reshape(m, input_at(m, 2), addressed_shape(m, x, indices, 0));
+  if (!count_of(updates)) return x;
+  uint32_t rank = MAX(updates->shape.rank, MAX(x->shape.rank, indices->shape.rank));
+  pml_scatter_nd_desc desc = {.input_dimension_count = x->shape.rank,
+                              .indices_dimension_count = indices->shape.rank};
+  operand *target = to_rank(m, x, rank);
+  operand *result = emit(m, PML_OPERATOR_SCATTER_ND, &desc, x->type, target->shape,
+                         OPERANDS(target, to_rank(m, indices, rank), to_rank(m, updates, rank)));
+  return reshape(m, result, x->shape);
+}
+
+RULE(map_tensor_scatter) {
+  operand *cache = input_at(m, 0), *update = input_of_rank(m, 1, cache->shape.rank, PML_MAX_RANK);
+  uint32_t axis = attribute_axis(m, -2, cache), rank = cache->shape.rank;
+  operand *indices = align_at(m, positions(m, update->shape.sizes[axis]), axis, rank);
+  if (optional_input(m, 2))
+    indices = binary(m, OP(ADD), indices, align_at(m, input_at(m, 2), 0, rank));
+  if (CHOICE(m, "mode", "linear", "circular"))
+    indices = with_scalar(m, OP(MODULUS_FLOOR), indices, cache->shape.sizes[axis]);
+  return scatter_elements(m, cache, axis, broadcast(m, indices, update->shape), update);
+}
+
+RULE(map_one_hot) {
+  operand *indices = cast(m, input_at(m, 0), PML_INT64), *values = input_at(m, 2);
+  uint32_t rank = indices->shape.rank + 1;
+  pml_one_hot_desc desc = {.axis = checked_axis(m, attribute_int(m, "axis", -1), rank)};
+  indices = insert_axis(m, indices, desc.axis);
+  uint32_t depth = checked_size(m, integer_at(known_scalar(m, 1), 0));
+  return emit(m, PML_OPERATOR_ONE_HOT, &desc, values->type,
+              dims_with(indices->shape, desc.axis, depth),
+              OPERANDS(indices, to_rank(m, values, rank)));
+}
+
+RULE(map_reverse_sequence) {
+  operand *x = input_of_rank(m, 0, 2, PML_MAX_RANK);
+  uint32_t time = checked_axis(m, attribute_int(m, "time_axis", 0), 2), rank = x->shape.rank;
+  operand *steps = align_at(m, positions(m, x->shape.sizes[time]), time, rank);
+  operand *lasts = with_scalar(m, OP(SUBTRACT), align_at(m, input_at(m, 1), 1 - time, rank), 1);
+  operand *indices = where(m, binary(m, OP(LOGICAL_GREATER_THAN), steps, lasts), steps,
+                           binary(m, OP(SUBTRACT), lasts, steps));
+  return gather_elements(m, x, time, broadcast(m, indices, x->shape));
+}
+
+/* The row-major positions of the elements that are not 0. They decide a shape, so must be known. */
+static operand *nonzero_positions(mapper *m, operand *x) {
+  known(m, x);
+  int64_t *found = NEW(m, int64_t, count_of(x));
+  uint32_t count = 0;
+  for (uint32_t i = 0; i < count_of(x); i++)
+    if (real_at(x, i) != 0) found[count++] = i;
+  return constant(m, PML_INT64, DIMS(count), found);
+}
+
+RULE(map_nonzero) {
+  operand *x = input_of_rank(m, 0, 1, PML_MAX_RANK), *found = nonzero_positions(m, x);
+  uint32_t rank = x->shape.rank, count = count_of(found);
+  operand *result = new_operand(m, PML_INT64, DIMS(rank, count));
+  int64_t *coordinates = NEW(m, int64_t, count_of(result));
+  for (uint32_t i = 0; i < count; i++)
+    for (uint32_t axis = 0; axis < rank; axis++)
+      coordinates[axis * count + i] =
+          integer_at(found, i) / dims_product(x->shape, axis + 1, rank) % x->shape.sizes[axis];
+  result->data = coordinates;
+  return result;
+}
+
+RULE(map_compress) {
+  operand *x = input_at(m, 0);
+  if (!find_attribute(m, "axis")) x = reshape(m, x, DIMS(count_of(x)));
+  return gather(m, x, attribute_axis(m, 0, x), nonzero_positions(m, input_at(m, 1)));
+}
+
+const onnx_rule indexing_rules[] = {
+    {"Compress", map_compress},
+    {"Gather", map_gather},
+    {"GatherElements", map_gather_elements},
+    {"GatherND", map_gather_nd},
+    {"NonZero", map_nonzero},
+    {"OneHot", map_one_hot},
+    {"ReverseSequence", map_reverse_sequence},
+    {"Scatter", map_scatter_elements},
+    {"ScatterElements", map_scatter_elements},
+    {"ScatterND", map_scatter_nd},
+    {"TensorScatter", map_tensor_scatter},
+    {NULL},
+};

@@ -1,0 +1,135 @@
+/* Slices, joins, padding and other rearrangements that shapes alone decide. */
+#include "frontends/onnx/operators/rules.h"
+
+RULE(map_concat) {
+  operand *widest = input_at(m, 0);
+  for (uint32_t i = 1; i < input_count_of(m); i++)
+    if (input_at(m, i)->shape.rank > widest->shape.rank) widest = input_at(m, i);
+  return join(m, attribute_axis(m, 1, widest), input_count_of(m), m->call->inputs);
+}
+
+RULE(map_split) {
+  operand *x = input_at(m, 0);
+  uint32_t axis = attribute_axis(m, 0, x), length = x->shape.sizes[axis], start = 0;
+  uint32_t count = output_count_of(m);
+  integers sizes = optional_integers(m, "split", 1);
+  REQUIRE(m, !sizes.count || sizes.count == count, "it has %u sizes for %u outputs", sizes.count,
+          count);
+  for (uint32_t i = 0; i < count; i++) {
+    uint32_t size = sizes.count ? checked_size(m, sizes.items[i])
+                                : (uint32_t)MIN(divide_up(length, count), length - start);
+    REQUIRE(m, size <= length - start, "its sizes add up to more than %u", length);
+    if (output_is_used(m, i)) set_output(m, i, slice(m, x, axis, start, size));
+    start += size;
+  }
+  REQUIRE(m, start == length, "its sizes add up to %u, not %u", start, length);
+  return NULL;
+}
+
+static int64_t clamped_index(int64_t index, int64_t length, int64_t lowest, int64_t highest) {
+  if (index < 0) index += length;
+  return MIN(MAX(index, lowest), highest);
+}
+
+RULE(map_slice) {
+  operand *x = input_at(m, 0);
+  integers starts = required_integers(m, "starts", 1), ends = required_integers(m, "ends", 2);
+  integers strides = optional_integers(m, NULL, 4);
+  REQUIRE(m, ends.count == starts.count && (!strides.items || strides.count == starts.count),
+          "its starts, ends and steps differ in length");
+  uint32_t axes[PML_MAX_RANK];
+  ordered_axes(m, optional_integers(m, "axes", 3), starts.count, x->shape.rank, axes);
+  int64_t firsts[PML_MAX_RANK] = {0}, steps[PML_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
+  dims shape = x->shape;
+  for (uint32_t i = 0; i < starts.count; i++) {
+    uint32_t axis = axes[i];
+    int64_t length = shape.sizes[axis], step = strides.items ? strides.items[i] : 1;
+    REQUIRE(m, step, "a step is 0");
+    int64_t backward = step < 0;
+    int64_t first = clamped_index(starts.items[i], length, 0, length - backward);
+    int64_t end = clamped_index(ends.items[i], length, -backward, length - backward);
+    int64_t span = MAX(backward ? first - end : end - first, 0);
+    firsts[axis] = first;
+    steps[axis] = step;
+    shape.sizes[axis] =
+        (uint32_t)divide_up((uint64_t)span, backward ? -(uint64_t)step : (uint64_t)step);
+  }
+  return strided_slice(m, x, firsts, steps, shape);
+}
+
+RULE(map_pad) {
+  static const pml_padding_mode modes[] = {PML_PADDING_CONSTANT, PML_PADDING_EDGE,
+                                           PML_PADDING_REFLECTION, PML_PADDING_WRAP};
+  pml_padding_mode mode = modes[CHOICE(m, "mode", "constant", "edge", "reflect", "wrap")];
+  operand *x = input_at(m, 0), *value = optional_input(m, 2);
+  integers amounts = required_integers(m, "pads", 1), named = optional_integers(m, NULL, 3);
+  uint32_t axes[PML_MAX_RANK], count = named.items ? named.count : x->shape.rank;
+  ordered_axes(m, named, count, x->shape.rank, axes);
+  REQUIRE(m, amounts.count == 2 * count, "it has %u pads for %u axes", amounts.count, count);
+  int64_t before[PML_MAX_RANK] = {0}, after[PML_MAX_RANK] = {0};
+  for (uint32_t i = 0; i < count; i++) {
+    before[axes[i]] = amounts.items[i];
+    after[axes[i]] = amounts.items[count + i];
+  }
+  value = value && count_of(value) ? known_scalar(m, 2)
+                                   : scalar_of(m, x->type, attribute_float(m, "value", 0));
+  return pad(m, x, before, after, mode, value);
+}
+
+RULE(map_center_crop_pad) {
+  operand *x = input_at(m, 0);
+  dims sizes = dims_from(m, required_integers(m, "shape", 1));
+  uint32_t axes[PML_MAX_RANK];
+  ordered_axes(m, optional_integers(m, "axes", PML_NONE), sizes.rank, x->shape.rank, axes);
+  int64_t before[PML_MAX_RANK] = {0}, after[PML_MAX_RANK] = {0};
+  for (uint32_t i = 0; i < sizes.rank; i++) {
+    int64_t growth = (int64_t)sizes.sizes[i] - x->shape.sizes[axes[i]];
+    before[axes[i]] = growth / 2;
+    after[axes[i]] = growth - growth / 2;
+  }
+  return pad(m, x, before, after, PML_PADDING_CONSTANT, NULL);
+}
+
+RULE(map_tile) {
+  operand *x = input_at(m, 0);
+  dims repeats = dims_from(m, required_integers(m, "repeats", 1)), shape = x->shape;
+  REQUIRE(m, repeats.rank == shape.rank, "it has %u repeats for rank %u", repeats.rank, shape.rank);
+  bool stretches_only = true;
+  for (uint32_t axis = 0; axis < shape.rank; axis++) {
+    stretches_only &= shape.sizes[axis] == 1 || repeats.sizes[axis] == 1;
+    uint64_t size = (uint64_t)shape.sizes[axis] * repeats.sizes[axis];
+    shape.sizes[axis] = checked_size(m, (int64_t)MIN(size, INT64_MAX));
+  }
+  if (stretches_only) return broadcast(m, x, shape);
+  pml_tile_desc desc = {.repeats_count = repeats.rank, .repeats = repeats.sizes};
+  return emit(m, PML_OPERATOR_TILE, &desc, x->type, shape, OPERANDS(x));
+}
+
+RULE(map_blocks) {
+  operand *x = input_of_rank(m, 0, 4, 4);
+  pml_ordered_block_desc desc = {.block_size = attribute_positive(m, "blocksize", 0),
+                                 .order = CHOICE(m, "mode", "DCR", "CRD")};
+  dims shape = x->shape;
+  for (uint32_t axis = 2; axis < 4; axis++) {
+    bool to_depth = variant == PML_OPERATOR_SPACE_TO_DEPTH1;
+    uint32_t *shrinks = &shape.sizes[to_depth ? axis : 1],
+             *grows = &shape.sizes[to_depth ? 1 : axis];
+    REQUIRE(m, *shrinks % desc.block_size == 0, "block size %u does not divide shape %s",
+            desc.block_size, dims_text(m, x->shape));
+    *shrinks /= desc.block_size;
+    *grows = checked_size(m, (int64_t)*grows * desc.block_size);
+  }
+  return emit(m, variant, &desc, x->type, shape, OPERANDS(x));
+}
+
+const onnx_rule movement_rules[] = {
+    {"CenterCropPad", map_center_crop_pad},
+    {"Concat", map_concat},
+    {"DepthToSpace", map_blocks, PML_OPERATOR_DEPTH_TO_SPACE1},
+    {"Pad", map_pad},
+    {"Slice", map_slice},
+    {"SpaceToDepth", map_blocks, PML_OPERATOR_SPACE_TO_DEPTH1},
+    {"Split", map_split},
+    {"Tile", map_tile},
+    {NULL},
+};

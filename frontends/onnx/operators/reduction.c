@@ -1,0 +1,66 @@
+/* Reductions, scans and selection along axes. */
+#include "frontends/onnx/operators/rules.h"
+
+static operand *apply_keepdims(mapper *m, operand *reduced, axis_set axes) {
+  return attribute_int(m, "keepdims", 1) ? reduced : drop_axes(m, reduced, axes);
+}
+
+RULE(map_reduce) {
+  operand *x = input_at(m, 0);
+  axis_set axes = checked_axes(m, optional_integers(m, "axes", 1), x->shape.rank);
+  if (!axes && !attribute_int(m, "noop_with_empty_axes", 0)) axes = AXES_FROM(0, x->shape.rank);
+  return apply_keepdims(m, reduce(m, variant, x, axes), axes);
+}
+
+RULE(map_arg_extreme) {
+  operand *x = input_at(m, 0);
+  uint32_t axis = attribute_axis(m, 0, x);
+  bool last = attribute_int(m, "select_last_index", 0);
+  pml_arg_extreme_desc desc = {.axis_count = 1,
+                               .axes = &axis,
+                               .axis_direction = last ? PML_AXIS_DECREASING : PML_AXIS_INCREASING};
+  operand *found = emit(m, variant, &desc, PML_INT64, dims_with(x->shape, axis, 1), OPERANDS(x));
+  return apply_keepdims(m, found, AXIS(axis));
+}
+
+RULE(map_cumulative) {
+  operand *x = input_at(m, 0);
+  pml_cumulative_desc desc = {
+      .axis = checked_axis(m, integer_at(known_scalar(m, 1), 0), x->shape.rank),
+      .axis_direction = attribute_int(m, "reverse", 0) ? PML_AXIS_DECREASING : PML_AXIS_INCREASING,
+      .exclusive = attribute_int(m, "exclusive", 0) != 0};
+  return emit(m, variant, &desc, x->type, x->shape, OPERANDS(x));
+}
+
+RULE(map_top_k) {
+  operand *x = input_at(m, 0);
+  int64_t k = opset_of(m) < 10 ? attribute_positive(m, "k", 0) : integer_at(known_scalar(m, 1), 0);
+  pml_top_k1_desc desc = {.axis = attribute_axis(m, -1, x),
+                          .k = checked_size(m, k),
+                          .axis_direction = attribute_int(m, "largest", 1) ? PML_AXIS_DECREASING
+                                                                           : PML_AXIS_INCREASING};
+  dims shape = dims_with(x->shape, desc.axis, desc.k);
+  operand *values = new_operand(m, x->type, shape), *indices = new_operand(m, PML_INT64, shape);
+  emit_outputs(m, PML_OPERATOR_TOP_K1, &desc, OPERANDS(x), OPERANDS(values, indices));
+  set_output(m, 1, indices);
+  return values;
+}
+
+const onnx_rule reduction_rules[] = {
+    {"ArgMax", map_arg_extreme, PML_OPERATOR_ARGMAX},
+    {"ArgMin", map_arg_extreme, PML_OPERATOR_ARGMIN},
+    {"CumProd", map_cumulative, PML_OPERATOR_CUMULATIVE_PRODUCT},
+    {"CumSum", map_cumulative, PML_OPERATOR_CUMULATIVE_SUMMATION},
+    {"ReduceL1", map_reduce, PML_REDUCE_L1},
+    {"ReduceL2", map_reduce, PML_REDUCE_L2},
+    {"ReduceLogSum", map_reduce, PML_REDUCE_LOG_SUM},
+    {"ReduceLogSumExp", map_reduce, PML_REDUCE_LOG_SUM_EXP},
+    {"ReduceMax", map_reduce, PML_REDUCE_MAX},
+    {"ReduceMean", map_reduce, PML_REDUCE_AVERAGE},
+    {"ReduceMin", map_reduce, PML_REDUCE_MIN},
+    {"ReduceProd", map_reduce, PML_REDUCE_MULTIPLY},
+    {"ReduceSum", map_reduce, PML_REDUCE_SUM},
+    {"ReduceSumSquare", map_reduce, PML_REDUCE_SUM_SQUARE},
+    {"TopK", map_top_k},
+    {NULL},
+};

@@ -1,0 +1,16 @@
+#include "frontends/onnx/operators/rules.h"
+
+#include <string.h>
+
+static const onnx_rule *const families[] = {
+    element_wise_rules, shape_rules,       generation_rules, movement_rules,      indexing_rules,
+    matrix_rules,       convolution_rules, reduction_rules,  normalization_rules, pooling_rules,
+    quantization_rules, resize_rules,      recurrent_rules,  attention_rules,     einsum_rules,
+    loss_rules,         control_rules};
+
+const onnx_rule *rule_named(const char *name) {
+  for (size_t family = 0; family < COUNT_OF(families); family++)
+    for (const onnx_rule *rule = families[family]; rule->name; rule++)
+      if (!strcmp(rule->name, name)) return rule;
+  return NULL;
+}

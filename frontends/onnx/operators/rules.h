@@ -1,0 +1,26 @@
+/* Rules map ONNX's operators. Each family's file ends in a table of them. */
+#ifndef ONNX_OPERATORS_RULES_H
+#define ONNX_OPERATORS_RULES_H
+
+#include "frontends/onnx/mapping/attributes.h"
+#include "frontends/onnx/mapping/compose.h"
+
+typedef struct onnx_rule {
+  const char *name; /* null ends a table */
+  /* Returns the first output, or null after giving it to set_output like the rest. */
+  operand *(*map)(mapper *m, uint32_t variant);
+  uint32_t variant; /* tells apart the operators that share a function */
+} onnx_rule;
+
+/* Starts the function of a rule. */
+#define RULE(name) static operand *name(mapper *m, __attribute__((unused)) uint32_t variant)
+
+extern const onnx_rule attention_rules[], control_rules[], convolution_rules[], einsum_rules[],
+    element_wise_rules[], generation_rules[], indexing_rules[], loss_rules[], matrix_rules[],
+    movement_rules[], normalization_rules[], pooling_rules[], quantization_rules[],
+    recurrent_rules[], reduction_rules[], resize_rules[], shape_rules[];
+
+/* Null if there is none. */
+const onnx_rule *rule_named(const char *name);
+
+#endif

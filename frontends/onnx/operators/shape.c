@@ -1,0 +1,112 @@
+/* Operators that read a shape or give the same elements another one. */
+#include "frontends/onnx/operators/rules.h"
+
+static uint32_t clamped_axis(int64_t axis, int64_t rank) {
+  return (uint32_t)(axis < 0 ? MAX(axis + rank, 0) : MIN(axis, rank));
+}
+
+RULE(map_shape) {
+  dims shape = input_at(m, 0)->shape;
+  uint32_t end = clamped_axis(attribute_int(m, "end", shape.rank), shape.rank), count = 0;
+  int64_t *sizes = NEW(m, int64_t, shape.rank);
+  for (uint32_t axis = clamped_axis(attribute_int(m, "start", 0), shape.rank); axis < end; axis++)
+    sizes[count++] = shape.sizes[axis];
+  return constant(m, PML_INT64, DIMS(count), sizes);
+}
+
+RULE(map_size) {
+  return scalar_of(m, PML_INT64, count_of(input_at(m, 0)));
+}
+
+RULE(map_identity) {
+  return input_at(m, 0);
+}
+
+RULE(map_dropout) {
+  operand *x = input_at(m, 0);
+  if (optional_input(m, 2) && integer_at(known_scalar(m, 2), 0) &&
+      (!optional_input(m, 1) || real_at(known_scalar(m, 1), 0) != 0))
+    UNSUPPORTED(m, "training mode");
+  if (output_is_used(m, 1))
+    set_output(m, 1, filled(m, opset_of(m) < 10 ? x->type : BOOLEAN, x->shape, 1));
+  return x;
+}
+
+RULE(map_reshape) {
+  operand *x = input_at(m, 0);
+  integers sizes = required_integers(m, "shape", 1);
+  bool zero_copies = !attribute_int(m, "allowzero", 0);
+  uint32_t inferred = PML_NONE;
+  dims shape = {0};
+  for (uint32_t axis = 0; axis < sizes.count; axis++) {
+    int64_t size = sizes.items[axis];
+    if (!size && zero_copies) size = x->shape.sizes[checked_axis(m, axis, x->shape.rank)];
+    if (size == -1 && inferred == PML_NONE) inferred = axis;
+    dims_append(m, &shape, inferred == axis ? 1 : size);
+  }
+  if (inferred != PML_NONE) {
+    uint64_t others = shape_element_count(shape.rank, shape.sizes);
+    REQUIRE(m, others, "a size of -1 beside one of 0 is ambiguous");
+    shape.sizes[inferred] = (uint32_t)(count_of(x) / others);
+  }
+  return reshape(m, x, shape);
+}
+
+RULE(map_flatten) {
+  operand *x = input_at(m, 0);
+  uint32_t rank = x->shape.rank;
+  uint32_t axis = attribute_int(m, "axis", 1) == rank ? rank : attribute_axis(m, 1, x);
+  return reshape(m, x, DIMS(dims_product(x->shape, 0, axis), dims_product(x->shape, axis, rank)));
+}
+
+RULE(map_squeeze) {
+  operand *x = input_at(m, 0);
+  integers named = optional_integers(m, "axes", 1);
+  axis_set ones = 0, axes = checked_axes(m, named, x->shape.rank);
+  for (uint32_t axis = 0; axis < x->shape.rank; axis++)
+    if (x->shape.sizes[axis] == 1) ones |= AXIS(axis);
+  REQUIRE(m, !(axes & ~ones), "it names an axis of %s whose size is not 1", dims_text(m, x->shape));
+  return drop_axes(m, x, named.count ? axes : ones);
+}
+
+RULE(map_unsqueeze) {
+  operand *x = input_at(m, 0);
+  integers named = required_integers(m, "axes", 1);
+  if (named.count > PML_MAX_RANK - x->shape.rank) UNSUPPORTED(m, "a rank above %d", PML_MAX_RANK);
+  dims shape = {x->shape.rank + named.count};
+  uint32_t list[PML_MAX_RANK];
+  ordered_axes(m, named, named.count, shape.rank, list);
+  axis_set axes = checked_axes(m, named, shape.rank);
+  for (uint32_t axis = 0, next = 0; axis < shape.rank; axis++)
+    shape.sizes[axis] = axes & AXIS(axis) ? 1 : x->shape.sizes[next++];
+  return reshape(m, x, shape);
+}
+
+RULE(map_transpose) {
+  operand *x = input_at(m, 0);
+  integers named = optional_integers(m, "perm", PML_NONE);
+  uint32_t permutation[PML_MAX_RANK], rank = x->shape.rank;
+  for (uint32_t axis = 0; axis < rank; axis++) permutation[axis] = rank - 1 - axis;
+  if (named.items) ordered_axes(m, named, rank, rank, permutation);
+  return transpose(m, x, permutation);
+}
+
+RULE(map_expand) {
+  operand *x = input_at(m, 0);
+  dims shape = dims_from(m, required_integers(m, "shape", 1));
+  return broadcast(m, x, dims_broadcast(m, x->shape, shape));
+}
+
+const onnx_rule shape_rules[] = {
+    {"Dropout", map_dropout},
+    {"Expand", map_expand},
+    {"Flatten", map_flatten},
+    {"Identity", map_identity},
+    {"Reshape", map_reshape},
+    {"Shape", map_shape},
+    {"Size", map_size},
+    {"Squeeze", map_squeeze},
+    {"Transpose", map_transpose},
+    {"Unsqueeze", map_unsqueeze},
+    {NULL},
+};

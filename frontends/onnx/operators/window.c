@@ -1,0 +1,70 @@
+#include "frontends/onnx/operators/window.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+void window_read_list(mapper *m, const char *name, uint32_t count, uint32_t lowest,
+                      uint32_t *out_values) {
+  integers list = optional_integers(m, name, PML_NONE);
+  REQUIRE(m, !list.count || list.count == count, "'%s' has %u values, not %u", name, list.count,
+          count);
+  for (uint32_t i = 0; i < count; i++) {
+    int64_t value = list.count ? list.items[i] : lowest;
+    REQUIRE(m, value >= lowest && value <= INT32_MAX, "'%s' cannot hold %" PRId64, name, value);
+    out_values[i] = (uint32_t)value;
+  }
+}
+
+window window_read(mapper *m, const operand *x, const operand *filter) {
+  REQUIRE(m, x->shape.rank > 2, "its input has rank %u, and so no spatial axis", x->shape.rank);
+  window frame = {.count = x->shape.rank - 2,
+                  .padding = CHOICE(m, "auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")};
+  if (frame.count > WINDOW_MAX_AXES) UNSUPPORTED(m, "a window of %u axes", frame.count);
+  size_t size = frame.count * sizeof(uint32_t);
+  if (filter) {
+    REQUIRE(m, filter->shape.rank == x->shape.rank, "the input and the filter differ in rank");
+    memcpy(frame.sizes, filter->shape.sizes + 2, size);
+  } else {
+    required_attribute(m, "kernel_shape", ONNX_INTS);
+    window_read_list(m, "kernel_shape", frame.count, 1, frame.sizes);
+  }
+  window_read_list(m, "strides", frame.count, 1, frame.strides);
+  window_read_list(m, "dilations", frame.count, 1, frame.dilations);
+  uint32_t pads[2 * WINDOW_MAX_AXES] = {0};
+  if (frame.padding == PAD_EXPLICIT) window_read_list(m, "pads", 2 * frame.count, 0, pads);
+  memcpy(frame.before, pads, size);
+  memcpy(frame.after, pads + frame.count, size);
+  return frame;
+}
+
+int64_t window_reach(mapper *m, const window *frame, uint32_t axis) {
+  return checked_size(m, ((int64_t)frame->sizes[axis] - 1) * frame->dilations[axis] + 1);
+}
+
+void window_split_padding(mapper *m, window *frame, uint32_t axis, int64_t total, bool more_after) {
+  uint32_t whole = checked_size(m, MAX(total, 0));
+  frame->before[axis] = more_after ? whole / 2 : whole - whole / 2;
+  frame->after[axis] = whole - frame->before[axis];
+}
+
+dims window_slide(mapper *m, window *frame, dims input) {
+  bool rounds_up = attribute_int(m, "ceil_mode", 0);
+  dims output = input;
+  for (uint32_t axis = 0; axis < frame->count; axis++) {
+    int64_t length = input.sizes[2 + axis], stride = frame->strides[axis];
+    int64_t reach = window_reach(m, frame, axis);
+    if (frame->padding >= PAD_SAME_UPPER)
+      window_split_padding(m, frame, axis, (length - 1) / stride * stride + reach - length,
+                           frame->padding == PAD_SAME_UPPER);
+    int64_t room = length + frame->before[axis] + frame->after[axis] - reach;
+    int64_t overhang = rounds_up ? (stride - room % stride) % stride : 0;
+    /* The last window must start before the end padding. */
+    if (room + overhang >= length + frame->before[axis]) overhang = 0;
+    REQUIRE(m, room + overhang >= 0, "its window does not fit the input of shape %s",
+            dims_text(m, input));
+    frame->overhang[axis] = (uint32_t)overhang;
+    frame->after[axis] = checked_size(m, frame->after[axis] + overhang);
+    output.sizes[2 + axis] = checked_size(m, (room + overhang) / stride + 1);
+  }
+  return output;
+}

@@ -1,0 +1,39 @@
+/* The sliding window that convolution and pooling share. */
+#ifndef ONNX_OPERATORS_WINDOW_H
+#define ONNX_OPERATORS_WINDOW_H
+
+#include "frontends/onnx/operators/rules.h"
+
+enum { WINDOW_MAX_AXES = 3 };
+
+typedef enum auto_padding { PAD_EXPLICIT, PAD_VALID, PAD_SAME_UPPER, PAD_SAME_LOWER } auto_padding;
+
+/* Arrays run over the spatial axes. Attributes are at most INT32_MAX. */
+typedef struct window {
+  uint32_t count;
+  auto_padding padding;
+  uint32_t sizes[WINDOW_MAX_AXES], strides[WINDOW_MAX_AXES], dilations[WINDOW_MAX_AXES];
+  uint32_t before[WINDOW_MAX_AXES], after[WINDOW_MAX_AXES];
+  uint32_t overhang[WINDOW_MAX_AXES]; /* the part of `after` that ceil_mode added */
+} window;
+
+/* From the node's attributes, and the filter's shape unless that is null. */
+window window_read(mapper *m, const operand *x, const operand *filter);
+
+/* Reads one value for each spatial axis, each `lowest` if the attribute is absent. */
+void window_read_list(mapper *m, const char *name, uint32_t count, uint32_t lowest,
+                      uint32_t *out_values);
+
+/* From a window's first element to its last, both included. */
+int64_t window_reach(mapper *m, const window *frame, uint32_t axis);
+
+/* Divides an axis's padding between its ends. */
+void window_split_padding(mapper *m, window *frame, uint32_t axis, int64_t total, bool more_after);
+
+/* Settles the padding, and returns `input` with the spatial sizes of the output. */
+dims window_slide(mapper *m, window *frame, dims input);
+
+/* A forward convolution by the node's attributes. `bias` may be null. */
+operand *convolve(mapper *m, operand *x, operand *filter, operand *bias);
+
+#endif

@@ -1,0 +1,254 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include <portml/session.h>
+
+#include "base/try.h"
+#include "frontends/onnx/mapping/mapper.h"
+
+/* How often one variant may use the device to compute a shape. Each time maps the model again. */
+enum { ANSWER_LIMIT = 256 };
+
+struct pml_onnx_variant {
+  pml_onnx_variant *older;
+  const pml_onnx_model *model;
+  arena pool;
+  pml_onnx_tensor *inputs;  /* with data where it is specialized on the values */
+  pml_onnx_tensor *outputs; /* without data */
+  const void **known_outputs;
+  ARENA_LIST(const void *) answers;
+  pml_graph *graph;
+  pml_session *session;
+  const void **session_inputs;
+  void **session_outputs;
+};
+
+static void close_variant(pml_onnx_variant *variant) {
+  pml_release(variant->session);
+  pml_release(variant->graph);
+  arena_release(&variant->pool);
+  memory_free(&variant->model->allocator, variant);
+}
+
+void variants_close(pml_onnx_variant **link) {
+  while (*link) {
+    pml_onnx_variant *variant = *link;
+    *link = variant->older;
+    close_variant(variant);
+  }
+}
+
+static pml_status check_input(const pml_onnx_port *port, const pml_onnx_tensor *input) {
+  element_type type = element_type_of(input->type, input->boolean);
+  element_type declared = element_type_of(port->type, port->boolean);
+  if (!data_type_size(input->type) || storage_of(type) != input->type || input->rank > PML_MAX_RANK)
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "input '%s' has an invalid type or rank",
+                    port->name);
+  if (declared && type != declared)
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "input '%s' is %s, but the model takes %s",
+                    port->name, element_type_name(type), element_type_name(declared));
+  if (port->rank == PML_NONE) return PML_OK;
+  if (input->rank != port->rank)
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "input '%s' has rank %u, but the model takes %u",
+                    port->name, input->rank, port->rank);
+  for (uint32_t axis = 0; axis < port->rank; axis++)
+    if (port->sizes[axis] >= 0 && port->sizes[axis] != input->sizes[axis])
+      return pml_fail(PML_ERROR_INVALID_ARGUMENT,
+                      "input '%s' has size %u on axis %u, but the model takes %" PRId64, port->name,
+                      input->sizes[axis], axis, port->sizes[axis]);
+  return PML_OK;
+}
+
+static bool serves(const pml_onnx_variant *variant, const pml_onnx_tensor *inputs) {
+  for (uint32_t i = 0; i < variant->model->graph.input_count; i++) {
+    const pml_onnx_tensor *own = &variant->inputs[i], *given = &inputs[i];
+    if (own->type != given->type || !own->boolean != !given->boolean || own->rank != given->rank ||
+        memcmp(own->sizes, given->sizes, own->rank * sizeof(uint32_t)) != 0)
+      return false;
+    if (own->data &&
+        (!given->data || memcmp(own->data, given->data, (size_t)pml_onnx_tensor_size(own)) != 0))
+      return false;
+  }
+  return true;
+}
+
+static bool is_run_time(const pml_onnx_tensor *input) {
+  return !input->data && pml_onnx_tensor_size(input);
+}
+
+static pml_onnx_tensor form_of(const operand *x) {
+  pml_onnx_tensor tensor = {storage_of(x->type), x->type == BOOLEAN, x->shape.rank};
+  memcpy(tensor.sizes, x->shape.sizes, tensor.rank * sizeof(uint32_t));
+  return tensor;
+}
+
+static pml_status specialize_on(pml_onnx_variant *variant, uint32_t index, const void *data) {
+  pml_onnx_tensor *input = &variant->inputs[index];
+  if (!data)
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT,
+                    "input '%s' determines a shape or an attribute, so its values are needed",
+                    variant->model->graph.inputs[index].name);
+  input->data = arena_copy(&variant->pool, data, pml_onnx_tensor_size(input), 1);
+  return input->data ? PML_OK : out_of_memory();
+}
+
+/* Runs the graph built so far for the operand that is wanted, which depends on no input. */
+static pml_status compute_answer(pml_onnx_variant *variant, mapper *m) {
+  if (variant->answers.count == ANSWER_LIMIT)
+    return pml_fail(PML_ERROR_UNSUPPORTED, "over %d shapes and conditions depend on computed data",
+                    ANSWER_LIMIT);
+  uint32_t input_count = variant->model->graph.input_count;
+  pml_onnx_tensor form = form_of(m->wanted);
+  void *answer = arena_allocate(&variant->pool, pml_onnx_tensor_size(&form), 1);
+  const void **zeros = ARENA_NEW(&m->pool, const void *, input_count);
+  if (!answer || !zeros || !ARENA_PUSH(&variant->pool, &variant->answers, answer))
+    return out_of_memory();
+  for (uint32_t i = 0, slot = 0; i < input_count; i++)
+    if (is_run_time(&variant->inputs[i]))
+      zeros[slot++] = arena_allocate(&m->pool, pml_onnx_tensor_size(&variant->inputs[i]), 1);
+  if (m->pool.failed) return out_of_memory();
+  pml_graph *graph;
+  pml_session *session;
+  pml_builder_output(m->builder, "shape", m->wanted->handle);
+  TRY(pml_builder_finish(m->builder, &graph));
+  pml_status status = pml_session_create(graph, 0, NULL, &session);
+  if (status == PML_OK) status = pml_session_run(session, zeros, &answer);
+  pml_release(session);
+  pml_release(graph);
+  return status;
+}
+
+static pml_status take_outputs(pml_onnx_variant *variant, const mapper *m) {
+  const onnx_graph *graph = &variant->model->graph;
+  bool computes = false;
+  for (uint32_t i = 0; i < graph->output_count; i++) {
+    const operand *output = m->outputs[i];
+    variant->outputs[i] = form_of(output);
+    if (output->data) {
+      variant->known_outputs[i] =
+          arena_copy(&variant->pool, output->data, pml_onnx_tensor_size(&variant->outputs[i]), 1);
+      if (!variant->known_outputs[i]) return out_of_memory();
+    } else {
+      pml_builder_output(m->builder, graph->outputs[i].name, output->handle);
+      computes = true;
+    }
+  }
+  return computes ? pml_builder_finish(m->builder, &variant->graph) : PML_OK;
+}
+
+/* Maps the model, over again for as long as that turns out to need more values. */
+static pml_status build_graph(pml_onnx_model *model, pml_onnx_variant *variant,
+                              const pml_onnx_tensor *inputs) {
+  for (;;) {
+    mapper m = {model, variant->inputs, variant->answers.items, variant->answers.count};
+    pml_status status = map_model(&m);
+    bool complete = !m.wanted;
+    if (status == PML_OK && complete)
+      status = take_outputs(variant, &m);
+    else if (status == PML_OK && m.wanted->origin == PML_NONE)
+      status = compute_answer(variant, &m);
+    else if (status == PML_OK) {
+      /* What is known changes, and with it what is asked for. */
+      variant->answers.count = 0;
+      status = specialize_on(variant, m.wanted->origin, inputs[m.wanted->origin].data);
+    }
+    mapper_release(&m);
+    if (status != PML_OK || complete) return status;
+  }
+}
+
+static pml_status compile(pml_onnx_model *model, pml_onnx_variant *variant,
+                          const pml_onnx_tensor *inputs) {
+  arena *pool = &variant->pool;
+  uint32_t input_count = model->graph.input_count, output_count = model->graph.output_count;
+  variant->inputs = arena_copy(pool, inputs, input_count, sizeof *inputs);
+  variant->outputs = ARENA_NEW(pool, pml_onnx_tensor, output_count);
+  variant->known_outputs = ARENA_NEW(pool, const void *, output_count);
+  variant->session_inputs = ARENA_NEW(pool, const void *, input_count);
+  variant->session_outputs = ARENA_NEW(pool, void *, output_count);
+  if (pool->failed) return out_of_memory();
+  for (uint32_t i = 0; i < input_count; i++) variant->inputs[i].data = NULL;
+  TRY(build_graph(model, variant, inputs));
+  if (!variant->graph) return PML_OK;
+  return pml_session_create(variant->graph, model->flags, NULL, &variant->session);
+}
+
+static pml_status add_variant(pml_onnx_model *model, const pml_onnx_tensor *inputs) {
+  pml_onnx_variant *variant = MEMORY_NEW(&model->allocator, pml_onnx_variant, 1);
+  if (!variant) return out_of_memory();
+  variant->model = model;
+  variant->pool.allocator = &model->allocator;
+  pml_status status = compile(model, variant, inputs);
+  if (status != PML_OK) {
+    close_variant(variant);
+    return status;
+  }
+  variant->older = model->variants;
+  model->variants = variant;
+  pml_onnx_variant **link = &model->variants;
+  for (uint64_t kept = 0; *link && kept < model->variant_limit; kept++) link = &(*link)->older;
+  variants_close(link);
+  return PML_OK;
+}
+
+pml_status pml_onnx_model_specialize(pml_onnx_model *model, uint32_t input_count,
+                                     const pml_onnx_tensor *inputs,
+                                     pml_onnx_variant **out_variant) {
+  if (out_variant) *out_variant = NULL;
+  if (!model || !out_variant || (input_count && !inputs))
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "model, inputs or out_variant is null");
+  if (input_count != model->graph.input_count)
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "the model takes %u inputs, not %u",
+                    model->graph.input_count, input_count);
+  for (uint32_t i = 0; i < input_count; i++) TRY(check_input(&model->graph.inputs[i], &inputs[i]));
+  pml_onnx_variant **link = &model->variants;
+  while (*link && !serves(*link, inputs)) link = &(*link)->older;
+  pml_onnx_variant *found = *link;
+  if (found) {
+    *link = found->older;
+    found->older = model->variants;
+    model->variants = found;
+  } else {
+    TRY(add_variant(model, inputs));
+  }
+  *out_variant = model->variants;
+  return PML_OK;
+}
+
+const pml_onnx_tensor *pml_onnx_variant_get_output(const pml_onnx_variant *variant,
+                                                   uint32_t index) {
+  return variant && index < variant->model->graph.output_count ? &variant->outputs[index] : NULL;
+}
+
+pml_status pml_onnx_variant_run(pml_onnx_variant *variant, const void *const *inputs,
+                                void *const *outputs) {
+  if (!variant || !outputs)
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "variant or outputs is null");
+  const onnx_graph *graph = &variant->model->graph;
+  for (uint32_t i = 0, slot = 0; i < graph->input_count; i++) {
+    if (!is_run_time(&variant->inputs[i])) continue;
+    if (!inputs || !inputs[i])
+      return pml_fail(PML_ERROR_INVALID_ARGUMENT, "input '%s' is null", graph->inputs[i].name);
+    variant->session_inputs[slot++] = inputs[i];
+  }
+  for (uint32_t i = 0, slot = 0; i < graph->output_count; i++) {
+    size_t size = (size_t)pml_onnx_tensor_size(&variant->outputs[i]);
+    if (!size) continue;
+    if (!outputs[i])
+      return pml_fail(PML_ERROR_INVALID_ARGUMENT, "output '%s' is null", graph->outputs[i].name);
+    if (variant->known_outputs[i])
+      memcpy(outputs[i], variant->known_outputs[i], size);
+    else
+      variant->session_outputs[slot++] = outputs[i];
+  }
+  if (!variant->session) return PML_OK;
+  return pml_session_run(variant->session, variant->session_inputs, variant->session_outputs);
+}
+
+pml_graph *pml_onnx_variant_get_graph(pml_onnx_variant *variant) {
+  return variant ? variant->graph : NULL;
+}
+
+pml_compiled_operator *pml_onnx_variant_get_compiled_operator(pml_onnx_variant *variant) {
+  return variant && variant->session ? pml_session_get_compiled_operator(variant->session) : NULL;
+}
