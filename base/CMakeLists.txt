@@ -1,7 +1,7 @@
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 add_library(portml_base STATIC
-  arena.c data_type.c half.c hash.c lookup.c memory.c text.c
+  arena.c data_type.c half.c hash.c lookup.c memory.c offset_heap.c text.c
   posix/file.c posix/system.c)
 target_include_directories(portml_base PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(portml_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

@@ -1,20 +1,29 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
 
-add_library(portml SHARED blob.c device.c json_parse.c object.c status.c)
+add_library(portml SHARED
+  adapter.c adapter_choice.c blob.c buffer.c constant.c device.c graph_check.c json_parse.c object.c
+  status.c storage.c
+  loader/host.c loader/instance.c loader/manifest.c loader/plugin.c loader/search.c
+  posix/platform.c)
 add_library(PortML::portml ALIAS portml)
 foreach(folder operators graph)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()
 endforeach()
-target_compile_definitions(portml PRIVATE PML_BUILDING_CORE)
+file(RELATIVE_PATH library_to_data ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_DATADIR})
+target_compile_definitions(portml PRIVATE PML_BUILDING_CORE
+  PORTML_LIBRARY_TO_DATA="${library_to_data}")
 target_link_libraries(portml PUBLIC portml_abi PRIVATE portml_base PkgConfig::CJSON ${CMAKE_DL_LIBS})
 set_target_properties(portml PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 if(NOT WIN32)
   target_link_options(portml PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
   set_target_properties(portml PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 endif()
+
+add_executable(portml_write_manifest tools/write_manifest.c)
+target_link_libraries(portml_write_manifest PRIVATE portml portml_base)
 
 install(TARGETS portml EXPORT PortML
   RUNTIME COMPONENT runtime

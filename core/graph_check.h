@@ -47,6 +47,10 @@ typedef struct checked_graph {
 pml_status graph_check(const pml_device *device, const pml_graph_desc *desc, arena *pool,
                        checked_graph *out_graph);
 
+/* The graph of one operator, whose ports are the operator's slots. */
+pml_status graph_of_operator(const pml_device *device, pml_operator *op, arena *pool,
+                             checked_graph *out_graph);
+
 /* "node 3 'conv1' (Convolution)", for messages. */
 typedef struct node_label {
   char text[192];

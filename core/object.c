@@ -117,8 +117,7 @@ void pml_release(void *object) {
 }
 
 pml_status pml_object_get_device(void *object, pml_device **out_device) {
-  REQUIRE(out_device);
-  *out_device = NULL;
+  CLEAR_RESULT(out_device);
   TRY(check_any(object));
   for (object_header *header = object; header; header = header->parent)
     if (header->kind == OBJECT_DEVICE)

@@ -1,5 +1,6 @@
 #include "core/status.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -54,6 +55,12 @@ pml_status pml_fail(pml_status status, const char *format, ...) {
 
 pml_status fail_out_of_memory(void) {
   return pml_fail(PML_ERROR_OUT_OF_MEMORY, "out of host memory");
+}
+
+pml_status status_from_errno(int error) {
+  if (!error) return PML_OK;
+  if (error == ENOMEM) return fail_out_of_memory();
+  return pml_fail(error == ENOENT ? PML_ERROR_NOT_FOUND : PML_ERROR_IO, "%s", strerror(error));
 }
 
 pml_status fail_within(pml_status status, const char *format, ...) {

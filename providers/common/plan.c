@@ -1,9 +1,9 @@
 #include "providers/common/plan.h"
 
 #include "base/numeric.h"
+#include "base/offset_heap.h"
 #include "base/try.h"
 #include "providers/common/edit.h"
-#include "providers/common/heap.h"
 #include "providers/common/shared.h"
 
 typedef struct lifetime {

@@ -99,6 +99,12 @@ PML_API pml_status pml_instance_get_claim(pml_instance *instance, const char *pr
 PML_API pml_status pml_instance_get_adapter(pml_instance *instance, const char *provider,
                                             uint32_t device_index, pml_adapter_info *out_info);
 
+/* Loads the provider and lists its devices in a child process. A plugin that fails, crashes or
+ * outlasts the timeout there gives PML_ERROR_PROVIDER or PML_ERROR_TIMEOUT, becomes a diagnostic,
+ * and is never loaded by this instance. One that is loaded or registered already passes. */
+PML_API pml_status pml_instance_probe_provider(pml_instance *instance, const char *provider,
+                                               uint64_t timeout_ns);
+
 /* The folders searched, in order, and why manifests or plugins were skipped. Null past the end. */
 PML_API const char *pml_instance_search_folder(pml_instance *instance, uint32_t index);
 PML_API const char *pml_instance_diagnostic(pml_instance *instance, uint32_t index);

@@ -186,7 +186,12 @@ typedef struct pml_buffer_info {
 } pml_buffer_info;
 
 typedef uint32_t pml_provider_flags;
-enum { PML_PROVIDER_WHOLE_PARTITIONS = 0x1 };
+enum {
+  PML_PROVIDER_WHOLE_PARTITIONS = 0x1,
+  /* Given whole partitions, it runs the nodes that read only weights once, by itself. When it takes
+   * all of a graph, the core then leaves those nodes in, and so holds no copy of their results. */
+  PML_PROVIDER_FOLDS_WEIGHTS = 0x2
+};
 
 /* Entries are optional unless marked. Entries past struct_size count as null. */
 typedef struct pml_provider {

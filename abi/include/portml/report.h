@@ -20,6 +20,9 @@ typedef struct pml_partition_info {
   uint32_t kernel_count;
   uint64_t transferred_bytes; /* copied to and from its adapter at each execution */
   uint64_t private_bytes;     /* held outside the caller's buffers, shared constants included */
+  /* Of the last execution under PML_EXECUTION_PROFILE, by the host's clock. */
+  uint64_t duration_ns; /* without its transfers */
+  uint64_t transfer_ns;
 } pml_partition_info;
 
 typedef struct pml_kernel_info {

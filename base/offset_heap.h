@@ -1,6 +1,6 @@
 /* Hands out offsets in a region that grows as needed, reusing what was given back. */
-#ifndef COMMON_HEAP_H
-#define COMMON_HEAP_H
+#ifndef BASE_OFFSET_HEAP_H
+#define BASE_OFFSET_HEAP_H
 
 #include <stdint.h>
 

@@ -1,4 +1,4 @@
-#include "providers/common/heap.h"
+#include "base/offset_heap.h"
 
 #include <stddef.h>
 

@@ -1,0 +1,221 @@
+#include "core/constant.h"
+
+#include <string.h>
+
+#include "base/hash.h"
+#include "base/numeric.h"
+
+/* Scales and zero points are made anew for each graph, so small constants are known by content. */
+enum { CONTENT_IDENTITY_LIMIT = 4096, CONSTANT_ALIGNMENT = 64 };
+
+typedef struct attachment {
+  struct attachment *next;
+  const pml_context *context;
+  pml_guid key;
+  pml_attachment kept;
+} attachment;
+
+static pml_constant **bucket_of(pml_device *device, const pml_guid *identity) {
+  return &device->derived[(identity->bytes[0] | identity->bytes[1] << 8) % DERIVED_BUCKET_COUNT];
+}
+
+static void unlist(pml_constant *constant) {
+  pml_device *device = object_device(constant);
+  pthread_mutex_lock(&device->lock);
+  pml_constant **link = bucket_of(device, &constant->identity);
+  while (*link != constant) link = &(*link)->next_derived;
+  *link = constant->next_derived;
+  pthread_mutex_unlock(&device->lock);
+}
+
+static void destroy_constant(void *self) {
+  pml_constant *constant = self;
+  if (constant->listed) unlist(constant);
+  for (attachment *item = constant->attachments, *next; item; item = next) {
+    next = item->next;
+    if (item->kept.release) item->kept.release(item->context, item->kept.value);
+    memory_free(object_allocator(constant), item);
+  }
+  if (constant->release) constant->release(constant->user_data);
+  memory_free(object_allocator(constant), constant->own_memory);
+  pthread_mutex_destroy(&constant->lock);
+}
+
+/* With null `borrowed`, the constant has memory of its own, which is yet to be filled. */
+static pml_status create(pml_device *device, const void *borrowed, uint64_t size,
+                         pml_constant **out_constant) {
+  static _Atomic uint64_t last_id;
+  pml_constant *constant = OBJECT_NEW(device, pml_constant, OBJECT_CONSTANT, destroy_constant);
+  TRY(require_allocated(constant));
+  pthread_mutex_init(&constant->lock, NULL);
+  if (!borrowed)
+    constant->own_memory = memory_allocate(object_allocator(device), size, CONSTANT_ALIGNMENT);
+  constant->data = borrowed ? borrowed : constant->own_memory;
+  constant->size = (size_t)size;
+  constant->id = ++last_id;
+  return object_publish(require_allocated(constant->data), constant, out_constant);
+}
+
+static pml_guid content_identity(const void *data, size_t size) {
+  pml_guid identity = {{'c'}};
+  hash_add(&identity, data, size);
+  return identity;
+}
+
+static pml_status create_for_caller(pml_device *device, const void *data, size_t size, bool borrow,
+                                    pml_constant **out_constant) {
+  CLEAR_RESULT(out_constant);
+  TRY(device_check(device));
+  REQUIRE(data);
+  if (!size) return fail_invalid("a constant's size must not be 0");
+  TRY(create(device, borrow ? data : NULL, size, out_constant));
+  pml_constant *constant = *out_constant;
+  if (!borrow) memcpy(constant->own_memory, data, size);
+  if (size <= CONTENT_IDENTITY_LIMIT)
+    constant->identity = content_identity(data, size);
+  else
+    HASH_ADD(&constant->identity, constant->id);
+  return PML_OK;
+}
+
+pml_status pml_device_create_constant(pml_device *device, const void *data, size_t size,
+                                      pml_constant **out_constant) {
+  return device_result(device, create_for_caller(device, data, size, false, out_constant));
+}
+
+pml_status pml_device_borrow_constant(pml_device *device, const void *data, size_t size,
+                                      void (*release)(void *user_data), void *user_data,
+                                      pml_constant **out_constant) {
+  TRY(device_result(device, create_for_caller(device, data, size, true, out_constant)));
+  (*out_constant)->release = release;
+  (*out_constant)->user_data = user_data;
+  return PML_OK;
+}
+
+const void *pml_constant_data(const pml_constant *constant) {
+  return object_is(constant, OBJECT_CONSTANT) ? constant->data : NULL;
+}
+
+size_t pml_constant_size(const pml_constant *constant) {
+  return object_is(constant, OBJECT_CONSTANT) ? constant->size : 0;
+}
+
+static pml_status add_attachment(pml_constant *constant, attachment wanted,
+                                 pml_status (*make)(void *, pml_attachment *), void *user_data) {
+  attachment *added = MEMORY_NEW(object_allocator(constant), attachment, 1);
+  TRY(require_allocated(added));
+  pml_status status = make(user_data, &wanted.kept);
+  if (status != PML_OK) {
+    memory_free(object_allocator(constant), added);
+    return status;
+  }
+  *added = wanted;
+  constant->attachments = added;
+  return PML_OK;
+}
+
+pml_status constant_attach(const pml_context *context, pml_constant *constant, const pml_guid *key,
+                           pml_status (*make)(void *user_data, pml_attachment *out_made),
+                           void *user_data, void **out_value) {
+  CLEAR_RESULT(out_value);
+  TRY(object_check(constant, OBJECT_CONSTANT));
+  pthread_mutex_lock(&constant->lock);
+  attachment *found = constant->attachments;
+  while (found && (found->context != context || memcmp(&found->key, key, sizeof *key) != 0))
+    found = found->next;
+  pml_status status = PML_OK;
+  if (!found)
+    status = add_attachment(constant, (attachment){constant->attachments, context, *key}, make,
+                            user_data);
+  if (status == PML_OK) *out_value = (found ? found : constant->attachments)->kept.value;
+  pthread_mutex_unlock(&constant->lock);
+  return status;
+}
+
+typedef struct resident_request {
+  const pml_constant *constant;
+  adapter *user;
+} resident_request;
+
+static void release_resident(const pml_context *context, void *copy) {
+  storage_release(copy);
+  memory_free(context->host->allocator, copy);
+}
+
+static pml_status make_resident(void *user_data, pml_attachment *out_made) {
+  const resident_request *request = user_data;
+  const pml_constant *constant = request->constant;
+  storage *copy = MEMORY_NEW(object_allocator(constant), storage, 1);
+  TRY(require_allocated(copy));
+  /* Kernels on a queue adapter may read whole words. */
+  pml_status status =
+      storage_create(request->user, PML_HEAP_DEFAULT, round_up(constant->size, 4), copy);
+  if (status == PML_OK)
+    status =
+        range_write(request->user, range_part(&copy->range, 0, constant->size), constant->data);
+  if (status == PML_OK)
+    *out_made = (pml_attachment){copy, release_resident};
+  else
+    release_resident(&request->user->context, copy);
+  return status;
+}
+
+pml_status constant_resident_range(pml_constant *constant, adapter *user, pml_range *out_range) {
+  static const pml_guid resident_key = {"portml resident"};
+  *out_range = host_range(constant->data, constant->size);
+  if (user->host_memory && constant_is_aligned(constant)) return PML_OK;
+  void *copy;
+  TRY(constant_attach(&user->context, constant, &resident_key, make_resident,
+                      &(resident_request){constant, user}, &copy));
+  *out_range = ((const storage *)copy)->range;
+  return PML_OK;
+}
+
+/* A listed constant whose count has reached 0 is on its way out of the list. */
+static pml_constant *retain_listed(pml_device *device, const pml_guid *identity) {
+  for (pml_constant *item = *bucket_of(device, identity); item; item = item->next_derived) {
+    if (memcmp(&item->identity, identity, sizeof *identity) != 0) continue;
+    for (size_t count = item->header.references; count;)
+      if (atomic_compare_exchange_weak(&item->header.references, &count, count + 1)) return item;
+  }
+  return NULL;
+}
+
+pml_constant *constant_find_derived(pml_device *device, const pml_guid *identity) {
+  pthread_mutex_lock(&device->lock);
+  pml_constant *found = retain_listed(device, identity);
+  pthread_mutex_unlock(&device->lock);
+  return found;
+}
+
+pml_status constant_create_derived(pml_device *device, const pml_guid *identity, uint64_t size,
+                                   pml_constant **out_constant) {
+  TRY(create(device, NULL, size, out_constant));
+  (*out_constant)->identity = *identity;
+  return PML_OK;
+}
+
+pml_constant *constant_share_derived(pml_constant *constant) {
+  pml_device *device = object_device(constant);
+  pthread_mutex_lock(&device->lock);
+  pml_constant *earlier = retain_listed(device, &constant->identity);
+  if (!earlier) {
+    pml_constant **bucket = bucket_of(device, &constant->identity);
+    constant->next_derived = *bucket;
+    constant->listed = true;
+    *bucket = constant;
+  }
+  pthread_mutex_unlock(&device->lock);
+  if (earlier) pml_release(constant);
+  return earlier ? earlier : constant;
+}
+
+pml_status constant_intern(pml_device *device, const void *data, size_t size,
+                           pml_constant **out_constant) {
+  pml_guid identity = content_identity(data, size);
+  if ((*out_constant = constant_find_derived(device, &identity))) return PML_OK;
+  TRY(constant_create_derived(device, &identity, size, out_constant));
+  memcpy((*out_constant)->own_memory, data, size);
+  *out_constant = constant_share_derived(*out_constant);
+  return PML_OK;
+}

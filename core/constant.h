@@ -1,0 +1,52 @@
+/* Shared constants, what providers keep on them, and the constants that compilation derives. */
+#ifndef CORE_CONSTANT_H
+#define CORE_CONSTANT_H
+
+#include <portml/buffer.h>
+
+#include "core/storage.h"
+
+struct pml_constant {
+  object_header header;
+  const void *data;
+  size_t size;
+  uint64_t id;
+  pml_guid identity; /* constants with the same identity have the same bytes */
+  void *own_memory;
+  void (*release)(void *user_data);
+  void *user_data;
+  pml_constant *next_derived; /* under the device's lock */
+  bool listed;
+  pthread_mutex_t lock; /* for attachments */
+  struct attachment *attachments;
+};
+
+/* pml_host's attach_to_constant. */
+pml_status constant_attach(const pml_context *context, pml_constant *constant, const pml_guid *key,
+                           pml_status (*make)(void *user_data, pml_attachment *out_made),
+                           void *user_data, void **out_value);
+
+static inline bool constant_is_aligned(const pml_constant *constant) {
+  return (uintptr_t)constant->data % PML_MINIMUM_BUFFER_TENSOR_ALIGNMENT == 0;
+}
+
+/* The bytes as `user` can bind them: in place, or in the one copy that the constant keeps. */
+pml_status constant_resident_range(pml_constant *constant, adapter *user, pml_range *out_range);
+
+/* A device remembers derived constants by identity for as long as something else retains them. */
+
+/* Retained, or null. */
+pml_constant *constant_find_derived(pml_device *device, const pml_guid *identity);
+
+/* The caller fills own_memory, and then shares the constant. */
+pml_status constant_create_derived(pml_device *device, const pml_guid *identity, uint64_t size,
+                                   pml_constant **out_constant);
+
+/* Consumes a reference and returns one, to an equal constant if another thread was first. */
+pml_constant *constant_share_derived(pml_constant *constant);
+
+/* A derived constant with a copy of these bytes. */
+pml_status constant_intern(pml_device *device, const void *data, size_t size,
+                           pml_constant **out_constant);
+
+#endif

@@ -1,0 +1,55 @@
+#include "core/platform.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/system.h"
+
+const char platform_path_separator = ':';
+
+bool platform_path_is_absolute(const char *path) {
+  return path[0] == '/';
+}
+
+pml_status platform_open_library(const char *path, void **out_library) {
+  *out_library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  return *out_library ? PML_OK : pml_fail(PML_ERROR_PROVIDER, "%s", dlerror());
+}
+
+void (*platform_find_function(void *library, const char *name))(void) {
+  return (void (*)(void))dlsym(library, name);
+}
+
+void platform_close_library(void *library) {
+  dlclose(library);
+}
+
+const char *platform_library_folder(arena *pool) {
+  Dl_info self;
+  const char *path;
+  if (!dladdr(&platform_path_separator, &self) || file_resolve(pool, self.dli_fname, &path))
+    return NULL;
+  return arena_format(pool, "%.*s", (int)(strrchr(path, '/') - path), path);
+}
+
+static const char *variable_or(arena *pool, const char *name, const char *fallback) {
+  const char *value = system_environment(pool, name);
+  return value ? value : fallback;
+}
+
+static const char *user_folder(arena *pool, const char *variable, const char *under_home) {
+  const char *home = system_environment(pool, "HOME");
+  const char *usual = home ? arena_format(pool, "%s/%s", home, under_home) : NULL;
+  return variable_or(pool, variable, usual ? usual : "");
+}
+
+const char *platform_settings_path(arena *pool) {
+  return arena_format(pool, "%s:%s:%s", user_folder(pool, "XDG_CONFIG_HOME", ".config"),
+                      variable_or(pool, "XDG_CONFIG_DIRS", "/etc/xdg"),
+                      user_folder(pool, "XDG_DATA_HOME", ".local/share"));
+}
+
+const char *platform_packages_path(arena *pool) {
+  return variable_or(pool, "XDG_DATA_DIRS", "/usr/local/share:/usr/share");
+}
