@@ -1,9 +1,11 @@
 target_sources(portml_gpu PRIVATE
   attention.c
   convolution.c
+  convolution_forms.c
   dense.c
   gemm.c
   gemm_choice.c
+  gemm_operands.c
   gemm_rules.c
   gemm_selection.c
   matmul.c

@@ -49,7 +49,7 @@ static uint64_t group_count(const ir_step *step, const attention_layout *layout)
 
 /* The first tiles that fit and keep most of the device busy, or else the first of the smallest. */
 static bool choose_layout(const gemm_device *device, const ir_step *step, attention_layout *out) {
-  bool software = device->device_class == GEMM_CLASS_SOFTWARE, found = false;
+  bool software = device->device_class == GPU_CLASS_SOFTWARE, found = false;
   const attention_tiles *tiles = software ? software_tiles : gpu_tiles;
   for (size_t i = 0; i < (software ? COUNT_OF(software_tiles) : COUNT_OF(gpu_tiles)); i++) {
     attention_layout layout;

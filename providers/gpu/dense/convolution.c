@@ -1,9 +1,8 @@
 #include "base/numeric.h"
 #include "base/try.h"
+#include "providers/gpu/dense/convolution_forms.h"
 #include "providers/gpu/dense/gemm.h"
 #include "providers/gpu/lower.h"
-
-enum { FILTER_GROUP, FILTER_OUTPUT, FILTER_INPUT, FILTER_D, FILTER_H, FILTER_W, FILTER_RANK };
 
 enum {
   LEAST_TILED_COLUMNS = 8, /* in each of several groups */
@@ -108,8 +107,11 @@ static pml_status check_sizes(const gpu_compiler *compiler, const ir_step *step)
 
 pml_status gpu_lower_convolution(gpu_compiler *compiler, const ir_step *step) {
   TRY(check_sizes(compiler, step));
+  if (convolution_has_phases(compiler, step)) return convolution_lower_phases(compiler, step);
   gemm_work work = describe(compiler, step);
   if (work.problem.batch > 1 && work.problem.n < LEAST_TILED_COLUMNS)
     return lower_direct(compiler, &work);
+  step_copy product;
+  if (convolution_as_matmul(step, &product)) return gpu_lower_matmul(compiler, &product.step);
   return dense_lower_with_best_choice(compiler, step, &work.problem, lower_with);
 }

@@ -31,8 +31,8 @@ static pml_status read_forced_kernel(gpu_device *device, const char *name) {
   if (dense->has_forced_choice) return PML_OK;
   return device->host->fail(PML_ERROR_INVALID_ARGUMENT,
                             "option gemm_kernel is \"%s\"; it takes native, right_packed, "
-                            "both_packed, matrix_vector, split_k, matrix_units, or a whole choice "
-                            "as a tuning file spells it",
+                            "both_packed, right_image, matrix_vector, split_k, matrix_units, or a "
+                            "whole choice as a tuning file spells it",
                             name);
 }
 
@@ -80,13 +80,13 @@ bool gpu_dense_accepts(const gpu_device *device, const ir_step *fused) {
 
 gemm_device dense_describe_device(const gpu_compiler *compiler) {
   const gpu_capabilities *capabilities = &compiler->device->capabilities;
-  gemm_device device = {.device_class = GEMM_CLASS_OTHER_GPU,
+  gemm_device device = {.device_class = capabilities->device_class,
+                        .dispatch_ns = capabilities->dispatch_ns,
                         .compute_units = capabilities->compute_units,
                         .shared_bytes = capabilities->max_shared_bytes,
                         .max_threads = capabilities->max_group_size,
                         .subgroup_size = capabilities->subgroup_size};
-  if (capabilities->device_class == GPU_CLASS_NVIDIA) device.device_class = GEMM_CLASS_NVIDIA;
-  if (capabilities->device_class == GPU_CLASS_SOFTWARE) device.device_class = GEMM_CLASS_SOFTWARE;
+  if (gpu_has(compiler->device, GPU_IMAGES)) device.image_size = capabilities->max_image_size;
   if (gpu_has(compiler->device, GPU_MATRIX_UNITS | GPU_SUBGROUPS) &&
       !(compiler->flags & PML_EXECUTION_DISABLE_META_COMMANDS)) {
     device.matrix_m = capabilities->matrix_m;

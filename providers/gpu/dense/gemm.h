@@ -27,20 +27,12 @@ typedef struct gemm_work {
 
 pml_status gemm_emit(gpu_compiler *compiler, const gemm_work *work, const gemm_choice *choice);
 
-/* Copies `source`, padding its last axis to a multiple of `lanes`, and gives the padded view. The
- * padding is never written. Axes below `batch_rank` that repeat their elements stay that way. */
-pml_status gemm_pack_rows(gpu_compiler *compiler, const ir_view *source, uint32_t batch_rank,
-                          uint32_t lanes, ir_view *out_packed);
-
 /* Swaps the last two axes. */
 ir_view gemm_transpose(const ir_view *view);
 
 /* What gemm_left.kernel and gemm_result.kernel need, less `depth_count`. */
 void gemm_bind_left(gpu_compiler *compiler, gpu_kernel *kernel, const gemm_work *work, bool wide);
 void gemm_bind_result(gpu_kernel *kernel, const gemm_work *work);
-
-/* Whether the left operand can be read `lanes` depths at a time. */
-bool gemm_left_is_wide(const gemm_work *work, uint32_t lanes);
 
 /* A size that kernels read: a macro if `baked`, else an argument. */
 void gemm_pass_size(gpu_kernel *kernel, const char *name, int64_t value, bool baked);

@@ -18,7 +18,7 @@ enum {
 static const char *const engine_names[GEMM_ENGINE_COUNT] = {"register_tiles", "matrix_units",
                                                             "matrix_vector"};
 static const char *const packing_names[GEMM_PACKING_COUNT] = {"native", "right_packed",
-                                                              "both_packed"};
+                                                              "both_packed", "right_image"};
 
 static bool tiles_are_consistent(const gemm_tiles *tiles) {
   const uint32_t sizes[] = {tiles->m,      tiles->n,      tiles->k,     tiles->part_m,
@@ -109,11 +109,20 @@ static bool splits_are_valid(const gemm_problem *problem, const gemm_choice *cho
   return sums <= MAX_PARTIAL_SUMS && last_start < problem->k;
 }
 
+static bool fits_image(const gemm_device *device, const gemm_problem *problem) {
+  return problem->right_constant && problem->type != PML_FLOAT64 &&
+         divide_up(problem->n, 4) <= device->image_size &&
+         (uint64_t)problem->k * problem->batch <= device->image_size;
+}
+
 bool gemm_choice_is_valid(const gemm_device *device, const gemm_problem *problem,
                           const gemm_choice *choice) {
   bool both_packed = choice->packing == GEMM_BOTH_PACKED;
   if (problem->convolution && (both_packed || choice->engine == GEMM_MATRIX_VECTOR)) return false;
   if (both_packed && choice->engine == GEMM_MATRIX_VECTOR) return false;
+  if (choice->packing == GEMM_RIGHT_IMAGE &&
+      (choice->engine == GEMM_MATRIX_UNITS || !fits_image(device, problem)))
+    return false;
   gemm_geometry geometry;
   return gemm_lay_out(device, problem->type, choice, both_packed, &geometry) &&
          splits_are_valid(problem, choice);

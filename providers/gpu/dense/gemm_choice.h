@@ -2,9 +2,7 @@
 #ifndef GPU_DENSE_GEMM_CHOICE_H
 #define GPU_DENSE_GEMM_CHOICE_H
 
-#include <stdbool.h>
-
-#include <portml/tensor.h>
+#include "providers/gpu/driver.h"
 
 /* `batch` products of left {m, k} by right {k, n}. */
 typedef struct gemm_problem {
@@ -14,17 +12,12 @@ typedef struct gemm_problem {
   bool convolution; /* the left operand is gathered from windows */
 } gemm_problem;
 
-typedef enum gemm_device_class {
-  GEMM_CLASS_NVIDIA,
-  GEMM_CLASS_OTHER_GPU,
-  GEMM_CLASS_SOFTWARE,
-  GEMM_CLASS_COUNT
-} gemm_device_class;
-
 typedef struct gemm_device {
-  gemm_device_class device_class;
+  gpu_class device_class;
   uint32_t compute_units; /* 0 if unknown */
+  uint32_t dispatch_ns;
   uint32_t shared_bytes, max_threads, subgroup_size;
+  uint32_t image_size;                   /* pixels a side; 0 without images */
   uint32_t matrix_m, matrix_n, matrix_k; /* of the float16 matrix units; 0 if none may be used */
 } gemm_device;
 
@@ -39,6 +32,7 @@ typedef enum gemm_packing {
   GEMM_NATIVE,
   GEMM_RIGHT_PACKED, /* into panels of columns */
   GEMM_BOTH_PACKED,  /* and the left operand transposed */
+  GEMM_RIGHT_IMAGE,  /* a constant, as a read-only 2D image of four columns to a pixel */
   GEMM_PACKING_COUNT
 } gemm_packing;
 

@@ -7,25 +7,25 @@
 /* Estimates. */
 static const gemm_rule nvidia_rules[] = {
     {GEMM_REGISTER_TILES, {128, 128, 16, 8, 8, 1, 2}, {3409, 2011}, {509, 1661}},
-    {GEMM_REGISTER_TILES, {128, 128, 16, 8, 8, 1, 2}, {3409, 2011}, {509, 1661}, true},
+    {GEMM_REGISTER_TILES, {128, 128, 16, 8, 8, 1, 2}, {3409, 2011}, {509, 1661}, GEMM_BOTH_PACKED},
     {GEMM_REGISTER_TILES, {128, 128, 8, 8, 8, 1, 2}, {3409, 1055}, {509, 830}},
-    {GEMM_REGISTER_TILES, {128, 128, 8, 8, 8, 1, 2}, {3409, 1055}, {509, 830}, true},
+    {GEMM_REGISTER_TILES, {128, 128, 8, 8, 8, 1, 2}, {3409, 1055}, {509, 830}, GEMM_BOTH_PACKED},
     {GEMM_REGISTER_TILES, {128, 128, 32, 8, 8, 1, 1}, {3409, 3922}, {509, 3323}},
-    {GEMM_REGISTER_TILES, {128, 128, 32, 8, 8, 1, 1}, {3409, 3922}, {509, 3323}, true},
+    {GEMM_REGISTER_TILES, {128, 128, 32, 8, 8, 1, 1}, {3409, 3922}, {509, 3323}, GEMM_BOTH_PACKED},
     {GEMM_REGISTER_TILES, {128, 128, 16, 8, 16, 1, 2}, {3409, 1926}, {509, 1588}},
-    {GEMM_REGISTER_TILES, {128, 128, 16, 8, 16, 1, 2}, {3409, 1926}, {509, 1588}, true},
+    {GEMM_REGISTER_TILES, {128, 128, 16, 8, 16, 1, 2}, {3409, 1926}, {509, 1588}, GEMM_BOTH_PACKED},
     {GEMM_REGISTER_TILES, {128, 128, 16, 16, 8, 1, 2}, {3409, 1926}, {509, 1588}},
-    {GEMM_REGISTER_TILES, {128, 128, 16, 16, 8, 1, 2}, {3409, 1926}, {509, 1588}, true},
+    {GEMM_REGISTER_TILES, {128, 128, 16, 16, 8, 1, 2}, {3409, 1926}, {509, 1588}, GEMM_BOTH_PACKED},
     {GEMM_REGISTER_TILES, {128, 128, 8, 16, 8, 1, 2}, {3409, 1013}, {509, 794}},
-    {GEMM_REGISTER_TILES, {128, 128, 8, 16, 8, 1, 2}, {3409, 1013}, {509, 794}, true},
+    {GEMM_REGISTER_TILES, {128, 128, 8, 16, 8, 1, 2}, {3409, 1013}, {509, 794}, GEMM_BOTH_PACKED},
     {GEMM_REGISTER_TILES, {128, 128, 8, 8, 16, 1, 2}, {3409, 1013}, {509, 794}},
-    {GEMM_REGISTER_TILES, {128, 128, 8, 8, 16, 1, 2}, {3409, 1013}, {509, 794}, true},
+    {GEMM_REGISTER_TILES, {128, 128, 8, 8, 16, 1, 2}, {3409, 1013}, {509, 794}, GEMM_BOTH_PACKED},
     {GEMM_REGISTER_TILES, {128, 256, 8, 8, 16, 1, 2}, {3819, 1903}, {919, 1568}},
-    {GEMM_REGISTER_TILES, {128, 256, 8, 8, 16, 1, 2}, {3819, 1903}, {919, 1568}, true},
+    {GEMM_REGISTER_TILES, {128, 256, 8, 8, 16, 1, 2}, {3819, 1903}, {919, 1568}, GEMM_BOTH_PACKED},
     {GEMM_REGISTER_TILES, {256, 128, 8, 16, 8, 1, 2}, {3819, 1903}, {919, 1568}},
-    {GEMM_REGISTER_TILES, {256, 128, 8, 16, 8, 1, 2}, {3819, 1903}, {919, 1568}, true},
+    {GEMM_REGISTER_TILES, {256, 128, 8, 16, 8, 1, 2}, {3819, 1903}, {919, 1568}, GEMM_BOTH_PACKED},
     {GEMM_REGISTER_TILES, {256, 128, 16, 16, 8, 1, 1}, {3819, 3706}, {919, 3136}},
-    {GEMM_REGISTER_TILES, {256, 128, 16, 16, 8, 1, 1}, {3819, 3706}, {919, 3136}, true},
+    {GEMM_REGISTER_TILES, {256, 128, 16, 16, 8, 1, 1}, {3819, 3706}, {919, 3136}, GEMM_BOTH_PACKED},
     {GEMM_REGISTER_TILES, {128, 64, 16, 8, 8, 1, 2}, {3204, 1079}, {304, 851}},
     {GEMM_REGISTER_TILES, {64, 128, 16, 8, 8, 1, 2}, {3204, 1079}, {304, 851}},
     {GEMM_REGISTER_TILES, {128, 64, 16, 8, 4, 1, 2}, {3204, 1163}, {304, 924}},
@@ -69,7 +69,7 @@ static const gemm_rule nvidia_rules[] = {
     {GEMM_REGISTER_TILES, {16, 64, 64, 4, 4, 4, 2}, {3102, 756}, {202, 570}},
     {GEMM_REGISTER_TILES, {8, 32, 128, 4, 4, 16, 2}, {3102, 486}, {202, 336}},
     {GEMM_MATRIX_UNITS, {128, 128, 32, 64, 64, 1, 2}, {4092, 584}, {1192, 421}},
-    {GEMM_MATRIX_UNITS, {128, 128, 32, 64, 64, 1, 2}, {4092, 584}, {1192, 421}, true},
+    {GEMM_MATRIX_UNITS, {128, 128, 32, 64, 64, 1, 2}, {4092, 584}, {1192, 421}, GEMM_BOTH_PACKED},
     {GEMM_MATRIX_UNITS, {128, 128, 64, 64, 64, 1, 1}, {4092, 1068}, {1192, 842}},
     {GEMM_MATRIX_UNITS, {128, 128, 32, 64, 32, 1, 2}, {4092, 584}, {1192, 421}},
     {GEMM_MATRIX_UNITS, {128, 128, 64, 64, 32, 1, 1}, {4092, 1068}, {1192, 842}},
@@ -146,6 +146,16 @@ static const gemm_rule other_gpu_rules[] = {
     {GEMM_MATRIX_VECTOR, {4, 32, 128, 4, 4, 16, 1}, {4500, 800}, {200, 500}},
 };
 
+/* Estimates. These devices read images through a cache of their own. */
+static const gemm_rule mobile_rules[] = {
+    {GEMM_REGISTER_TILES, {64, 64, 16, 8, 4, 1, 1}, {20000, 2600}, {2000, 2000}, GEMM_RIGHT_IMAGE},
+    {GEMM_REGISTER_TILES, {64, 64, 16, 8, 4, 1, 1}, {20000, 3000}, {2000, 2300}},
+    {GEMM_REGISTER_TILES, {32, 32, 16, 4, 4, 1, 1}, {18000, 1200}, {800, 700}, GEMM_RIGHT_IMAGE},
+    {GEMM_REGISTER_TILES, {32, 32, 16, 4, 4, 1, 1}, {18000, 1400}, {800, 800}},
+    {GEMM_MATRIX_VECTOR, {1, 32, 64, 1, 4, 8, 1}, {18000, 2000}, {400, 1500}, GEMM_RIGHT_IMAGE},
+    {GEMM_MATRIX_VECTOR, {1, 32, 64, 1, 4, 8, 1}, {18000, 2300}, {400, 1700}},
+};
+
 /* Estimates. Small kernels compile quickly, which matters most here. */
 static const gemm_rule software_rules[] = {
     {GEMM_REGISTER_TILES, {64, 64, 16, 8, 8, 1, 1}, {3000000, 30000}, {20000, 30000}},
@@ -154,8 +164,16 @@ static const gemm_rule software_rules[] = {
     {GEMM_MATRIX_VECTOR, {1, 16, 32, 1, 4, 8, 1}, {9000, 1500}, {1500, 1500}},
 };
 
-const gemm_class_rules gemm_rules[GEMM_CLASS_COUNT] = {
-    [GEMM_CLASS_NVIDIA] = {64, 2800, 2500, COUNT_OF(nvidia_rules), nvidia_rules},
-    [GEMM_CLASS_OTHER_GPU] = {32, 6000, 300, COUNT_OF(other_gpu_rules), other_gpu_rules},
-    [GEMM_CLASS_SOFTWARE] = {4, 1000000, 2, COUNT_OF(software_rules), software_rules},
-};
+const gemm_class_rules *gemm_rules_of(gpu_class device_class) {
+  static const gemm_class_rules nvidia = {128, 900, 2500, COUNT_OF(nvidia_rules), nvidia_rules};
+  static const gemm_class_rules other = {32, 2000, 300, COUNT_OF(other_gpu_rules), other_gpu_rules};
+  static const gemm_class_rules mobile = {8, 10000, 20, COUNT_OF(mobile_rules), mobile_rules};
+  static const gemm_class_rules software = {4, 1000000, 2, COUNT_OF(software_rules),
+                                            software_rules};
+  switch (device_class) {
+    case GPU_CLASS_NVIDIA: return &nvidia;
+    case GPU_CLASS_MOBILE: return &mobile;
+    case GPU_CLASS_SOFTWARE: return &software;
+    default: return &other;
+  }
+}

@@ -12,19 +12,19 @@ typedef struct gemm_cost {
 typedef struct gemm_rule {
   gemm_engine engine;
   gemm_tiles tiles;
-  gemm_cost first;   /* a compute unit's first workgroup, which latency bounds */
-  gemm_cost further; /* each further one, which throughput bounds */
-  bool packs_left;
+  gemm_cost first;      /* a compute unit's first workgroup, which latency bounds */
+  gemm_cost further;    /* each further one, which throughput bounds */
+  gemm_packing packing; /* beyond that of a constant right operand, which is always packed */
 } gemm_rule;
 
 typedef struct gemm_class_rules {
   uint32_t compute_units; /* for a device that does not say */
-  uint32_t dispatch_ns;   /* of a small kernel that packs, or adds up splits */
+  uint32_t pass_ns;       /* of a small kernel that packs or adds up splits, beyond its dispatch */
   uint32_t bytes_per_ns;  /* that such a kernel moves */
   uint32_t rule_count;
   const gemm_rule *rules;
 } gemm_class_rules;
 
-extern const gemm_class_rules gemm_rules[GEMM_CLASS_COUNT];
+const gemm_class_rules *gemm_rules_of(gpu_class device_class);
 
 #endif

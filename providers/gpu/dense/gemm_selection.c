@@ -7,14 +7,15 @@
 #include "base/numeric.h"
 #include "providers/gpu/dense/gemm_rules.h"
 
-const char *const gemm_kind_names[GEMM_KIND_COUNT] = {
-    "any", "native", "right_packed", "both_packed", "matrix_vector", "split_k", "matrix_units"};
+const char *const gemm_kind_names[GEMM_KIND_COUNT] = {"any",         "native",      "right_packed",
+                                                      "both_packed", "right_image", "matrix_vector",
+                                                      "split_k",     "matrix_units"};
 
 static const uint32_t split_counts[] = {1, 2, 3, 4, 6, 8, 9, 12, 16, 18, 24, 32, 64, 128};
 
 static uint32_t compute_units(const gemm_device *device) {
   return device->compute_units ? device->compute_units
-                               : gemm_rules[device->device_class].compute_units;
+                               : gemm_rules_of(device->device_class)->compute_units;
 }
 
 static gemm_packing usual_packing(const gemm_problem *problem) {
@@ -26,7 +27,7 @@ gemm_choice gemm_plain_choice(const gemm_problem *problem) {
 }
 
 static gemm_choice choice_of(const gemm_rule *rule, const gemm_problem *problem, uint32_t splits) {
-  gemm_packing packing = rule->packs_left ? GEMM_BOTH_PACKED : usual_packing(problem);
+  gemm_packing packing = rule->packing == GEMM_NATIVE ? usual_packing(problem) : rule->packing;
   return (gemm_choice){rule->engine, packing, rule->tiles, splits};
 }
 
@@ -36,6 +37,7 @@ static bool conform(gemm_kind kind, gemm_choice *choice) {
     case GEMM_KIND_NATIVE: choice->packing = GEMM_NATIVE; break;
     case GEMM_KIND_RIGHT_PACKED: choice->packing = GEMM_RIGHT_PACKED; break;
     case GEMM_KIND_BOTH_PACKED: choice->packing = GEMM_BOTH_PACKED; break;
+    case GEMM_KIND_RIGHT_IMAGE: choice->packing = GEMM_RIGHT_IMAGE; return true;
     case GEMM_KIND_MATRIX_VECTOR: return choice->engine == GEMM_MATRIX_VECTOR;
     case GEMM_KIND_MATRIX_UNITS: return choice->engine == GEMM_MATRIX_UNITS;
     case GEMM_KIND_SPLIT_K: return choice->splits > 1;
@@ -44,13 +46,13 @@ static bool conform(gemm_kind kind, gemm_choice *choice) {
   return choice->engine == GEMM_REGISTER_TILES;
 }
 
-static double pass_ns(const gemm_class_rules *rules, double bytes) {
-  return rules->dispatch_ns + bytes / rules->bytes_per_ns;
+static double pass_ns(const gemm_device *device, double bytes) {
+  const gemm_class_rules *rules = gemm_rules_of(device->device_class);
+  return device->dispatch_ns + rules->pass_ns + bytes / rules->bytes_per_ns;
 }
 
 static double expected_ns(const gemm_device *device, const gemm_problem *problem,
                           const gemm_rule *rule, const gemm_choice *choice) {
-  const gemm_class_rules *rules = &gemm_rules[device->device_class];
   double groups = (double)gemm_tile_count(problem, &choice->tiles) * choice->splits;
   double further_groups = ceil(groups / compute_units(device)) - 1;
   double steps = gemm_step_count(problem, choice);
@@ -58,17 +60,17 @@ static double expected_ns(const gemm_device *device, const gemm_problem *problem
                 further_groups * (rule->further.fixed + steps * rule->further.step);
 
   double m = problem->m, n = problem->n, batch = problem->batch;
-  if (choice->splits > 1) time += pass_ns(rules, sizeof(float) * batch * m * n * choice->splits);
+  if (choice->splits > 1) time += pass_ns(device, sizeof(float) * batch * m * n * choice->splits);
   if (choice->packing == GEMM_BOTH_PACKED) {
     double line_bytes = 2 * batch * problem->k * data_type_size(problem->type);
-    time += pass_ns(rules, line_bytes * (problem->right_constant ? m : m + n));
+    time += pass_ns(device, line_bytes * (problem->right_constant ? m : m + n));
   }
   return time;
 }
 
 static bool select_kind(const gemm_device *device, const gemm_problem *problem, gemm_kind kind,
                         gemm_choice *out_choice) {
-  const gemm_class_rules *rules = &gemm_rules[device->device_class];
+  const gemm_class_rules *rules = gemm_rules_of(device->device_class);
   double least = INFINITY;
   for (const gemm_rule *rule = rules->rules; rule < rules->rules + rules->rule_count; rule++) {
     for (size_t i = 0; i < COUNT_OF(split_counts); i++) {
@@ -123,10 +125,10 @@ uint32_t gemm_list_candidates(const gemm_device *device, const gemm_problem *pro
                               gemm_choice out_candidates[GEMM_MAX_CANDIDATES]) {
   uint32_t count = 0;
   out_candidates[count++] = gemm_select(device, problem, GEMM_KIND_ANY);
-  for (uint32_t index = 0; index < GEMM_CLASS_COUNT; index++) {
+  for (uint32_t index = 0; index < GPU_CLASS_COUNT; index++) {
     /* A CPU and a GPU have nothing to learn from each other. */
-    if ((index == GEMM_CLASS_SOFTWARE) != (device->device_class == GEMM_CLASS_SOFTWARE)) continue;
-    const gemm_class_rules *rules = &gemm_rules[index];
+    if ((index == GPU_CLASS_SOFTWARE) != (device->device_class == GPU_CLASS_SOFTWARE)) continue;
+    const gemm_class_rules *rules = gemm_rules_of((gpu_class)index);
     for (const gemm_rule *rule = rules->rules; rule < rules->rules + rules->rule_count; rule++) {
       for (size_t i = 0; i < COUNT_OF(split_counts) && count < GEMM_MAX_CANDIDATES; i++) {
         gemm_choice choice = choice_of(rule, problem, split_counts[i]);

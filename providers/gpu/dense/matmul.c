@@ -13,13 +13,12 @@ static uint64_t batch_count(const ir_view *output) {
 
 /* The kernels want the right operand and the result contiguous along their columns, and few rows
  * rather than few columns. */
-static bool is_better_transposed(const gpu_compiler *compiler, const ir_step *step) {
+static bool is_better_transposed(const ir_step *step) {
   const ir_view *a = &step->inputs[0], *output = &step->outputs[0];
   uint32_t rows = output->rank - 2, columns = output->rank - 1;
   uint32_t m = output->sizes[rows], n = output->sizes[columns];
   if (n <= FEW_COLUMNS && m > n && a->sizes[columns] >= LONG_DEPTH) return true;
-  return m > FEW_COLUMNS && output->strides[rows] == 1 && a->strides[rows] == 1 &&
-         !ir_is_weight(compiler->program, &step->inputs[1]);
+  return m > FEW_COLUMNS && output->strides[rows] == 1 && a->strides[rows] == 1;
 }
 
 static gemm_work describe(const gpu_compiler *compiler, const ir_step *step) {
@@ -30,7 +29,7 @@ static gemm_work describe(const gpu_compiler *compiler, const ir_step *step) {
                     .batch_rank = batch_rank,
                     .result_counts = {batch_rank, 1, 1}};
   for (uint32_t axis = 0; axis < batch_rank + 2; axis++) work.result_order[axis] = axis;
-  if (is_better_transposed(compiler, step)) {
+  if (is_better_transposed(step)) {
     work.left = gemm_transpose(&step->inputs[1]);
     work.right = gemm_transpose(&step->inputs[0]);
     work.result_order[batch_rank] = batch_rank + 1;
