@@ -9,7 +9,8 @@ include(InTreeProvider)
 add_subdirectory(abi)
 add_subdirectory(base)
 foreach(folder core providers/common providers/cpu providers/gpu providers/vulkan
-    providers/opencl providers/d3d12 conformance frontends/onnx frontends/cli examples bench)
+    providers/opencl providers/d3d12 conformance frontends/onnx frontends/cli
+    frontends/python frontends/onnxruntime examples bench)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt AND NOT folder IN_LIST PORTML_SKIP)
     add_subdirectory(${folder})
   endif()

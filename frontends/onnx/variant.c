@@ -215,6 +215,10 @@ pml_status pml_onnx_model_specialize(pml_onnx_model *model, uint32_t input_count
   return PML_OK;
 }
 
+const pml_onnx_tensor *pml_onnx_variant_get_input(const pml_onnx_variant *variant, uint32_t index) {
+  return variant && index < variant->model->graph.input_count ? &variant->inputs[index] : NULL;
+}
+
 const pml_onnx_tensor *pml_onnx_variant_get_output(const pml_onnx_variant *variant,
                                                    uint32_t index) {
   return variant && index < variant->model->graph.output_count ? &variant->outputs[index] : NULL;

@@ -89,7 +89,10 @@ PML_ONNX_API pml_status pml_onnx_model_specialize(pml_onnx_model *model, uint32_
                                                   const pml_onnx_tensor *inputs,
                                                   pml_onnx_variant **out_variant);
 
-/* An output's type and shape, with null data. Null past the end. */
+/* Types and shapes; null past the end. `data` is null, except in an input whose values made the
+ * variant. */
+PML_ONNX_API const pml_onnx_tensor *pml_onnx_variant_get_input(const pml_onnx_variant *variant,
+                                                               uint32_t index);
 PML_ONNX_API const pml_onnx_tensor *pml_onnx_variant_get_output(const pml_onnx_variant *variant,
                                                                 uint32_t index);
 

@@ -1,0 +1,21 @@
+if(CMAKE_CROSSCOMPILING OR NOT TARGET portml_onnx_mapping)
+  return()
+endif()
+# Only the headers are needed: ONNX Runtime hands the plugin its functions.
+find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_ep_c_api.h
+  HINTS ${PORTML_TOOLS}/onnxruntime/include $ENV{CONDA_PREFIX}/include
+  PATH_SUFFIXES onnxruntime onnxruntime/core/session)
+if(NOT ONNXRUNTIME_INCLUDE_DIR)
+  message(STATUS "The ONNX Runtime plugin is not built: see docs/onnxruntime.md for its headers")
+  return()
+endif()
+
+add_library(portml_onnxruntime MODULE claim.c describe.c factory.c partition.c provider.c)
+target_include_directories(portml_onnxruntime SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
+target_link_libraries(portml_onnxruntime PRIVATE portml_onnx_mapping Threads::Threads)
+set_target_properties(portml_onnxruntime PROPERTIES OUTPUT_NAME portml-onnxruntime)
+if(NOT WIN32)
+  target_link_options(portml_onnxruntime PRIVATE
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+endif()
+install(TARGETS portml_onnxruntime LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT onnxruntime)

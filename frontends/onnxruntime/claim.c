@@ -1,0 +1,153 @@
+/* Which nodes PortML takes, and in which groups.
+ *
+ * A node is taken if the front end maps it. One whose result has a shape that depends on data is
+ * left, since it would be compiled again in each run. */
+#include <string.h>
+
+#include "frontends/onnx/mapping/fold.h"
+#include "frontends/onnx/mapping/mapper.h"
+#include "frontends/onnxruntime/describe.h"
+
+typedef struct verdict {
+  bool claimed;
+  bool shapes_decide; /* its results follow from constants and the shapes of tensors */
+  /* Claimed nodes of one stage form a group. Passing through a node that is left raises the stage,
+   * so no path leaves a group and comes back to it. */
+  uint32_t stage;
+} verdict;
+
+typedef struct claim {
+  const execution_provider *provider;
+  arena pool;
+  lookup positions; /* of the nodes judged so far, by their ids */
+  verdict *verdicts;
+} claim;
+
+/* Null where no node of this graph makes the value. */
+static pml_status producer_of(const claim *c, const OrtValueInfo *value,
+                              const verdict **out_verdict) {
+  const OrtNode *producer = NULL;
+  bool outer;
+  size_t id;
+  *out_verdict = NULL;
+  ORT_TRY(ort->ValueInfo_IsFromOuterScope(value, &outer));
+  if (!outer) ORT_TRY(ort->ValueInfo_GetValueProducer(value, &producer, NULL));
+  if (!producer) return PML_OK;
+  ORT_TRY(ort->Node_GetId(producer, &id));
+  uint32_t position = lookup_find(&c->positions, &id, sizeof id);
+  if (position != PML_NONE) *out_verdict = &c->verdicts[position];
+  return PML_OK;
+}
+
+static pml_status follow_inputs(const claim *c, size_t count, const OrtValueInfo *const *inputs,
+                                verdict *own) {
+  for (size_t i = 0; i < count; i++) {
+    if (!inputs[i]) continue;
+    const verdict *producer;
+    bool constant;
+    TRY(producer_of(c, inputs[i], &producer));
+    ORT_TRY(ort->ValueInfo_IsConstantInitializer(inputs[i], &constant));
+    own->shapes_decide &= producer ? producer->shapes_decide : constant;
+    if (producer)
+      own->stage = MAX(own->stage, producer->stage + (producer->claimed && !own->claimed));
+  }
+  return PML_OK;
+}
+
+/* Stands in for an input. One that shapes decide is known in a real run, so it gets values. */
+static pml_status guess_input(const claim *c, arena *pool, const OrtValueInfo *value,
+                              pml_onnx_tensor *tensor) {
+  const verdict *producer;
+  TRY(describe_declaration(value, tensor));
+  TRY(producer_of(c, value, &producer));
+  uint64_t count = shape_element_count(tensor->rank, tensor->sizes);
+  if (!producer || !producer->shapes_decide || count > FOLD_LIMIT) return PML_OK;
+  size_t width = data_type_size(tensor->type);
+  pml_scalar one = scalar_from_int64(tensor->type, 1);
+  char *elements = arena_allocate(pool, count, width);
+  if (!elements) return out_of_memory();
+  for (size_t i = 0; i < count; i++) memcpy(elements + i * width, &one, width);
+  tensor->data = elements;
+  return PML_OK;
+}
+
+static pml_status try_mapping(const claim *c, pml_onnx_model *model, const OrtNode *node) {
+  TRY(describe_model(model, 1, &node, node, BORROW_WEIGHTS));
+  ORT_NODE_INPUTS(&model->pool, inputs, node);
+  ORT_NODE_OUTPUTS(&model->pool, outputs, node);
+  pml_onnx_tensor *guesses = ARENA_NEW(&model->pool, pml_onnx_tensor, inputs_count), result;
+  if (!guesses) return out_of_memory();
+  for (size_t i = 0, slot = 0; i < inputs_count; i++)
+    if (inputs[i]) TRY(guess_input(c, &model->pool, inputs[i], &guesses[slot++]));
+  for (size_t i = 0; i < outputs_count; i++)
+    if (outputs[i]) TRY(describe_declaration(outputs[i], &result));
+  mapper m = {model, guesses};
+  pml_status status = map_model(&m);
+  bool needs_data = m.wanted;
+  mapper_release(&m);
+  if (needs_data) return pml_fail(PML_ERROR_UNSUPPORTED, "data decides its shape or an attribute");
+  /* Guessed sizes need not fit together. ONNX Runtime has checked the node itself. */
+  return status == PML_ERROR_INVALID_ARGUMENT ? PML_OK : status;
+}
+
+/* Fails with the reason to leave the node. */
+static pml_status try_node(const claim *c, const OrtNode *node) {
+  const char *owner;
+  ORT_TRY(ort->Node_GetEpName(node, &owner));
+  if (owner && *owner) return pml_fail(PML_ERROR_UNSUPPORTED, "%s has taken it", owner);
+  pml_onnx_model *model;
+  TRY(model_create(c->provider->device, NULL, &model));
+  pml_status status = try_mapping(c, model, node);
+  pml_onnx_model_close(model);
+  return status;
+}
+
+static pml_status judge(claim *c, const OrtNode *node, uint32_t position) {
+  const char *name, *operator_name;
+  size_t id;
+  ORT_TRY(ort->Node_GetName(node, &name));
+  ORT_TRY(ort->Node_GetOperatorType(node, &operator_name));
+  ORT_TRY(ort->Node_GetId(node, &id));
+  pml_status status = try_node(c, node);
+  if (status == PML_ERROR_OUT_OF_MEMORY) return status;
+  if (status != PML_OK) {
+    pml_fail(status, "PortML leaves %s node '%s': %s", operator_name, name, pml_error_message());
+    plugin_log(c->provider->logger, ORT_LOGGING_LEVEL_INFO, pml_error_message());
+  }
+  verdict *own = &c->verdicts[position];
+  own->claimed = own->shapes_decide = status == PML_OK;
+  ORT_NODE_INPUTS(&c->pool, inputs, node);
+  ORT_LIST(&c->pool, OrtValueInfo, captures, node, Node_GetNumImplicitInputs,
+           Node_GetImplicitInputs);
+  TRY(follow_inputs(c, inputs_count, inputs, own));
+  TRY(follow_inputs(c, captures_count, captures, own));
+  own->shapes_decide |= !strcmp(operator_name, "Shape") || !strcmp(operator_name, "Size");
+  return lookup_set(&c->positions, &c->pool, &id, sizeof id, position) ? PML_OK : out_of_memory();
+}
+
+static pml_status claim_groups(claim *c, const OrtGraph *graph, OrtEpGraphSupportInfo *support) {
+  typedef ARENA_LIST(const OrtNode *) node_list;
+  ORT_LIST(&c->pool, OrtNode, nodes, graph, Graph_GetNumNodes, Graph_GetNodes);
+  node_list *groups = ARENA_NEW(&c->pool, node_list, nodes_count);
+  c->verdicts = ARENA_NEW(&c->pool, verdict, nodes_count);
+  if (c->pool.failed) return out_of_memory();
+  for (uint32_t i = 0; i < nodes_count; i++) {
+    TRY(judge(c, nodes[i], i));
+    if (c->verdicts[i].claimed && !ARENA_PUSH(&c->pool, &groups[c->verdicts[i].stage], nodes[i]))
+      return out_of_memory();
+  }
+  OrtNodeFusionOptions options = {PLUGIN_API_VERSION, .drop_constant_initializers = true};
+  for (const node_list *group = groups; group < groups + nodes_count; group++)
+    if (group->count)
+      ORT_TRY(ort->GetEpApi()->EpGraphSupportInfo_AddNodesToFuse(support, group->items,
+                                                                 group->count, &options));
+  return PML_OK;
+}
+
+pml_status claim_nodes(const execution_provider *provider, const OrtGraph *graph,
+                       OrtEpGraphSupportInfo *support) {
+  claim c = {provider};
+  pml_status status = claim_groups(&c, graph, support);
+  arena_release(&c.pool);
+  return status;
+}

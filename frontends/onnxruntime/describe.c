@@ -1,0 +1,204 @@
+#include "frontends/onnxruntime/describe.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct describer {
+  arena *pool;
+  weight_use use;
+  lookup weight_names;
+  ARENA_LIST(onnx_weight) weights;
+} describer;
+
+static pml_status describe_form(const OrtTensorTypeAndShapeInfo *info, pml_onnx_tensor *tensor) {
+  ONNXTensorElementDataType code;
+  size_t rank;
+  int64_t sizes[PML_MAX_RANK];
+  ORT_TRY(ort->GetTensorElementType(info, &code));
+  ORT_TRY(ort->GetDimensionsCount(info, &rank));
+  element_type type = element_type_from_onnx(code);
+  if (!type)
+    return pml_fail(PML_ERROR_UNSUPPORTED, "type %s is not supported", onnx_type_name(code));
+  if (rank > PML_MAX_RANK)
+    return pml_fail(PML_ERROR_UNSUPPORTED, "rank %zu is not supported", rank);
+  ORT_TRY(ort->GetDimensions(info, sizes, rank));
+  *tensor = (pml_onnx_tensor){storage_of(type), type == BOOLEAN, (uint32_t)rank};
+  for (size_t axis = 0; axis < rank; axis++) {
+    if (sizes[axis] > UINT32_MAX)
+      return pml_fail(PML_ERROR_UNSUPPORTED, "size %" PRId64 " is not supported", sizes[axis]);
+    tensor->sizes[axis] = sizes[axis] < 0 ? 1 : (uint32_t)sizes[axis];
+  }
+  return PML_OK;
+}
+
+pml_status describe_declaration(const OrtValueInfo *value, pml_onnx_tensor *out_tensor) {
+  const OrtTypeInfo *type;
+  const OrtTensorTypeAndShapeInfo *info;
+  ONNXType kind;
+  ORT_TRY(ort->GetValueInfoTypeInfo(value, &type));
+  ORT_TRY(ort->GetOnnxTypeFromTypeInfo(type, &kind));
+  if (kind != ONNX_TYPE_TENSOR)
+    return pml_fail(PML_ERROR_UNSUPPORTED, "values other than dense tensors are not supported");
+  ORT_TRY(ort->CastTypeInfoToTensorInfo(type, &info));
+  return describe_form(info, out_tensor);
+}
+
+pml_status describe_value(const OrtValue *value, pml_onnx_tensor *out_tensor) {
+  OrtTensorTypeAndShapeInfo *info;
+  ORT_TRY(ort->GetTensorTypeAndShape(value, &info));
+  pml_status status = describe_form(info, out_tensor);
+  ort->ReleaseTensorTypeAndShapeInfo(info);
+  TRY(status);
+  return status_from_ort(ort->GetTensorData(value, &out_tensor->data));
+}
+
+static pml_status describe_weight(arena *pool, const OrtValue *value, weight_use use,
+                                  onnx_weight *weight) {
+  pml_onnx_tensor *tensor = &weight->tensor;
+  TRY(describe_value(value, tensor));
+  if (use == BORROW_WEIGHTS) return PML_OK;
+  tensor->data = arena_copy(pool, tensor->data, pml_onnx_tensor_size(tensor), 1);
+  return tensor->data ? PML_OK : out_of_memory();
+}
+
+/* Replaces a string of ONNX Runtime's, which lasts only for the call, with a copy. */
+static pml_status keep_string(arena *pool, const char **string) {
+  *string = arena_copy_string(pool, *string ? *string : "");
+  return *string ? PML_OK : out_of_memory();
+}
+
+static pml_status describe_names(arena *pool, size_t count, const OrtValueInfo *const *values,
+                                 uint32_t *out_count, const char *const **out_names) {
+  const char **names = ARENA_NEW(pool, const char *, count);
+  if (!names) return out_of_memory();
+  for (size_t i = 0; i < count; i++) {
+    if (values[i]) ORT_TRY(ort->GetValueInfoName(values[i], &names[i]));
+    TRY(keep_string(pool, &names[i]));
+  }
+  *out_count = (uint32_t)count;
+  *out_names = names;
+  return PML_OK;
+}
+
+static pml_status note_weight(describer *d, const OrtValueInfo *input, const char *name) {
+  bool constant = false;
+  if (input) ORT_TRY(ort->ValueInfo_IsConstantInitializer(input, &constant));
+  if (!constant || lookup_find(&d->weight_names, name, strlen(name)) != PML_NONE) return PML_OK;
+  const OrtValue *value;
+  onnx_weight weight = {name};
+  ORT_TRY(ort->ValueInfo_GetInitializerValue(input, &value));
+  TRY(describe_weight(d->pool, value, d->use, &weight));
+  if (!lookup_set(&d->weight_names, d->pool, name, strlen(name), 0) ||
+      !ARENA_PUSH(d->pool, &d->weights, weight))
+    return out_of_memory();
+  return PML_OK;
+}
+
+static pml_status describe_tensor_attribute(arena *pool, const OrtOpAttr *source,
+                                            onnx_attribute *attribute) {
+  OrtValue *value;
+  attribute->tensor = ARENA_NEW(pool, onnx_weight, 1);
+  if (!attribute->tensor) return out_of_memory();
+  ORT_TRY(ort->OpAttr_GetTensorAttributeAsOrtValue(source, &value));
+  pml_status status = describe_weight(pool, value, COPY_WEIGHTS, attribute->tensor);
+  ort->ReleaseValue(value);
+  return status;
+}
+
+/* A list's strings each end in a zero. */
+static pml_status split_strings(arena *pool, const char *bytes, size_t size,
+                                onnx_attribute *attribute) {
+  ARENA_LIST(const char *) strings = {0};
+  for (size_t at = 0; at < size; at += strlen(bytes + at) + 1)
+    if (!ARENA_PUSH(pool, &strings, bytes + at)) return out_of_memory();
+  attribute->count = strings.count;
+  attribute->strings = strings.items;
+  return PML_OK;
+}
+
+static pml_status describe_attribute(arena *pool, const OrtOpAttr *source,
+                                     onnx_attribute *attribute) {
+  static const onnx_attribute_kind kinds[] = {
+      [ORT_OP_ATTR_INT] = ONNX_INT,       [ORT_OP_ATTR_INTS] = ONNX_INTS,
+      [ORT_OP_ATTR_FLOAT] = ONNX_FLOAT,   [ORT_OP_ATTR_FLOATS] = ONNX_FLOATS,
+      [ORT_OP_ATTR_STRING] = ONNX_STRING, [ORT_OP_ATTR_STRINGS] = ONNX_STRINGS,
+      [ORT_OP_ATTR_TENSOR] = ONNX_TENSOR};
+  OrtOpAttrType type;
+  ORT_TRY(ort->OpAttr_GetName(source, &attribute->name));
+  TRY(keep_string(pool, &attribute->name));
+  ORT_TRY(ort->OpAttr_GetType(source, &type));
+  attribute->kind = type <= ORT_OP_ATTR_TENSOR ? kinds[type] : 0;
+  if (!attribute->kind) return pml_fail(PML_ERROR_UNSUPPORTED, "it has control flow");
+  if (type == ORT_OP_ATTR_TENSOR) return describe_tensor_attribute(pool, source, attribute);
+  size_t size = 0;
+  /* With no room, this fails and gives the size. */
+  ort->ReleaseStatus(ort->ReadOpAttr(source, type, NULL, 0, &size));
+  void *bytes = arena_allocate(pool, size + 1, 1);
+  if (!bytes) return out_of_memory();
+  if (size) ORT_TRY(ort->ReadOpAttr(source, type, bytes, size, &size));
+  if (type == ORT_OP_ATTR_STRING) return split_strings(pool, bytes, size + 1, attribute);
+  if (type == ORT_OP_ATTR_STRINGS) return split_strings(pool, bytes, size, attribute);
+  bool reals = type == ORT_OP_ATTR_FLOAT || type == ORT_OP_ATTR_FLOATS;
+  attribute->count = (uint32_t)(size / (reals ? sizeof(float) : sizeof(int64_t)));
+  attribute->integers = bytes;
+  return PML_OK;
+}
+
+static pml_status describe_attributes(arena *pool, const OrtNode *source, onnx_node *node) {
+  ORT_LIST(pool, OrtOpAttr, given, source, Node_GetNumAttributes, Node_GetAttributes);
+  onnx_attribute *attributes = ARENA_NEW(pool, onnx_attribute, given_count);
+  if (!attributes) return out_of_memory();
+  for (size_t i = 0; i < given_count; i++) TRY(describe_attribute(pool, given[i], &attributes[i]));
+  node->attribute_count = (uint32_t)given_count;
+  node->attributes = attributes;
+  return PML_OK;
+}
+
+static pml_status describe_node(describer *d, const OrtNode *source, onnx_node *node) {
+  int version;
+  ORT_TRY(ort->Node_GetName(source, &node->info.name));
+  ORT_TRY(ort->Node_GetOperatorType(source, &node->info.operator_name));
+  ORT_TRY(ort->Node_GetDomain(source, &node->domain));
+  ORT_TRY(ort->Node_GetSinceVersion(source, &version));
+  node->opset = version;
+  TRY(keep_string(d->pool, &node->info.name));
+  TRY(keep_string(d->pool, &node->info.operator_name));
+  TRY(keep_string(d->pool, &node->domain));
+  ORT_NODE_INPUTS(d->pool, inputs, source);
+  ORT_NODE_OUTPUTS(d->pool, outputs, source);
+  TRY(describe_names(d->pool, inputs_count, inputs, &node->input_count, &node->inputs));
+  TRY(describe_names(d->pool, outputs_count, outputs, &node->info.output_count,
+                     &node->info.outputs));
+  for (size_t i = 0; i < inputs_count; i++) TRY(note_weight(d, inputs[i], node->inputs[i]));
+  return describe_attributes(d->pool, source, node);
+}
+
+/* ONNX Runtime checks its tensors itself, so the ports declare nothing. */
+static pml_status describe_ports(arena *pool, size_t count, const OrtValueInfo *const *values,
+                                 uint32_t *out_count, pml_onnx_port **out_ports) {
+  uint32_t name_count;
+  const char *const *names;
+  TRY(describe_names(pool, count, values, &name_count, &names));
+  *out_ports = ARENA_NEW(pool, pml_onnx_port, count);
+  if (!*out_ports) return out_of_memory();
+  for (size_t i = 0; i < count; i++)
+    if (values[i]) (*out_ports)[(*out_count)++] = (pml_onnx_port){names[i], .rank = PML_NONE};
+  return PML_OK;
+}
+
+pml_status describe_model(pml_onnx_model *model, size_t node_count, const OrtNode *const *nodes,
+                          const OrtNode *boundary, weight_use use) {
+  onnx_graph *graph = &model->graph;
+  describer d = {&model->pool, use};
+  graph->nodes = ARENA_NEW(d.pool, onnx_node, node_count);
+  if (!graph->nodes) return out_of_memory();
+  for (; graph->node_count < node_count; graph->node_count++)
+    TRY(describe_node(&d, nodes[graph->node_count], &graph->nodes[graph->node_count]));
+  graph->weight_count = d.weights.count;
+  graph->weights = d.weights.items;
+  ORT_NODE_INPUTS(d.pool, inputs, boundary);
+  ORT_NODE_OUTPUTS(d.pool, outputs, boundary);
+  TRY(describe_ports(d.pool, inputs_count, inputs, &graph->input_count, &graph->inputs));
+  TRY(describe_ports(d.pool, outputs_count, outputs, &graph->output_count, &graph->outputs));
+  return model_check(model);
+}

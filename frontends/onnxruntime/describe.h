@@ -1,0 +1,20 @@
+/* Turns ONNX Runtime's nodes and tensors into the ONNX front end's description of them. */
+#ifndef ONNXRUNTIME_DESCRIBE_H
+#define ONNXRUNTIME_DESCRIBE_H
+
+#include "frontends/onnxruntime/plugin.h"
+
+/* The type and shape that a value is declared with, and size 1 where a size is free. */
+pml_status describe_declaration(const OrtValueInfo *value, pml_onnx_tensor *out_tensor);
+
+/* Borrows the data. */
+pml_status describe_value(const OrtValue *value, pml_onnx_tensor *out_tensor);
+
+typedef enum weight_use { BORROW_WEIGHTS, COPY_WEIGHTS } weight_use;
+
+/* Fills in and checks a new model: the nodes, the constants that they read, and as its inputs and
+ * outputs those of `boundary` that are not omitted. */
+pml_status describe_model(pml_onnx_model *model, size_t node_count, const OrtNode *const *nodes,
+                          const OrtNode *boundary, weight_use use);
+
+#endif

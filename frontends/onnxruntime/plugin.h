@@ -1,0 +1,61 @@
+/* PortML as a plugin execution provider of ONNX Runtime.
+ *
+ * Inside the plugin, failures are PortML's statuses; the callbacks convert them on the way out. */
+#ifndef ONNXRUNTIME_PLUGIN_H
+#define ONNXRUNTIME_PLUGIN_H
+
+#include <onnxruntime_c_api.h>
+
+#include "base/try.h"
+#include "frontends/onnx/model.h"
+
+/* The first version in which a plugin can claim and compile nodes. Nothing newer is used. */
+enum { PLUGIN_API_VERSION = 23 };
+
+#define PLUGIN_NAME "PortML"
+#define UNUSED __attribute__((unused))
+
+extern const OrtApi *ort;
+
+/* Both take over the failure that they are given. */
+pml_status status_from_ort(OrtStatus *status);
+OrtStatus *status_to_ort(pml_status status);
+#define ORT_TRY(call) TRY(status_from_ort(call))
+
+/* Declares `name`, an array in `pool`, and `name_count`, from a GetNumX and GetX pair. */
+#define ORT_LIST(pool, type, name, owner, get_count, get_items)                                    \
+  size_t name##_count;                                                                             \
+  ORT_TRY(ort->get_count(owner, &name##_count));                                                   \
+  const type **name = ARENA_NEW(pool, const type *, name##_count); /* NOLINT(bugprone-macro-*) */  \
+  if (!(name)) return out_of_memory();                                                             \
+  ORT_TRY(ort->get_items(owner, name, name##_count))
+
+#define ORT_NODE_INPUTS(pool, name, node)                                                          \
+  ORT_LIST(pool, OrtValueInfo, name, node, Node_GetNumInputs, Node_GetInputs)
+#define ORT_NODE_OUTPUTS(pool, name, node)                                                         \
+  ORT_LIST(pool, OrtValueInfo, name, node, Node_GetNumOutputs, Node_GetOutputs)
+
+/* One for each of ONNX Runtime's sessions. */
+typedef struct execution_provider {
+  OrtEp callbacks;
+  const OrtLogger *logger;
+  pml_device *device;
+  pml_onnx_model_desc model_desc;
+} execution_provider;
+
+pml_status provider_create(const OrtSessionOptions *options, const OrtLogger *logger,
+                           const OrtLogger *default_logger, OrtEp **out_provider);
+void provider_release(OrtEp *callbacks);
+
+void plugin_log(const OrtLogger *logger, OrtLoggingLevel level, const char *message);
+
+/* Gives ONNX Runtime the groups of nodes that PortML will run. */
+pml_status claim_nodes(const execution_provider *provider, const OrtGraph *graph,
+                       OrtEpGraphSupportInfo *support);
+
+/* A group of claimed nodes, ready to run. `fused` is the node that stands for it. */
+pml_status partition_create(const execution_provider *provider, const OrtGraph *graph,
+                            const OrtNode *fused, OrtNodeComputeInfo **out_partition);
+void partition_release(OrtNodeComputeInfo *callbacks);
+
+#endif

@@ -1,0 +1,102 @@
+/* NumPy's arrays, through the buffer protocol, so that no version of NumPy is built in. */
+#include "frontends/python/native/binding.h"
+
+/* The dtypes lie at their pml_data_type, and bool in place of the unknown type. */
+static PyObject *dtypes, *make_empty, *dtype_attribute;
+
+bool arrays_import(void) {
+  PyObject *numpy = PyImport_ImportModule("numpy");
+  if (!numpy) return false;
+  make_empty = PyObject_GetAttrString(numpy, "empty");
+  dtype_attribute = make_empty ? PyUnicode_InternFromString("dtype") : NULL;
+  dtypes = dtype_attribute ? PyList_New(0) : NULL;
+  for (pml_data_type type = 0; dtypes && (!type || pml_data_type_name(type)); type++)
+    append_to(&dtypes,
+              PyObject_CallMethod(numpy, "dtype", "s", type ? pml_data_type_name(type) : "bool"));
+  Py_DECREF(numpy);
+  return dtypes;
+}
+
+PyObject *dtype_object(pml_data_type type, pml_bool boolean) {
+  return Py_XNewRef(type ? PyList_GetItem(dtypes, boolean ? 0 : type) : Py_None);
+}
+
+int as_element_type(PyObject *dtype, void *out_tensor) {
+  pml_onnx_tensor *tensor = out_tensor;
+  Py_ssize_t index = PySequence_Index(dtypes, dtype);
+  if (index < 0) {
+    PyErr_Clear();
+    PyErr_Format(PyExc_TypeError, "PortML has no data type %S", dtype);
+    return false;
+  }
+  tensor->boolean = !index;
+  tensor->type = index ? (pml_data_type)index : PML_UINT8;
+  return true;
+}
+
+PyObject *shape_object(uint32_t rank, const uint32_t *sizes) {
+  PyObject *shape = PyTuple_New(rank);
+  for (uint32_t axis = 0; shape && axis < rank; axis++) {
+    PyObject *size = PyLong_FromUnsignedLong(sizes[axis]);
+    if (!size || PyTuple_SetItem(shape, axis, size) < 0) Py_CLEAR(shape);
+  }
+  return shape;
+}
+
+static bool append_size(pml_onnx_tensor *tensor, Py_ssize_t size) {
+  if (tensor->rank == PML_MAX_RANK)
+    return succeeded(pml_fail(PML_ERROR_UNSUPPORTED, "ranks go up to %d", PML_MAX_RANK));
+  if (size < 0 || (uint64_t)size > UINT32_MAX)
+    return succeeded(pml_fail(PML_ERROR_INVALID_ARGUMENT, "an axis cannot have size %zd", size));
+  tensor->sizes[tensor->rank++] = (uint32_t)size;
+  return true;
+}
+
+int as_shape(PyObject *sizes, void *out_tensor) {
+  Py_ssize_t rank = PySequence_Size(sizes);
+  for (Py_ssize_t axis = 0; axis < rank; axis++) {
+    PyObject *item = PySequence_GetItem(sizes, axis);
+    Py_ssize_t size = item ? PyNumber_AsSsize_t(item, NULL) : 0;
+    Py_XDECREF(item);
+    if (PyErr_Occurred() || !append_size(out_tensor, size)) return false;
+  }
+  return rank >= 0;
+}
+
+PyObject *array_like(const pml_onnx_tensor *form) {
+  return PyObject_CallFunction(make_empty, "NN", shape_object(form->rank, form->sizes),
+                               dtype_object(form->type, form->boolean));
+}
+
+static bool hold_next(PyObject *array, int flags, held_arrays *held) {
+  Py_buffer *view = &held->views[held->count];
+  pml_onnx_tensor *tensor = &held->tensors[held->count];
+  PyObject *dtype = PyObject_GetAttr(array, dtype_attribute);
+  bool typed = dtype && as_element_type(dtype, tensor);
+  Py_XDECREF(dtype);
+  if (!typed || PyObject_GetBuffer(array, view, flags) < 0) return false;
+  tensor->data = held->data[held->count++] = view->buf;
+  for (int axis = 0; axis < view->ndim; axis++)
+    if (!append_size(tensor, view->shape[axis])) return false;
+  return true;
+}
+
+bool arrays_hold(PyObject *list, bool writable, held_arrays *held) {
+  Py_ssize_t count = PyList_Size(list);
+  if (count < 0) return false;
+  held->views = PyMem_Calloc((size_t)count, sizeof *held->views);
+  held->tensors = PyMem_Calloc((size_t)count, sizeof *held->tensors);
+  held->data = PyMem_Calloc((size_t)count, sizeof *held->data);
+  if (!held->views || !held->tensors || !held->data) return PyErr_NoMemory();
+  for (Py_ssize_t i = 0; i < count; i++)
+    if (!hold_next(PyList_GetItem(list, i), writable ? PyBUF_CONTIG : PyBUF_CONTIG_RO, held))
+      return false;
+  return true;
+}
+
+void arrays_release(held_arrays *held) {
+  while (held->count) PyBuffer_Release(&held->views[--held->count]);
+  PyMem_Free(held->views);
+  PyMem_Free(held->tensors);
+  PyMem_Free(held->data);
+}

@@ -1,0 +1,52 @@
+"""PortML: runs ONNX models and operator graphs on any provider.
+
+session = portml.Session("model.onnx")
+outputs = session.run({"image": array})
+"""
+
+from ._builder import Builder, Graph, Value
+from ._descs import Activation, Tensor
+from ._device import Adapter, Device, Provider, providers
+from ._errors import (
+    DeviceRemovedError,
+    Error,
+    FileError,
+    InvalidArgumentError,
+    NotFoundError,
+    OutOfMemoryError,
+    UnsupportedError,
+)
+from ._native import version as _version
+from ._operators import Field, FieldKind, Operator, operators
+from ._paths import onnxruntime_library
+from ._ports import Port
+from ._session import Explanation, Route, Session
+
+__version__ = _version
+__all__ = [
+    "Activation",
+    "Adapter",
+    "Builder",
+    "Device",
+    "DeviceRemovedError",
+    "Error",
+    "Explanation",
+    "Field",
+    "FieldKind",
+    "FileError",
+    "Graph",
+    "InvalidArgumentError",
+    "NotFoundError",
+    "Operator",
+    "OutOfMemoryError",
+    "Port",
+    "Provider",
+    "Route",
+    "Session",
+    "Tensor",
+    "UnsupportedError",
+    "Value",
+    "onnxruntime_library",
+    "operators",
+    "providers",
+]
