@@ -34,11 +34,12 @@ PML_API pml_value pml_builder_shared_constant(pml_builder *builder, pml_data_typ
 
 /* Adds a node. `inputs` has a value per input slot, PML_NONE where absent; the desc's own input
  * tensors are ignored, and `desc->desc` may be null if every field is zero. Element-wise inputs,
- * Gemm's batch axes and Gemm's C broadcast as in NumPy.
+ * Gemm's batch axes and Gemm's C broadcast as in NumPy. Any other input of a lower rank than the
+ * first gets axes of size 1 in front.
  *
  * An output tensor left null is inferred: dense, with uint8 for truth values and uint32 for
  * indices. One that is given is used as it is, which Cast, Split and the fills need. An optional
- * output left null is made only if its slot is below `output_count`.
+ * output left null is made only if its slot is 0 or below `output_count`.
  *
  * Returns the first output. `out_values` takes `output_count` values, and may be null. */
 PML_API pml_value pml_builder_add_node(pml_builder *builder, const char *name,

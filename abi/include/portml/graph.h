@@ -110,7 +110,8 @@ PML_API const pml_graph_desc *pml_graph_get_desc(const pml_graph *graph);
 PML_API const pml_graph_port *pml_graph_get_input(const pml_graph *graph, uint32_t index);
 PML_API const pml_graph_port *pml_graph_get_output(const pml_graph *graph, uint32_t index);
 
-/* Validates and copies a desc. Ports take their names and tensors from their first edges. */
+/* Validates and copies a desc. A port takes its name from its first edge, and its tensor from the
+ * first of those that span the most bytes. */
 PML_API pml_status pml_device_create_graph(pml_device *device, const pml_graph_desc *desc,
                                            pml_graph **out_graph);
 
