@@ -1,0 +1,22 @@
+/* Timed waits, for APIs that can only block forever or report. */
+#ifndef GPU_POLLING_H
+#define GPU_POLLING_H
+
+#include <sched.h>
+#include <time.h>
+
+#include "base/system.h"
+
+/* Pauses before the next poll of a wait that began at `start_ns`. False once its time is up. */
+static inline bool gpu_pause_polling(uint64_t start_ns, uint64_t timeout_ns) {
+  enum { BUSY_NS = 200 * 1000 };
+  uint64_t waited = system_time_ns() - start_ns;
+  if (waited >= timeout_ns) return false;
+  if (waited < BUSY_NS)
+    sched_yield();
+  else
+    nanosleep(&(struct timespec){.tv_nsec = BUSY_NS}, NULL);
+  return true;
+}
+
+#endif
