@@ -30,6 +30,7 @@ typedef struct cpu_kernel {
   const char *name;      /* with the variant chosen, as "reduce.rows" */
   uint64_t scratch_size; /* bytes for each thread */
   bool flush_subnormals; /* flushing applies to float64 as well, so set it for float32 work only */
+  uint64_t flops;        /* to report, where the step cannot tell them */
 } cpu_kernel;
 
 typedef struct cpu_compiler {

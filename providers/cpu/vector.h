@@ -66,6 +66,7 @@ ALWAYS_INLINE vint vector_lane_indices(void) {
  *   vector_fma(a, b, c)                                      a * b + c; SSE2 rounds twice
  *   vector_min(a, b), vector_max(a, b)                       NaN if b is; unspecified if only a is
  *   vector_select(mask, if_set, if_clear), vector_any(mask)
+ *   vector_nonzero_bits(a)                                   bit i for lane i; NaN is not zero
  *   vector_sqrt(a), vector_round(a)                          ties to even
  *   vector_reciprocal(a)                                     within 1 ulp, for finite normal a
  *   vector_sum(a), vector_greatest(a)                        over lanes; the latter without NaN

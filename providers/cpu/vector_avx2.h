@@ -78,6 +78,10 @@ ALWAYS_INLINE bool vector_any(vint mask) {
   return _mm256_movemask_ps((vfloat)mask) != 0;
 }
 
+ALWAYS_INLINE uint32_t vector_nonzero_bits(vfloat a) {
+  return (uint32_t)_mm256_movemask_ps((vfloat)(a != 0));
+}
+
 ALWAYS_INLINE vfloat vector_sqrt(vfloat a) {
   return _mm256_sqrt_ps(a);
 }

@@ -72,6 +72,10 @@ ALWAYS_INLINE bool vector_any(vint mask) {
   return _mm512_movepi32_mask((__m512i)mask) != 0;
 }
 
+ALWAYS_INLINE uint32_t vector_nonzero_bits(vfloat a) {
+  return _mm512_cmp_ps_mask(a, vector_zero(), _CMP_NEQ_UQ);
+}
+
 ALWAYS_INLINE vfloat vector_sqrt(vfloat a) {
   return _mm512_sqrt_ps(a);
 }

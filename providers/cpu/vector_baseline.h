@@ -94,6 +94,10 @@ ALWAYS_INLINE bool vector_any(vint mask) {
   return vmaxvq_u32((uint32x4_t)mask) != 0;
 }
 
+ALWAYS_INLINE uint32_t vector_nonzero_bits(vfloat a) {
+  return vaddvq_u32((uint32x4_t)((a != 0) & (vint){1, 2, 4, 8}));
+}
+
 ALWAYS_INLINE vfloat vector_sqrt(vfloat a) {
   return vsqrtq_f32(a);
 }
@@ -160,6 +164,10 @@ ALWAYS_INLINE vfloat vector_max(vfloat a, vfloat b) {
 
 ALWAYS_INLINE bool vector_any(vint mask) {
   return _mm_movemask_ps((vfloat)mask) != 0;
+}
+
+ALWAYS_INLINE uint32_t vector_nonzero_bits(vfloat a) {
+  return (uint32_t)_mm_movemask_ps((vfloat)(a != 0));
 }
 
 ALWAYS_INLINE vfloat vector_sqrt(vfloat a) {

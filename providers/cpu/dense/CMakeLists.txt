@@ -1,4 +1,11 @@
-set(sources attention.c convolution.c depthwise.c finish.c gemm.c layout.c matmul.c matvec.c
+set(sources attention.c convolution.c depthwise.c finish.c gemm.c grid.c layout.c matmul.c matvec.c
   packing.c panel.c patches.c recurrent.c select.c)
-cpu_add_isa_sources(NAME dense_float32 SOURCES ${sources})
-cpu_add_isa_sources(NAME dense_float64 SOURCES ${sources} DEFINITIONS DENSE_FLOAT64)
+cpu_add_isa_sources(${sources} chain.c sparse.c winograd.c)
+
+# The same sources again, for float64.
+foreach(source IN LISTS sources)
+  set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/float64_${source})
+  file(CONFIGURE OUTPUT ${wrapper} CONTENT
+    "#define DENSE_FLOAT64\n#include \"providers/cpu/dense/${source}\" /* NOLINT */\n")
+  cpu_add_isa_sources(${wrapper})
+endforeach()

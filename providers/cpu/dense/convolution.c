@@ -3,7 +3,7 @@
 
 #include "providers/cpu/dense/selectors.h"
 
-static dense_geometry describe(const ir_step *step) {
+dense_geometry dense_describe_convolution(const ir_step *step) {
   const ir_view *input = &step->inputs[0], *filter = &step->inputs[1];
   dense_geometry geometry = {.images = input->sizes[0],
                              .image_pitch = (size_t)input->strides[0],
@@ -21,10 +21,35 @@ static dense_geometry describe(const ir_step *step) {
   return geometry;
 }
 
+/* A small channel multiplier makes that many convolutions, whose output channels interleave. */
+static void select_depthwise(cpu_compiler *compiler, const ir_step *step,
+                             const dense_geometry *geometry) {
+  ptrdiff_t multiplier = (ptrdiff_t)geometry->output_channels;
+  for (ptrdiff_t index = 0; index < multiplier; index++) {
+    dense_draft draft;
+    dense_start_draft(&draft, step);
+    dense_subsample(&draft.inputs[1], 1, index, 1, 1);
+    ir_view *view;
+    for (uint32_t i = 0; (view = dense_epilogue_view(&draft, i)); i++)
+      dense_subsample(view, 1, index, (ptrdiff_t)geometry->groups, multiplier);
+    dense_plan *plan = dense_plan_depthwise(compiler, &draft, geometry);
+    if (plan) cpu_emit(compiler, &draft.step, &plan->kernel);
+  }
+}
+
 static void select_forward(cpu_compiler *compiler, const ir_step *step,
                            const dense_geometry *geometry) {
-  static dense_convolver *const convolvers[] = {dense_try_depthwise, dense_try_patches};
-  for (size_t i = 0; !convolvers[i](compiler, step, geometry); i++) continue;
+  if (geometry->input_channels == 1 && geometry->output_channels < MIN(geometry->groups, LANES)) {
+    select_depthwise(compiler, step, geometry);
+    return;
+  }
+  dense_draft draft;
+  dense_start_draft(&draft, step);
+  dense_gemm *direct = dense_plan_patches(compiler, &draft, geometry);
+  if (!direct) return;
+  dense_plan *plan = dense_plan_winograd(compiler, geometry, direct);
+  plan = dense_plan_sparse(compiler, geometry, direct, plan);
+  cpu_emit(compiler, &draft.step, &plan->kernel);
 }
 
 /* Turns one axis of a transposed convolution into the forward one that gives the outputs `phase`,
@@ -72,9 +97,9 @@ void dense_select_convolution(cpu_compiler *compiler, const ir_step *step) {
   dense_draft draft;
   dense_start_draft(&draft, step);
   draft.inputs[0] = dense_stage(compiler, &step->inputs[0], 1);
-  dense_geometry geometry = describe(&draft.step);
+  dense_geometry geometry = dense_describe_convolution(&draft.step);
   if (!step->window.transposed) {
-    select_forward(compiler, &draft.step, &geometry);
+    if (!dense_try_chain(compiler, &draft.step)) select_forward(compiler, &draft.step, &geometry);
     return;
   }
   ptrdiff_t counts[SPATIAL_RANK];

@@ -3,7 +3,7 @@
 #ifndef CPU_DENSE_CONVOLUTION_H
 #define CPU_DENSE_CONVOLUTION_H
 
-#include "providers/cpu/dense/packing.h"
+#include "providers/cpu/dense/gemm.h"
 
 enum { DEPTH, HEIGHT, WIDTH, SPATIAL_RANK };
 
@@ -55,13 +55,73 @@ static inline size_t dense_tap_count(const dense_geometry *geometry) {
   return (size_t)(axes[DEPTH].taps * axes[HEIGHT].taps * axes[WIDTH].taps);
 }
 
-/* Each emits one kind of kernel, or returns false if that does not suit the convolution. */
-typedef bool dense_convolver(cpu_compiler *compiler, const ir_step *step,
-                             const dense_geometry *geometry);
+static inline size_t dense_position_count(const dense_geometry *geometry) {
+  return dense_line_count(geometry) * geometry->axes[WIDTH].outputs;
+}
 
-#define dense_try_depthwise REAL_SYMBOL(dense_try_depthwise)
-#define dense_try_winograd REAL_SYMBOL(dense_try_winograd)
-#define dense_try_patches REAL_SYMBOL(dense_try_patches)
-dense_convolver dense_try_depthwise, dense_try_winograd, dense_try_patches;
+/* Whether each output position reads the same position of the input, and no other. */
+static inline bool dense_is_pointwise(const dense_geometry *geometry) {
+  for (const dense_axis *axis = geometry->axes; axis < geometry->axes + SPATIAL_RANK; axis++)
+    if (axis->taps > 1 || axis->stride > 1 || axis->padding || axis->inputs != axis->outputs)
+      return false;
+  return true;
+}
+
+/* The input line under an output line and one tap of the depth and the height; null in the padding.
+ */
+static inline const real *dense_input_line(const dense_geometry *geometry, const real *input,
+                                           size_t line, size_t tap) {
+  const dense_axis *depth = &geometry->axes[DEPTH], *height = &geometry->axes[HEIGHT];
+  ptrdiff_t plane = (ptrdiff_t)line / height->outputs;
+  ptrdiff_t z = dense_input_position(depth, plane % depth->outputs, (ptrdiff_t)tap / height->taps);
+  ptrdiff_t y = dense_input_position(height, (ptrdiff_t)line % height->outputs,
+                                     (ptrdiff_t)tap % height->taps);
+  if (z < 0 || z >= depth->inputs || y < 0 || y >= height->inputs) return NULL;
+  return input + plane / depth->outputs * geometry->image_pitch + z * depth->pitch +
+         y * height->pitch;
+}
+
+/* Both emit the filter's packing, put that in the draft, and return null if memory runs out. */
+#define dense_plan_patches REAL_SYMBOL(dense_plan_patches)
+dense_gemm *dense_plan_patches(cpu_compiler *compiler, dense_draft *draft,
+                               const dense_geometry *geometry);
+
+#define dense_plan_depthwise REAL_SYMBOL(dense_plan_depthwise)
+dense_plan *dense_plan_depthwise(cpu_compiler *compiler, dense_draft *draft,
+                                 const dense_geometry *geometry);
+
+/* One output line of a depthwise plan. Input line y lies in place y % ring_lines. */
+#define dense_convolve_ring REAL_SYMBOL(dense_convolve_ring)
+void dense_convolve_ring(const cpu_call *call, const dense_plan *plan, size_t line,
+                         size_t ring_lines, real *scratch);
+
+#define dense_describe_convolution REAL_SYMBOL(dense_describe_convolution)
+dense_geometry dense_describe_convolution(const ir_step *step);
+
+/* Shortcuts, for float32 and with meta commands only. The first two read the same packed weights as
+ * `direct`, and return a faster plan or else the one that they were given. */
+#ifdef DENSE_FLOAT64
+#define dense_plan_winograd(compiler, geometry, direct) (&(direct)->plan)
+#define dense_plan_sparse(compiler, geometry, direct, otherwise)                                   \
+  ((void)(compiler), (void)(geometry), (otherwise))
+#define dense_try_chain(compiler, step) false
+#else
+#define dense_plan_winograd REAL_SYMBOL(dense_plan_winograd)
+dense_plan *dense_plan_winograd(cpu_compiler *compiler, const dense_geometry *geometry,
+                                dense_gemm *direct);
+
+#define dense_plan_sparse REAL_SYMBOL(dense_plan_sparse)
+dense_plan *dense_plan_sparse(cpu_compiler *compiler, const dense_geometry *geometry,
+                              const dense_gemm *direct, dense_plan *otherwise);
+
+/* Emits one kernel for a depthwise convolution and its neighbours, if `step` starts such a chain.
+ */
+#define dense_try_chain REAL_SYMBOL(dense_try_chain)
+bool dense_try_chain(cpu_compiler *compiler, const ir_step *step);
+#endif
+
+static inline bool dense_allows_shortcuts(const cpu_compiler *compiler) {
+  return !(compiler->flags & PML_EXECUTION_DISABLE_META_COMMANDS);
+}
 
 #endif

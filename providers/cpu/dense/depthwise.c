@@ -1,17 +1,34 @@
-#include "providers/cpu/dense/depthwise.h"
+/* Depthwise convolution, an output line at a time, with vectors across the channels. */
+#include "providers/cpu/dense/convolution.h"
 
 /* Outputs whose sums are held at once, the widest sliding window, and results per block. */
 enum { RUN = 7, MOST_TAPS = 7, BLOCK_ELEMENTS = 8192 };
 
+/* An input line that the output line's windows meet, and the first of its taps. */
+typedef struct source_line {
+  const real *line;
+  size_t first_tap;
+} source_line;
+
+typedef struct output_line {
+  const dense_axis *width;
+  const source_line *sources;
+  size_t source_count;
+  const real *filter; /* panels of channels, whose depth is the taps */
+  size_t tap_count, channels;
+  dense_span outputs;
+  dense_target target; /* a row for each of `outputs` */
+} output_line;
+
+/* The grid has a matrix for each line. */
 typedef struct depthwise {
-  cpu_kernel kernel;
+  dense_plan plan;
   dense_geometry geometry;
   dense_epilogue epilogue;
-  size_t output_block, blocks_per_line, block_count, spare_count;
-  uint32_t task_count;
+  size_t spare_count;
 } depthwise;
 
-static const real *channel_filter(const dense_depthwise_line *line, size_t channel) {
+static const real *channel_filter(const output_line *line, size_t channel) {
   return line->filter + channel / PANEL * PANEL * line->tap_count + channel % PANEL;
 }
 
@@ -35,8 +52,7 @@ ALWAYS_INLINE void slide(vreal sums[RUN], const real *inputs, ptrdiff_t pitch, c
 }
 
 /* For the channels that fill whole vectors. */
-ALWAYS_INLINE void convolve_run(const dense_depthwise_line *line, ptrdiff_t first, int taps,
-                                int stride) {
+ALWAYS_INLINE void convolve_run(const output_line *line, ptrdiff_t first, int taps, int stride) {
   const dense_axis *width = line->width;
   ptrdiff_t start = dense_input_position(width, first, 0), reach = (RUN - 1) * stride + taps;
   dense_span inside = dense_inside((dense_span){0, reach}, start, 1, width->inputs);
@@ -57,14 +73,14 @@ ALWAYS_INLINE void convolve_run(const dense_depthwise_line *line, ptrdiff_t firs
         slide(sums, inputs, pitch, weights, taps, stride, false, inside);
     }
     dense_target target = dense_target_at(&line->target, first - line->outputs.first, channel);
-    dense_finish_tile(&target, sums, count, RUN, 1);
+    dense_finish_tile(&target, sums, count, LANES, RUN, 1);
   }
 }
 
 #define SLIDING_WINDOWS(X) X(3, 1) X(3, 2) X(5, 1) X(5, 2) X(7, 1)
 
 #define X(taps, stride)                                                                            \
-  static void slide_##taps##_by_##stride(const dense_depthwise_line *line) {                       \
+  static void slide_##taps##_by_##stride(const output_line *line) {                                \
     for (ptrdiff_t first = line->outputs.first; first < line->outputs.end; first += RUN)           \
       convolve_run(line, first, taps, stride);                                                     \
   }
@@ -72,7 +88,7 @@ SLIDING_WINDOWS(X)
 #undef X
 
 /* Any window, for the channels from `first_channel` on. */
-static void convolve_outputs(const dense_depthwise_line *line, size_t first_channel) {
+static void convolve_outputs(const output_line *line, size_t first_channel) {
   const dense_axis *width = line->width;
   for (ptrdiff_t output = line->outputs.first; output < line->outputs.end; output++) {
     dense_span taps = dense_taps_inside(width, output);
@@ -80,7 +96,7 @@ static void convolve_outputs(const dense_depthwise_line *line, size_t first_chan
       size_t count = line->channels - channel;
       const real *filter = channel_filter(line, channel);
       vreal sum = real_splat(0);
-      for (const dense_source *source = line->sources; source < line->sources + line->source_count;
+      for (const source_line *source = line->sources; source < line->sources + line->source_count;
            source++) {
         for (ptrdiff_t tap = taps.first; tap < taps.end; tap++) {
           const real *input =
@@ -94,10 +110,10 @@ static void convolve_outputs(const dense_depthwise_line *line, size_t first_chan
   }
 }
 
-void dense_convolve_line(const dense_depthwise_line *line) {
+static void convolve_line(const output_line *line) {
   static const struct {
     ptrdiff_t taps, stride;
-    void (*convolve)(const dense_depthwise_line *);
+    void (*convolve)(const output_line *);
   } windows[] = {
 #define X(taps, stride) {taps, stride, slide_##taps##_by_##stride},
       SLIDING_WINDOWS(X)
@@ -113,91 +129,79 @@ void dense_convolve_line(const dense_depthwise_line *line) {
 }
 
 static size_t find_sources(const dense_geometry *geometry, const real *input, size_t line,
-                           dense_source *sources) {
+                           size_t ring_lines, source_line *sources) {
   const dense_axis *depth = &geometry->axes[DEPTH], *height = &geometry->axes[HEIGHT];
   ptrdiff_t plane = (ptrdiff_t)line / height->outputs, y = (ptrdiff_t)line % height->outputs;
   ptrdiff_t z = plane % depth->outputs;
-  input += plane / depth->outputs * geometry->image_pitch;
+  if (!ring_lines) input += plane / depth->outputs * geometry->image_pitch;
   dense_span taps_z = dense_taps_inside(depth, z), taps_y = dense_taps_inside(height, y);
   size_t count = 0;
-  for (ptrdiff_t i = taps_z.first; i < taps_z.end; i++)
-    for (ptrdiff_t j = taps_y.first; j < taps_y.end; j++)
-      sources[count++] = (dense_source){input + dense_input_position(depth, z, i) * depth->pitch +
-                                            dense_input_position(height, y, j) * height->pitch,
-                                        (i * height->taps + j) * geometry->axes[WIDTH].taps};
+  for (ptrdiff_t i = taps_z.first; i < taps_z.end; i++) {
+    for (ptrdiff_t j = taps_y.first; j < taps_y.end; j++) {
+      ptrdiff_t place = dense_input_position(height, y, j);
+      if (ring_lines) place %= (ptrdiff_t)ring_lines;
+      sources[count++] = (source_line){input + dense_input_position(depth, z, i) * depth->pitch +
+                                           place * height->pitch,
+                                       (i * height->taps + j) * geometry->axes[WIDTH].taps};
+    }
+  }
   return count;
 }
 
-static void convolve_blocks(const void *context, uint32_t task, uint32_t thread) {
-  const cpu_call *call = context;
-  const depthwise *plan = call->kernel;
-  const dense_geometry *geometry = &plan->geometry;
-  real *spare = cpu_scratch(call, thread);
-  dense_source *sources = (dense_source *)(spare + plan->spare_count);
-  dense_depthwise_line line = {.width = &geometry->axes[WIDTH],
-                               .sources = sources,
-                               .filter = call->inputs[1],
-                               .tap_count = dense_tap_count(geometry),
-                               .channels = geometry->groups};
-  size_t width = (size_t)line.width->outputs;
-  size_t end = cpu_share_start(plan->block_count, plan->task_count, task + 1);
-  for (size_t i = cpu_share_start(plan->block_count, plan->task_count, task); i < end; i++) {
-    size_t index = i / plan->blocks_per_line, x = i % plan->blocks_per_line * plan->output_block;
-    dense_block block = {index * width + x, 0, MIN(plan->output_block, width - x), line.channels};
-    line.source_count = find_sources(geometry, call->inputs[0], index, sources);
-    line.outputs = (dense_span){(ptrdiff_t)x, (ptrdiff_t)(x + block.rows)};
-    line.target = dense_open_block(&plan->epilogue, call, &block, spare);
-    dense_convolve_line(&line);
-    dense_close_block(&plan->epilogue, call, &block, &line.target);
-  }
+static void convolve_stretch(const cpu_call *call, const depthwise *kernel, size_t index,
+                             dense_span outputs, size_t ring_lines, real *spare) {
+  const dense_geometry *geometry = &kernel->geometry;
+  source_line *sources = (source_line *)(spare + kernel->spare_count);
+  output_line line = {.width = &geometry->axes[WIDTH],
+                      .sources = sources,
+                      .source_count =
+                          find_sources(geometry, call->inputs[0], index, ring_lines, sources),
+                      .filter = call->inputs[1],
+                      .tap_count = dense_tap_count(geometry),
+                      .channels = geometry->groups,
+                      .outputs = outputs};
+  dense_block block = {index * line.width->outputs + outputs.first, 0, outputs.end - outputs.first,
+                       line.channels};
+  line.target = dense_open_block(&kernel->epilogue, call, &block, spare);
+  convolve_line(&line);
+  dense_close_block(&kernel->epilogue, call, &block, &line.target);
 }
 
-static void run_depthwise(const cpu_call *call) {
-  cpu_parallel(call, ((const depthwise *)call->kernel)->task_count, convolve_blocks, call);
+static void convolve_block(const cpu_call *call, const dense_plan *plan, size_t line,
+                           const dense_block *block, real *scratch) {
+  ptrdiff_t first = (ptrdiff_t)block->first_column;
+  convolve_stretch(call, (const depthwise *)plan, line,
+                   (dense_span){first, first + (ptrdiff_t)block->columns}, 0, scratch);
 }
 
-ir_view dense_emit_depthwise_filter(cpu_compiler *compiler, const ir_view *filter) {
-  ir_view by_channel = ir_view_permute(filter, 4, (const uint32_t[]){0, 3, 4, 5});
-  return dense_emit_packing(compiler, &by_channel, 3);
+void dense_convolve_ring(const cpu_call *call, const dense_plan *plan, size_t line,
+                         size_t ring_lines, real *scratch) {
+  ptrdiff_t width = (ptrdiff_t)plan->grid.columns, block = (ptrdiff_t)plan->grid.column_block;
+  for (ptrdiff_t x = 0; x < width; x += block)
+    convolve_stretch(call, (const depthwise *)plan, line, (dense_span){x, MIN(x + block, width)},
+                     ring_lines, scratch);
 }
 
-static void emit_depthwise(cpu_compiler *compiler, dense_draft *draft,
-                           const dense_geometry *geometry) {
-  depthwise *plan = CPU_NEW(compiler, depthwise);
-  if (!plan) return;
-  ir_view packed = dense_emit_depthwise_filter(compiler, &draft->inputs[1]);
+dense_plan *dense_plan_depthwise(cpu_compiler *compiler, dense_draft *draft,
+                                 const dense_geometry *geometry) {
+  depthwise *kernel = CPU_NEW(compiler, depthwise);
+  if (!kernel) return NULL;
+  ir_view by_channel = ir_view_permute(&draft->inputs[1], 4, (const uint32_t[]){0, 3, 4, 5});
+  ir_view packed = dense_emit_packing(compiler, &by_channel, 3);
   dense_use_packed(draft, &packed);
+  kernel->geometry = *geometry;
+  kernel->epilogue = dense_split_epilogue(compiler, &draft->step, 1);
 
   const dense_axis *axes = geometry->axes;
-  size_t width = (size_t)axes[WIDTH].outputs;
-  plan->geometry = *geometry;
-  plan->epilogue = dense_split_epilogue(compiler, &draft->step, 1);
-  plan->output_block = MIN(round_up(divide_up(BLOCK_ELEMENTS, geometry->groups), RUN), width);
-  plan->blocks_per_line = divide_up(width, plan->output_block);
-  plan->block_count = dense_line_count(geometry) * plan->blocks_per_line;
-  plan->spare_count = dense_spare_count(&plan->epilogue, plan->output_block, geometry->groups);
-  uint64_t vectors = dense_line_count(geometry) * width * divide_up(geometry->groups, LANES);
-  plan->task_count = cpu_task_count(compiler, plan->block_count,
-                                    saturating_multiply(vectors, dense_tap_count(geometry)));
-  plan->kernel = dense_kernel(run_depthwise, "convolution.depthwise", plan->spare_count);
-  plan->kernel.scratch_size += axes[DEPTH].taps * axes[HEIGHT].taps * sizeof(dense_source);
-  cpu_emit(compiler, &draft->step, &plan->kernel);
-}
-
-/* A small channel multiplier makes that many convolutions, whose output channels interleave. */
-bool dense_try_depthwise(cpu_compiler *compiler, const ir_step *step,
-                         const dense_geometry *geometry) {
-  uint32_t multiplier = (uint32_t)geometry->output_channels;
-  if (geometry->input_channels > 1 || geometry->groups <= multiplier || multiplier >= LANES)
-    return false;
-  for (uint32_t index = 0; index < multiplier; index++) {
-    dense_draft draft;
-    dense_start_draft(&draft, step);
-    dense_subsample(&draft.inputs[1], 1, index, 1, 1);
-    ir_view *view;
-    for (uint32_t i = 0; (view = dense_epilogue_view(&draft, i)); i++)
-      dense_subsample(view, 1, index, (ptrdiff_t)geometry->groups, multiplier);
-    emit_depthwise(compiler, &draft, geometry);
-  }
-  return true;
+  dense_plan *plan = &kernel->plan;
+  plan->grid = (dense_grid){dense_line_count(geometry), 1, (size_t)axes[WIDTH].outputs, 1,
+                            round_up(divide_up(BLOCK_ELEMENTS, geometry->groups), RUN)};
+  size_t products = round_up(geometry->groups, LANES) * dense_tap_count(geometry);
+  dense_share_grid(compiler, plan, RUN,
+                   (dense_costs){.per_element = 2 * dense_multiply_cycles(products)});
+  kernel->spare_count =
+      dense_spare_count(&kernel->epilogue, plan->grid.column_block, geometry->groups);
+  dense_set_worker(plan, convolve_block, "convolution.depthwise", kernel->spare_count);
+  plan->kernel.scratch_size += axes[DEPTH].taps * axes[HEIGHT].taps * sizeof(source_line);
+  return plan;
 }

@@ -74,36 +74,53 @@ ALWAYS_INLINE void dense_finish_vector(const dense_target *target, size_t row, s
   real_store_up_to(target->data + row * target->stride + column, sums, count);
 }
 
-/* The same for the first `rows` of `capacity` rows of `width` whole vectors. With constants for the
- * last two, the sums stay in registers. */
-ALWAYS_INLINE void dense_finish_tile(const dense_target *shared, vreal *sums, int rows,
-                                     int capacity, int width) {
-  dense_target target = *shared;
-  if (target.bias) {
-    UNROLL for (int i = 0; i < capacity * width; i++) {
-      sums[i] += real_load(target.bias + i % width * LANES);
-    }
-  }
-  if (target.addend) {
-    UNROLL for (int i = 0; i < capacity * width; i++) {
-      if (i / width < rows)
-        sums[i] += real_load(target.addend + i / width * target.addend_stride + i % width * LANES);
-    }
-  }
-  if (target.clamps) {
-    UNROLL for (int i = 0; i < capacity * width; i++) {
-      sums[i] = real_clamp(sums[i], target.low, target.high);
-    }
-  }
-  UNROLL for (int i = 0; i < capacity * width; i++) {
-    if (i / width < rows)
-      real_store(target.data + i / width * target.stride + i % width * LANES, sums[i]);
-  }
-}
-
 /* The same for sums in memory, `stride` elements apart in rows that are padded to whole vectors. */
 #define dense_finish_rows REAL_SYMBOL(dense_finish_rows)
 void dense_finish_rows(const dense_target *target, const real *sums, size_t stride, size_t rows,
                        size_t columns);
+
+/* The same for part of a tile of `height` rows of `width` vectors. With constants for those two,
+ * the sums stay in registers. */
+ALWAYS_INLINE void dense_finish_tile(const dense_target *target, vreal *sums, int rows,
+                                     size_t columns, int height, int width) {
+  if (columns < (size_t)width * LANES) {
+    real ragged[VECTOR_REGISTERS * LANES];
+    UNROLL for (int i = 0; i < height * width; i++) real_store(ragged + i * LANES, sums[i]);
+    dense_finish_rows(target, ragged, (size_t)width * LANES, rows, columns);
+    return;
+  }
+  const real *bias = target->bias, *addend = target->addend;
+  if (bias) {
+    UNROLL for (int i = 0; i < height * width; i++) sums[i] += real_load(bias + i % width * LANES);
+  }
+  if (addend) {
+    UNROLL for (int row = 0; row < height; row++, addend += target->addend_stride) {
+      if (row >= rows) break;
+      UNROLL for (int v = 0; v < width; v++) sums[row * width + v] += real_load(addend + v * LANES);
+    }
+  }
+  if (target->clamps) {
+    vreal low = real_splat(target->low), high = real_splat(target->high);
+    UNROLL for (int i = 0; i < height * width; i++) {
+      sums[i] = real_min(high, real_max(low, sums[i]));
+    }
+  }
+  real *data = target->data;
+  size_t stride = target->stride;
+  UNROLL for (int row = 0; row < height; row++, data += stride) {
+    if (row >= rows) break;
+    UNROLL for (int v = 0; v < width; v++) real_store(data + v * LANES, sums[row * width + v]);
+  }
+}
+
+/* Starts to fetch what finishing a tile will touch. */
+ALWAYS_INLINE void dense_prefetch_target(const dense_target *target, int rows, int width) {
+  for (int row = 0; row < rows; row++) {
+    UNROLL for (int column = 0; column < width * LANES; column += LINE_ELEMENTS) {
+      dense_prefetch_far(target->data + row * target->stride + column);
+      if (target->addend) dense_prefetch_far(target->addend + row * target->addend_stride + column);
+    }
+  }
+}
 
 #endif

@@ -1,8 +1,5 @@
 #include "providers/cpu/dense/gemm.h"
 
-#include <stdlib.h>
-#define KNOB(name, value) (getenv(name) ? (size_t)atol(getenv(name)) : (size_t)(value))
-
 /* The rest of an epilogue runs on about this many results at a time. */
 enum { EPILOGUE_ELEMENTS = 4096 };
 
@@ -11,7 +8,6 @@ typedef struct job {
   const cpu_call *call;
   const dense_gemm *gemm;
   real *scratch;
-  dense_rows gathered; /* what the scratch memory holds */
   dense_rows part;
   size_t first_column, columns;
   dense_block block; /* the same, in the output */
@@ -21,18 +17,17 @@ typedef struct job {
 static void find_left(job *work, dense_product *product) {
   const dense_gemm *gemm = work->gemm;
   const dense_rows *part = &work->part;
-  if (!gemm->gather) {
-    cpu_tile rows = dense_tile(&work->call->step->inputs[0], work->call->inputs[0], part->product,
-                               part->first_row, part->first_depth);
-    product->left = rows.data;
-    product->left_stride = (size_t)rows.row_stride;
+  const real *input = work->call->inputs[0];
+  product->left_stride = gemm->left_stride;
+  if (gemm->gather) {
+    gemm->gather(work->call, gemm, part, work->scratch);
+    product->left = work->scratch;
     return;
   }
-  if (memcmp(part, &work->gathered, sizeof *part) != 0)
-    gemm->gather(work->call, part, work->scratch, gemm->left_stride);
-  work->gathered = *part;
-  product->left = work->scratch;
-  product->left_stride = gemm->left_stride;
+  const ir_view *left = &work->call->step->inputs[0];
+  input += gemm->side_by_side ? (ptrdiff_t)(part->product * gemm->depth)
+                              : dense_offset(left, 0, left->rank - 2, part->product);
+  product->left = input + part->first_row * gemm->left_stride + part->first_depth;
 }
 
 static const real *packed_panel(const job *work, size_t column, size_t depth) {
@@ -54,7 +49,7 @@ static void look_ahead(const job *work, size_t column, dense_product *product) {
     next_depth = (part->first_depth + part->depth) % gemm->depth;
     if (next_depth) next_column = work->first_column;
   }
-  if (next_column >= gemm->columns) return;
+  if (next_column >= gemm->plan.grid.columns) return;
   product->upcoming = packed_panel(work, next_column, next_depth);
   product->upcoming_size = MIN(gemm->depth_block, gemm->depth - next_depth) * PANEL * sizeof(real);
 }
@@ -94,6 +89,7 @@ static void multiply_part(job *work) {
     target.addend_stride = target.stride;
   }
   dense_product product = {.rows = part->rows, .depth = part->depth};
+  product.target_is_cold = work->gemm->target_is_cold && !part->first_depth;
   find_left(work, &product);
   for (size_t column = 0, closed = 0; column < work->columns; column += PANEL) {
     product.columns = MIN(PANEL, work->columns - column);
@@ -108,21 +104,14 @@ static void multiply_part(job *work) {
   }
 }
 
-static void multiply_block(job *work, size_t index) {
+static void multiply_rows(job *work) {
   const dense_gemm *gemm = work->gemm;
   dense_rows *part = &work->part;
-  work->first_column = index % gemm->column_block_count * gemm->column_block;
-  work->columns = MIN(gemm->column_block, gemm->columns - work->first_column);
-  index /= gemm->column_block_count;
-  part->first_row = index % gemm->row_block_count * gemm->row_block;
-  part->rows = MIN(gemm->row_block, gemm->rows - part->first_row);
-  part->product = index / gemm->row_block_count;
-
   work->block = (dense_block){part->first_row, work->first_column, part->rows, work->columns};
   if (gemm->side_by_side)
-    work->block.first_column += part->product * gemm->columns;
+    work->block.first_column += part->product * gemm->plan.grid.columns;
   else
-    work->block.first_row += part->product * gemm->rows;
+    work->block.first_row += part->product * gemm->plan.grid.rows;
   work->target = dense_open_block(&gemm->epilogue, work->call, &work->block,
                                   work->scratch + gemm->spare_offset);
   for (part->first_depth = 0; part->first_depth < gemm->depth; part->first_depth += part->depth) {
@@ -131,93 +120,53 @@ static void multiply_block(job *work, size_t index) {
   }
 }
 
-static size_t block_count(const dense_gemm *gemm) {
-  return gemm->product_count * gemm->row_block_count * gemm->column_block_count;
-}
-
-static void multiply_blocks(const void *context, uint32_t task, uint32_t thread) {
-  const cpu_call *call = context;
-  job work = {.call = call, .gemm = call->kernel, .scratch = cpu_scratch(call, thread)};
-  size_t count = block_count(work.gemm);
-  size_t end = cpu_share_start(count, work.gemm->task_count, task + 1);
-  for (size_t index = cpu_share_start(count, work.gemm->task_count, task); index < end; index++)
-    multiply_block(&work, index);
-}
-
-static void run_gemm(const cpu_call *call) {
-  cpu_parallel(call, ((const dense_gemm *)call->kernel)->task_count, multiply_blocks, call);
-}
-
-/* The size of equal blocks of at most `limit`, which is rounded to a multiple of `unit`. */
-static size_t even_block(size_t total, size_t limit, size_t unit) {
-  size_t count = divide_up(total, MAX(limit / unit, 1) * unit);
-  return MIN(round_up(divide_up(total, count), unit), total);
-}
-
-/* The cycles that the busiest thread takes, roughly: arithmetic, and fetching both operands from
- * beyond its own caches. */
-static double estimate_cycles(const dense_gemm *gemm, size_t rows, size_t columns, size_t threads) {
-  const double cycles_per_byte = 1.0 / 10, cycles_per_block = 1500;
-  size_t count = gemm->product_count * divide_up(gemm->rows, rows);
-  count *= divide_up(gemm->columns, columns);
-  double arithmetic = (double)rows * (double)divide_up(columns, LANES) / 2;
-  double fetching = (double)(rows + columns) * sizeof(real) * cycles_per_byte;
-  return (double)divide_up(count, threads) *
-         ((arithmetic + fetching) * (double)gemm->depth + (count > 1 ? cycles_per_block : 0));
-}
-
-/* Shrinks the blocks to the shape that shares the work best. */
-static void share_blocks(dense_gemm *gemm, size_t threads) {
-  size_t least_row_count = divide_up(gemm->rows, gemm->row_block);
-  size_t least_column_count = divide_up(gemm->columns, gemm->column_block);
-  double best = INFINITY;
-  for (size_t across = least_column_count; across < least_column_count + threads; across++) {
-    size_t columns = round_up(divide_up(gemm->columns, across), PANEL);
-    for (size_t down = least_row_count; down < least_row_count + threads; down++) {
-      size_t rows = divide_up(gemm->rows, down);
-      double cycles = estimate_cycles(gemm, rows, columns, threads);
-      if (cycles >= best) continue;
-      best = cycles;
-      gemm->row_block = rows;
-      gemm->column_block = columns;
+static void multiply_block(const cpu_call *call, const dense_plan *plan, size_t product,
+                           const dense_block *block, real *scratch) {
+  job work = {call, (const dense_gemm *)plan, scratch, {product}};
+  size_t column_end = block->first_column + block->columns;
+  for (size_t row = 0; row < block->rows; row += work.part.rows) {
+    work.part.first_row = block->first_row + row;
+    work.part.rows = MIN(work.gemm->row_block, block->rows - row);
+    for (work.first_column = block->first_column; work.first_column < column_end;
+         work.first_column += work.columns) {
+      work.columns = MIN(plan->grid.column_block, column_end - work.first_column);
+      multiply_rows(&work);
     }
   }
 }
 
-/* A panel's depth block stays in the first-level cache, and the left block in the second. */
+/* The left block stays in the second-level cache while the panels pass. */
 static void choose_blocks(const cpu_compiler *compiler, dense_gemm *gemm) {
-  size_t level1 = compiler->level1_size / sizeof(real),
-         level2 = compiler->level2_size / sizeof(real);
-  gemm->depth_block = even_block(gemm->depth, KNOB("KC", 2 * level1 / PANEL), VECTOR_LANES);
-  gemm->row_block =
-      even_block(gemm->rows, level2 / KNOB("MC", 3) / MAX(gemm->depth_block, 256), TILE_ROWS);
-  gemm->column_block = gemm->columns;
+  size_t level1 = compiler->level1_size / sizeof(real);
+  size_t level2 = compiler->level2_size / sizeof(real);
+  dense_grid *grid = &gemm->plan.grid;
+  gemm->depth_block = dense_even_block(gemm->depth, 2 * level1 / PANEL, VECTOR_LANES);
+  grid->row_block =
+      dense_even_block(grid->rows, level2 / 3 / MAX(gemm->depth_block, 256), TILE_ROWS);
+  grid->column_block = grid->columns;
   if (!gemm->epilogue.output_stride)
-    gemm->column_block = even_block(gemm->columns, level2 / 4 / gemm->row_block, PANEL);
-  share_blocks(gemm, compiler->thread_count);
+    grid->column_block = dense_even_block(grid->columns, level2 / 4 / grid->row_block, PANEL);
+  double fetching = dense_fetch_cycles(gemm->depth);
+  dense_share_grid(compiler, &gemm->plan, PANEL,
+                   (dense_costs){dense_multiply_cycles(gemm->depth), fetching, fetching});
 
   /* A small right matrix is cheap to read again, so rows can go a few at a time, in order. */
-  gemm->right_stays_cached =
-      gemm->packed && gemm->depth * gemm->column_block <= level2 / KNOB("RC", 8);
-  if (gemm->right_stays_cached && gemm->column_block >= gemm->columns) {
-    size_t rows = KNOB("SR", level1 / 2) / MAX(gemm->depth_block, gemm->columns / 2);
-    gemm->row_block = MIN(gemm->row_block, MAX(rows / TILE_ROWS, 1) * TILE_ROWS);
+  gemm->row_block = grid->row_block;
+  gemm->right_stays_cached = gemm->packed && gemm->depth * grid->column_block <= level2 / 8;
+  if (gemm->right_stays_cached) {
+    size_t rows = level1 / 2 / MAX(gemm->depth_block, grid->column_block / 2);
+    gemm->row_block = dense_even_block(grid->row_block, MAX(rows, TILE_ROWS), TILE_ROWS);
   }
-  gemm->row_block_count = divide_up(gemm->rows, gemm->row_block);
-  gemm->column_block_count = divide_up(gemm->columns, gemm->column_block);
+  gemm->target_is_cold = gemm->epilogue.output_stride;
 }
 
-void dense_emit_gemm(cpu_compiler *compiler, const ir_step *step, dense_gemm *gemm,
+void dense_plan_gemm(cpu_compiler *compiler, const ir_step *step, dense_gemm *gemm,
                      uint32_t column_axis, const char *name) {
   gemm->epilogue = dense_split_epilogue(compiler, step, column_axis);
   choose_blocks(compiler, gemm);
-  double cycles = estimate_cycles(gemm, gemm->row_block, gemm->column_block, 1);
-  gemm->task_count = cpu_task_count(compiler, block_count(gemm), (uint64_t)fmin(cycles, 1e18));
-
-  gemm->left_stride = dense_spread_stride(gemm->depth_block + LANES - 1);
+  if (gemm->gather) gemm->left_stride = dense_spread_stride(gemm->depth_block + LANES - 1);
   gemm->panel_offset = gemm->gather ? gemm->row_block * gemm->left_stride : 0;
   gemm->spare_offset = gemm->panel_offset + (gemm->packed ? 0 : gemm->depth_block * PANEL);
-  size_t spare = dense_spare_count(&gemm->epilogue, gemm->row_block, gemm->column_block);
-  gemm->kernel = dense_kernel(run_gemm, name, gemm->spare_offset + spare);
-  cpu_emit(compiler, step, &gemm->kernel);
+  size_t spare = dense_spare_count(&gemm->epilogue, gemm->row_block, gemm->plan.grid.column_block);
+  dense_set_worker(&gemm->plan, multiply_block, name, gemm->spare_offset + spare);
 }

@@ -3,34 +3,45 @@
 #ifndef CPU_DENSE_GEMM_H
 #define CPU_DENSE_GEMM_H
 
+#include "providers/cpu/dense/grid.h"
 #include "providers/cpu/dense/packing.h"
+
+typedef struct dense_gemm dense_gemm;
 
 /* Some rows of one product's left matrix, over part of the depth. */
 typedef struct dense_rows {
   size_t product, first_row, rows, first_depth, depth;
 } dense_rows;
 
-/* Writes those rows `stride` elements apart. It may overrun each by less than a vector. */
-typedef void dense_gather(const cpu_call *call, const dense_rows *part, real *to, size_t stride);
+/* Writes those rows `left_stride` apart. It may overrun each by less than a vector. */
+typedef void dense_gather(const cpu_call *call, const dense_gemm *gemm, const dense_rows *part,
+                          real *to);
 
-typedef struct dense_gemm {
-  cpu_kernel kernel;
-  size_t product_count, rows, columns, depth;
-  bool side_by_side;    /* products take consecutive columns of the output, and not rows */
+struct dense_gemm {
+  dense_plan plan; /* its grid has a matrix for each product */
+  size_t depth;
+  bool side_by_side;    /* products take consecutive columns of input 0 and the output, not rows */
   bool packed;          /* input 1 leads to panels; otherwise each is packed when it is needed */
-  dense_gather *gather; /* null reads input 0 in place: {product..., row, depth} */
+  dense_gather *gather; /* null reads input 0 in place */
+  size_t left_stride;   /* of input 0 if it is read in place */
 
-  /* Set by dense_emit_gemm. */
+  /* Set by dense_plan_gemm. */
   dense_epilogue epilogue;
-  size_t row_block, column_block, depth_block, left_stride;
-  size_t row_block_count, column_block_count;
+  size_t row_block, depth_block;
   size_t panel_offset, spare_offset; /* in a thread's scratch memory */
-  bool right_stays_cached;
-  uint32_t task_count;
-} dense_gemm;
+  bool right_stays_cached, target_is_cold;
+};
 
-#define dense_emit_gemm REAL_SYMBOL(dense_emit_gemm)
-void dense_emit_gemm(cpu_compiler *compiler, const ir_step *step, dense_gemm *gemm,
+/* Whether a tile's rows, read in place, would compete for few sets of the first-level cache. */
+static inline bool dense_rows_collide(const dense_gemm *gemm) {
+  enum { SET_PERIOD = 4096, LEAST_WAYS = 8 };
+  return gemm->left_stride * sizeof(real) % (SET_PERIOD / 2) == 0 &&
+         MIN(gemm->plan.grid.rows, TILE_ROWS) >= LEAST_WAYS;
+}
+
+/* Completes a gemm whose grid has its sizes. Its worker takes any number of rows. */
+#define dense_plan_gemm REAL_SYMBOL(dense_plan_gemm)
+void dense_plan_gemm(cpu_compiler *compiler, const ir_step *step, dense_gemm *gemm,
                      uint32_t column_axis, const char *name);
 
 #endif

@@ -1,12 +1,13 @@
 #include "base/shape.h"
-#include "providers/cpu/dense/gemm.h"
+#include "providers/cpu/dense/convolution.h"
 #include "providers/cpu/dense/selectors.h"
 
-static void gather_rows(const cpu_call *call, const dense_rows *part, real *to, size_t stride) {
+static void gather_rows(const cpu_call *call, const dense_gemm *gemm, const dense_rows *part,
+                        real *to) {
   const ir_view *left = &call->step->inputs[0];
   cpu_tile from =
       dense_tile(left, call->inputs[0], part->product, part->first_row, part->first_depth);
-  cpu_load_tile(to, (ptrdiff_t)stride, &from, left->type, part->rows, part->depth);
+  cpu_load_tile(to, (ptrdiff_t)gemm->left_stride, &from, left->type, part->rows, part->depth);
 }
 
 /* Whether computing the transposed product puts the output's contiguous axis across the vectors. */
@@ -37,17 +38,25 @@ static void pack_right(cpu_compiler *compiler, dense_draft *draft, const dense_g
   ir_view packed = dense_emit_packing(compiler, &distinct, 1);
   dense_use_packed(draft, &packed);
 
-  int64_t stride = (int64_t)(round_up(gemm->columns, PANEL) * gemm->depth);
+  int64_t stride = (int64_t)(round_up(gemm->plan.grid.columns, PANEL) * gemm->depth);
   for (uint32_t axis = batch_rank; axis-- > 0; stride *= source.sizes[axis])
     draft->inputs[1].strides[axis] = source.sizes[axis] > 1 ? stride : 0;
 }
 
-/* A tile's rows must not all compete for one set of the first-level cache. */
-static bool reads_in_place(const ir_view *left, const dense_gemm *gemm) {
-  enum { SET_PERIOD = 4096, LEAST_WAYS = 8 };
-  if (!dense_is_readable(left, left->rank - 1)) return false;
-  bool collides = left->strides[left->rank - 2] * sizeof(real) % (SET_PERIOD / 2) == 0;
-  return !collides || MIN(gemm->rows, TILE_ROWS) < LEAST_WAYS;
+/* To the kernel that skips zeros, a matmul is a convolution of one line by one tap. */
+static dense_plan *skip_zeros(cpu_compiler *compiler, const ir_view *left, dense_gemm *gemm) {
+  const dense_grid *grid = &gemm->plan.grid;
+  if (!gemm->packed || grid->matrix_count > 1 || !dense_is_readable(left, left->rank - 1))
+    return &gemm->plan;
+  dense_axis point = {.inputs = 1, .outputs = 1, .taps = 1, .stride = 1, .dilation = 1};
+  dense_geometry geometry = {.axes = {point, point, point},
+                             .images = 1,
+                             .groups = 1,
+                             .input_channels = gemm->depth,
+                             .output_channels = grid->columns};
+  geometry.axes[WIDTH].inputs = geometry.axes[WIDTH].outputs = (ptrdiff_t)grid->rows;
+  geometry.axes[WIDTH].pitch = left->strides[left->rank - 2];
+  return dense_plan_sparse(compiler, &geometry, gemm, &gemm->plan);
 }
 
 void dense_select_matmul(cpu_compiler *compiler, const ir_step *step) {
@@ -65,12 +74,13 @@ void dense_select_matmul(cpu_compiler *compiler, const ir_step *step) {
 
   dense_gemm *gemm = CPU_NEW(compiler, dense_gemm);
   if (!gemm) return;
-  gemm->product_count = shape_element_count(last - 1, left->sizes);
-  gemm->rows = left->sizes[last - 1];
+  gemm->plan.grid = (dense_grid){shape_element_count(last - 1, left->sizes), left->sizes[last - 1],
+                                 right->sizes[last]};
   gemm->depth = left->sizes[last];
-  gemm->columns = right->sizes[last];
-  gemm->gather = reads_in_place(left, gemm) ? NULL : gather_rows;
+  gemm->left_stride = (size_t)left->strides[last - 1];
+  if (!dense_is_readable(left, last) || dense_rows_collide(gemm)) gemm->gather = gather_rows;
   gemm->packed = weight;
   if (weight) pack_right(compiler, &draft, gemm);
-  dense_emit_gemm(compiler, &draft.step, gemm, last, weight ? "matmul.packed" : "matmul");
+  dense_plan_gemm(compiler, &draft.step, gemm, last, weight ? "matmul.packed" : "matmul");
+  cpu_emit(compiler, &draft.step, &skip_zeros(compiler, left, gemm)->kernel);
 }

@@ -1,16 +1,15 @@
 /* A row times a matrix that is read once, so that packing it would cost more than the product. */
 #include "base/shape.h"
-#include "providers/cpu/dense/finish.h"
+#include "providers/cpu/dense/grid.h"
 #include "providers/cpu/dense/selectors.h"
 
 /* Streams that are read together, and the most columns whose sums are held at once. */
 enum { STREAMS = 8, MOST_COLUMNS = 2048 };
 
 typedef struct matvec {
-  cpu_kernel kernel;
+  dense_plan plan;
   dense_epilogue epilogue;
-  size_t depth, columns, column_block, block_count;
-  uint32_t task_count;
+  size_t depth;
   bool by_dot_products;
 } matvec;
 
@@ -58,53 +57,42 @@ static void dot_products(real *sums, const real *row, const real *matrix, size_t
     dot_columns(sums + column, row, matrix + column * stride, stride, depth, 1);
 }
 
-static void multiply_blocks(const void *context, uint32_t task, uint32_t thread) {
-  const cpu_call *call = context;
-  const matvec *plan = call->kernel;
-  real *sums = cpu_scratch(call, thread);
-  size_t per_row = divide_up(plan->columns, plan->column_block);
-  size_t end = cpu_share_start(plan->block_count, plan->task_count, task + 1);
-  for (size_t i = cpu_share_start(plan->block_count, plan->task_count, task); i < end; i++) {
-    dense_block block = {i / per_row, i % per_row * plan->column_block, 1, 0};
-    block.columns = MIN(plan->column_block, plan->columns - block.first_column);
-    const ir_view *views = call->step->inputs;
-    const real *row = dense_tile(&views[0], call->inputs[0], block.first_row, 0, 0).data;
-    cpu_tile matrix =
-        dense_tile(&views[1], call->inputs[1], block.first_row, 0, block.first_column);
-    memset(sums, 0, plan->column_block * sizeof(real));
-    if (plan->by_dot_products)
-      dot_products(sums, row, matrix.data, matrix.column_stride, plan->depth, block.columns);
-    else
-      sum_rows(sums, row, matrix.data, matrix.row_stride, plan->depth, block.columns);
-    dense_target target = dense_open_block(&plan->epilogue, call, &block, sums);
-    dense_finish_rows(&target, sums, 0, 1, block.columns);
-    dense_close_block(&plan->epilogue, call, &block, &target);
-  }
-}
-
-static void run_matvec(const cpu_call *call) {
-  cpu_parallel(call, ((const matvec *)call->kernel)->task_count, multiply_blocks, call);
+static void multiply_block(const cpu_call *call, const dense_plan *plan, size_t matrix,
+                           const dense_block *part, real *sums) {
+  const matvec *kernel = (const matvec *)plan;
+  const ir_view *views = call->step->inputs;
+  dense_block block = {matrix, part->first_column, 1, part->columns};
+  const real *row = dense_tile(&views[0], call->inputs[0], matrix, 0, 0).data;
+  cpu_tile right = dense_tile(&views[1], call->inputs[1], matrix, 0, block.first_column);
+  memset(sums, 0, round_up(block.columns, LANES) * sizeof(real));
+  if (kernel->by_dot_products)
+    dot_products(sums, row, right.data, right.column_stride, kernel->depth, block.columns);
+  else
+    sum_rows(sums, row, right.data, right.row_stride, kernel->depth, block.columns);
+  dense_target target = dense_open_block(&kernel->epilogue, call, &block, sums);
+  dense_finish_rows(&target, sums, 0, 1, block.columns);
+  dense_close_block(&kernel->epilogue, call, &block, &target);
 }
 
 void dense_select_matvec(cpu_compiler *compiler, const ir_step *step) {
-  matvec *plan = CPU_NEW(compiler, matvec);
-  if (!plan) return;
+  matvec *kernel = CPU_NEW(compiler, matvec);
+  if (!kernel) return;
   const ir_view *matrix = &step->inputs[1];
   uint32_t last = matrix->rank - 1;
   dense_draft draft;
   dense_start_draft(&draft, step);
   draft.inputs[0] = dense_stage(compiler, &step->inputs[0], last);
 
-  plan->epilogue = dense_split_epilogue(compiler, step, last);
-  plan->depth = matrix->sizes[last - 1];
-  plan->columns = matrix->sizes[last];
-  plan->by_dot_products =
-      plan->depth > 1 ? dense_is_readable(matrix, last - 1) : !dense_is_readable(matrix, last);
-  size_t row_count = shape_element_count(last - 1, matrix->sizes);
-  size_t share = divide_up(plan->columns, divide_up(compiler->thread_count, row_count));
-  plan->column_block = round_up(MIN(share, MOST_COLUMNS), VECTOR_LANES);
-  plan->block_count = row_count * divide_up(plan->columns, plan->column_block);
-  plan->task_count = cpu_task_count(compiler, plan->block_count, ir_view_element_count(matrix) / 8);
-  plan->kernel = dense_kernel(run_matvec, "matmul.vector", plan->column_block);
+  kernel->epilogue = dense_split_epilogue(compiler, step, last);
+  kernel->depth = matrix->sizes[last - 1];
+  kernel->by_dot_products =
+      kernel->depth > 1 ? dense_is_readable(matrix, last - 1) : !dense_is_readable(matrix, last);
+  dense_plan *plan = &kernel->plan;
+  plan->grid = (dense_grid){shape_element_count(last - 1, matrix->sizes), 1, matrix->sizes[last], 1,
+                            MOST_COLUMNS};
+  dense_share_grid(compiler, plan, LINE_ELEMENTS,
+                   (dense_costs){.per_element = dense_fetch_cycles(kernel->depth)});
+  dense_set_worker(plan, multiply_block, "matmul.vector",
+                   round_up(plan->grid.column_block, VECTOR_LANES));
   cpu_emit(compiler, &draft.step, &plan->kernel);
 }

@@ -14,6 +14,14 @@ void dense_pack_panel(real *panel, const cpu_tile *from, pml_data_type type, siz
   cpu_load_tile(panel, PANEL, from, type, depth, columns);
 }
 
+static real times_zero(const real *panel, size_t depth) {
+  vreal sums[2] = {0};
+  for (const real *row = panel; row < panel + depth * PANEL; row += PANEL) {
+    UNROLL for (int v = 0; v < 2; v++) sums[v] += real_load(row + v * LANES) * 0;
+  }
+  return real_sum(sums[0] + sums[1]);
+}
+
 static void pack_panels(const void *context, uint32_t task, uint32_t thread) {
   (void)thread;
   const cpu_call *call = context;
@@ -21,6 +29,7 @@ static void pack_panels(const void *context, uint32_t task, uint32_t thread) {
   const ir_view *source = &call->step->inputs[0];
   uint32_t axis = plan->column_axis, last = source->rank - 1;
   size_t run = source->sizes[last];
+  real *panels = call->outputs[0], *marks = panels + plan->panel_count * plan->depth * PANEL;
   size_t end = cpu_share_start(plan->panel_count, plan->task_count, task + 1);
   for (size_t panel = cpu_share_start(plan->panel_count, plan->task_count, task); panel < end;
        panel++) {
@@ -31,9 +40,10 @@ static void pack_panels(const void *context, uint32_t task, uint32_t thread) {
       ptrdiff_t offset = start + dense_offset(source, axis + 1, last - axis - 1, k / run);
       cpu_tile from = {(char *)call->inputs[0] + offset * data_type_size(source->type),
                        source->strides[last], source->strides[axis]};
-      dense_pack_panel((real *)call->outputs[0] + (panel * plan->depth + k) * PANEL, &from,
-                       source->type, run, MIN(PANEL, source->sizes[axis] - column));
+      dense_pack_panel(panels + (panel * plan->depth + k) * PANEL, &from, source->type, run,
+                       MIN(PANEL, source->sizes[axis] - column));
     }
+    marks[panel] = times_zero(panels + panel * plan->depth * PANEL, plan->depth);
   }
 }
 
@@ -55,7 +65,7 @@ ir_view dense_emit_packing(cpu_compiler *compiler, const ir_view *source, uint32
 
   ir_view input = *source, *inputs = &input;
   ir_views_coalesce(&inputs, 1, axis + 1, depth_rank);
-  ir_view output = dense_new_buffer(compiler, plan->panel_count * plan->depth * PANEL);
+  ir_view output = dense_new_buffer(compiler, plan->panel_count * (plan->depth * PANEL + 1));
   ir_step step = {.kind = IR_CUSTOM, .input_count = 1, .output_count = 1};
   step.inputs = inputs;
   step.outputs = &output;

@@ -6,7 +6,7 @@
 #include "providers/cpu/dense/panel.h"
 
 /* The first word of the `variant` of a custom step. */
-enum { DENSE_PACK_PANELS = 0x100, DENSE_TRANSFORM_FILTER };
+enum { DENSE_PACK_PANELS = 0x100 };
 
 /* Packs at most PANEL columns of a matrix of any float type. */
 #define dense_pack_panel REAL_SYMBOL(dense_pack_panel)
@@ -14,7 +14,8 @@ void dense_pack_panel(real *panel, const cpu_tile *from, pml_data_type type, siz
                       size_t columns);
 
 /* Emits the step that packs {matrix..., column, depth...}, whose last `depth_rank` axes are depth,
- * and returns its output: {matrix, panel, depth, PANEL}. */
+ * and returns its output: {matrix, panel, depth, PANEL}, and then an element for each panel that is
+ * 0 if all of the panel is finite. */
 #define dense_emit_packing REAL_SYMBOL(dense_emit_packing)
 ir_view dense_emit_packing(cpu_compiler *compiler, const ir_view *source, uint32_t depth_rank);
 

@@ -9,15 +9,15 @@ enum {
   LEAST_CHAINS = 8
 };
 
-/* Hides a value's origin, so that the compiler does not derive a register per row from it. */
-#define OPAQUE(value) __asm__("" : "+r"(value))
-
-typedef struct tile {
-  const real *left;
+/* A series of tiles, and how far it has come. */
+typedef struct tiles {
+  const dense_product *product;
+  dense_series series;
+  const real *left, *panel;
   dense_target target;
   const char *upcoming, *upcoming_end;
-  size_t lines_per_round;
-} tile;
+  size_t upcoming_step; /* bytes for each round of DEPTH_UNROLL */
+} tiles;
 
 typedef struct left_rows {
   const char *pointers[POINTER_COUNT];
@@ -34,9 +34,13 @@ ALWAYS_INLINE void accumulate(vreal *sums, left_rows *left, const real *panel, i
     const char *address = left->pointers[row / ROWS_PER_POINTER] + distance;
     vreal factor = real_splat(((const real *)address)[offset]);
     UNROLL for (int v = 0; v < width; v++) {
-      sums[row * width + v] = real_fma(factor, right[v], sums[row * width + v]);
+      vreal sum = real_fma(factor, right[v], sums[row * width + v]);
+      SETTLE(sum);
+      sums[row * width + v] = sum;
     }
   }
+  OPAQUE(left->stride);
+  OPAQUE(left->triple_stride);
 }
 
 ALWAYS_INLINE void advance(left_rows *left, int count, int rows) {
@@ -44,24 +48,14 @@ ALWAYS_INLINE void advance(left_rows *left, int count, int rows) {
     left->pointers[i] += count * sizeof(real);
     OPAQUE(left->pointers[i]);
   }
-  OPAQUE(left->stride);
 }
 
-ALWAYS_INLINE void prefetch_target(const dense_target *target, int rows, int width) {
-  for (int row = 0; row < rows; row++) {
-    UNROLL for (size_t column = 0; column < (size_t)width * LANES;
-                column += CPU_CACHE_LINE / sizeof(real)) {
-      __builtin_prefetch(target->data + row * target->stride + column, 1, 2);
-      if (target->addend)
-        __builtin_prefetch(target->addend + row * target->addend_stride + column, 0, 2);
-    }
-  }
-}
-
-ALWAYS_INLINE void multiply_tile(const dense_product *product, tile *current, int rows, int width) {
+ALWAYS_INLINE void multiply_tile(tiles *current, int rows, int width) {
+  const dense_product *product = current->product;
+  if (product->target_is_cold) dense_prefetch_target(&current->target, rows, width);
   int count = rows * width;
   int ways = 4 * count <= LEAST_CHAINS ? 4 : count < LEAST_CHAINS ? 2 : 1;
-  vreal sums[2 * TILE_ROWS];
+  vreal sums[MAX(2 * TILE_ROWS, 2 * LEAST_CHAINS)];
   UNROLL for (int i = 0; i < ways * count; i++) sums[i] = real_splat(0);
 
   size_t stride = product->left_stride * sizeof(real);
@@ -69,77 +63,100 @@ ALWAYS_INLINE void multiply_tile(const dense_product *product, tile *current, in
   UNROLL for (int i = 0; i * ROWS_PER_POINTER < rows; i++) {
     left.pointers[i] = (const char *)current->left + i * (ROWS_PER_POINTER * stride);
   }
-  prefetch_target(&current->target, rows, width);
-
-  const real *panel = product->panel;
-  const real *rounds_end = panel + product->depth / DEPTH_UNROLL * DEPTH_UNROLL * PANEL;
+  const real *panel = current->panel, *end = panel + product->depth * PANEL;
+  const real *rounds_end = end - product->depth % DEPTH_UNROLL * PANEL;
   const char *upcoming = current->upcoming;
+  size_t due = 0;
   for (; panel < rounds_end; panel += DEPTH_UNROLL * PANEL) {
-    for (size_t i = current->lines_per_round; i && upcoming < current->upcoming_end; i--) {
-      __builtin_prefetch(upcoming, 0, 2);
+    for (due += current->upcoming_step; due >= CPU_CACHE_LINE; due -= CPU_CACHE_LINE) {
+      dense_prefetch_far(upcoming);
       upcoming += CPU_CACHE_LINE;
     }
     UNROLL for (int k = 0; k < DEPTH_UNROLL; k++) {
       accumulate(sums + k % ways * count, &left, panel, k, rows, width);
-      OPAQUE(left.stride);
-      OPAQUE(left.triple_stride);
     }
     advance(&left, DEPTH_UNROLL, rows);
   }
   current->upcoming = upcoming;
-  for (; panel < product->panel + product->depth * PANEL; panel += PANEL) {
+  if (upcoming >= current->upcoming_end) current->upcoming_step = 0;
+  for (; panel < end; panel += PANEL) {
     accumulate(sums, &left, panel, 0, rows, width);
     advance(&left, 1, rows);
   }
   UNROLL for (int i = count; i < ways * count; i++) sums[i % count] += sums[i];
-
-  if (product->columns == (size_t)width * LANES) {
-    dense_finish_tile(&current->target, sums, rows, rows, width);
-    return;
-  }
-  real ragged[TILE_ROWS * PANEL];
-  UNROLL for (int i = 0; i < count; i++) real_store(ragged + i * LANES, sums[i]);
-  dense_finish_rows(&current->target, ragged, (size_t)width * LANES, rows, product->columns);
+  dense_finish_tile(&current->target, sums, rows, product->columns, rows, width);
 }
 
-#if defined(CPU_VECTOR_AVX512) || defined(__aarch64__)
+ALWAYS_INLINE void multiply_tiles(tiles *current, int rows, int width) {
+  for (size_t left = current->series.count; left; left--) {
+    multiply_tile(current, rows, width);
+    current->left += current->series.left_step;
+    current->panel += current->series.panel_step;
+    current->target.data += current->series.target_step;
+    if (current->target.addend) current->target.addend += current->series.addend_step;
+  }
+}
+
+#if DENSE_TILE_ROWS == 14
 #define TILE_HEIGHTS(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14)
 #else
 #define TILE_HEIGHTS(X) X(1) X(2) X(3) X(4) X(5) X(6)
 #endif
 
 #define X(rows)                                                                                    \
-  static void multiply_narrow_##rows(const dense_product *product, tile *current) {                \
-    multiply_tile(product, current, rows, 1);                                                      \
+  static void multiply_narrow_##rows(tiles *current) {                                             \
+    multiply_tiles(current, rows, 1);                                                              \
   }                                                                                                \
-  static void multiply_wide_##rows(const dense_product *product, tile *current) {                  \
-    multiply_tile(product, current, rows, 2);                                                      \
+  static void multiply_wide_##rows(tiles *current) {                                               \
+    multiply_tiles(current, rows, 2);                                                              \
   }
 TILE_HEIGHTS(X)
 #undef X
 
-static void (*const tile_kernels[TILE_ROWS][2])(const dense_product *, tile *) = {
+static void run_tiles(tiles *current, size_t rows) {
+  static void (*const kernels[TILE_ROWS][2])(tiles *) = {
 #define X(rows) {multiply_narrow_##rows, multiply_wide_##rows},
-    TILE_HEIGHTS(X)
+      TILE_HEIGHTS(X)
 #undef X
-};
+  };
+  kernels[rows - 1][current->product->columns > LANES](current);
+}
 
-void dense_multiply_panel(const dense_product *product) {
-  size_t tile_count = divide_up(product->rows, TILE_ROWS);
-  tile current = {.left = product->left};
+/* Spreads the prefetching evenly over `tile_count` tiles. */
+static tiles start_tiles(const dense_product *product, size_t tile_count) {
+  tiles start = {product, {0}, product->left, product->panel, product->target};
   if (product->upcoming_size && product->depth >= DEPTH_UNROLL) {
-    current.upcoming = product->upcoming;
-    current.upcoming_end = current.upcoming + product->upcoming_size;
-    size_t rounds = product->depth / DEPTH_UNROLL * tile_count;
-    current.lines_per_round = divide_up(product->upcoming_size, rounds * CPU_CACHE_LINE);
+    start.upcoming = product->upcoming;
+    start.upcoming_end = start.upcoming + product->upcoming_size;
+    start.upcoming_step =
+        divide_up(divide_up(product->upcoming_size / CPU_CACHE_LINE, tile_count) * CPU_CACHE_LINE,
+                  product->depth / DEPTH_UNROLL);
   }
-  /* Tiles of nearly equal height, since a short last one would run slowly. */
-  size_t height = product->rows / tile_count, taller_count = product->rows % tile_count;
-  for (size_t i = 0, row = 0; i < tile_count; i++) {
-    size_t rows = height + (i < taller_count);
+  return start;
+}
+
+/* Tiles have nearly equal heights, since a short last one would run slowly. */
+void dense_multiply_panel(const dense_product *product) {
+  size_t count = divide_up(product->rows, TILE_ROWS);
+  size_t height = divide_up(product->rows, count), short_count = height * count - product->rows;
+  tiles current = start_tiles(product, count);
+  for (size_t run = count - short_count; count; count -= run, run = count, height--) {
+    current.series =
+        (dense_series){run, height * product->left_stride, 0, height * product->target.stride,
+                       height * product->target.addend_stride};
+    run_tiles(&current, height);
+  }
+}
+
+void dense_multiply_series(const dense_product *product, const dense_series *series) {
+  size_t count = divide_up(product->rows, TILE_ROWS);
+  tiles current = start_tiles(product, count * series->count);
+  current.series = *series;
+  for (size_t row = 0, height; count; count--, row += height) {
+    height = divide_up(product->rows - row, count);
     current.left = product->left + row * product->left_stride;
+    current.panel = product->panel;
     current.target = dense_target_at(&product->target, row, 0);
-    tile_kernels[rows - 1][product->columns > LANES](product, &current);
-    row += rows;
+    run_tiles(&current, height);
   }
 }

@@ -1,7 +1,6 @@
 /* Convolution as a matrix product whose left rows are the patches under each output position, as
  * {d, h, w, channel}. They are gathered a block at a time, and never leave the cache. */
 #include "providers/cpu/dense/convolution.h"
-#include "providers/cpu/dense/gemm.h"
 
 typedef struct patch_gemm {
   dense_gemm gemm;
@@ -78,31 +77,23 @@ static void gather_line(const patch_gemm *plan, const stretch *where, const real
 static void gather_stretch(const patch_gemm *plan, const dense_rows *part, const real *input,
                            size_t line, stretch where) {
   const dense_geometry *geometry = &plan->geometry;
-  const dense_axis *depth = &geometry->axes[DEPTH], *height = &geometry->axes[HEIGHT];
-  ptrdiff_t plane = (ptrdiff_t)line / height->outputs, output_y = (ptrdiff_t)line % height->outputs;
-  ptrdiff_t output_z = plane % depth->outputs;
-  input += plane / depth->outputs * geometry->image_pitch;
-
   size_t per_line = geometry->axes[WIDTH].taps * geometry->input_channels;
-  size_t first = part->first_depth % per_line;
-  ptrdiff_t tap = (ptrdiff_t)(part->first_depth / per_line);
-  ptrdiff_t tap_z = tap / height->taps, tap_y = tap % height->taps;
+  size_t first = part->first_depth % per_line, tap = part->first_depth / per_line;
   for (size_t left = part->depth, length; left; left -= length, where.to += length, first = 0) {
     length = MIN(per_line - first, left);
-    ptrdiff_t z = dense_input_position(depth, output_z, tap_z);
-    ptrdiff_t y = dense_input_position(height, output_y, tap_y);
-    if (z < 0 || z >= depth->inputs || y < 0 || y >= height->inputs)
-      clear_runs(&where, where.outputs.first, where.outputs.end, 0, length);
+    const real *source = dense_input_line(geometry, input, line, tap++);
+    if (source)
+      gather_line(plan, &where, source, first, first + length);
     else
-      gather_line(plan, &where, input + z * depth->pitch + y * height->pitch, first,
-                  first + length);
-    if (++tap_y == height->taps) tap_y = 0, tap_z++;
+      clear_runs(&where, where.outputs.first, where.outputs.end, 0, length);
   }
 }
 
 /* Each patch is written from left to right, so that a run's overrun is overwritten by the next. */
-static void gather_patches(const cpu_call *call, const dense_rows *part, real *to, size_t stride) {
-  const patch_gemm *plan = call->kernel;
+static void gather_patches(const cpu_call *call, const dense_gemm *gemm, const dense_rows *part,
+                           real *to) {
+  const patch_gemm *plan = (const patch_gemm *)gemm;
+  size_t stride = gemm->left_stride;
   const real *input = (const real *)call->inputs[0] + part->product * plan->geometry.input_channels;
   size_t width = (size_t)plan->geometry.axes[WIDTH].outputs;
   size_t line = part->first_row / width, x = part->first_row % width;
@@ -113,27 +104,27 @@ static void gather_patches(const cpu_call *call, const dense_rows *part, real *t
   }
 }
 
-bool dense_try_patches(cpu_compiler *compiler, const ir_step *step,
-                       const dense_geometry *geometry) {
+dense_gemm *dense_plan_patches(cpu_compiler *compiler, dense_draft *draft,
+                               const dense_geometry *geometry) {
   patch_gemm *plan = CPU_NEW(compiler, patch_gemm);
-  if (!plan) return true;
+  if (!plan) return NULL;
   const dense_axis *width = &geometry->axes[WIDTH];
   plan->geometry = *geometry;
   plan->taps_adjoin = width->dilation == 1 && (size_t)width->pitch == geometry->input_channels;
-  plan->gemm = (dense_gemm){.product_count = geometry->groups,
-                            .rows = dense_line_count(geometry) * width->outputs,
-                            .columns = geometry->output_channels,
-                            .depth = dense_tap_count(geometry) * geometry->input_channels,
-                            .side_by_side = true,
-                            .packed = true,
-                            .gather = gather_patches};
+  dense_gemm *gemm = &plan->gemm;
+  gemm->plan.grid =
+      (dense_grid){geometry->groups, dense_position_count(geometry), geometry->output_channels};
+  gemm->depth = dense_tap_count(geometry) * geometry->input_channels;
+  gemm->side_by_side = gemm->packed = true;
+  if (!dense_is_pointwise(geometry) || !dense_is_matrix(&draft->inputs[0], 1, &gemm->left_stride) ||
+      dense_rows_collide(gemm))
+    gemm->gather = gather_patches;
 
-  ir_view filter = ir_view_permute(&step->inputs[1], 6, (const uint32_t[]){0, 1, 3, 4, 5, 2});
+  ir_view filter = ir_view_permute(&draft->inputs[1], 6, (const uint32_t[]){0, 1, 3, 4, 5, 2});
   ir_view packed = dense_emit_packing(compiler, &filter, 4);
-  dense_draft draft;
-  dense_start_draft(&draft, step);
-  dense_use_packed(&draft, &packed);
-  draft.inputs[1].strides[0] = (int64_t)(round_up(plan->gemm.columns, PANEL) * plan->gemm.depth);
-  dense_emit_gemm(compiler, &draft.step, &plan->gemm, 1, "convolution.patches");
-  return true;
+  dense_use_packed(draft, &packed);
+  draft->inputs[1].strides[0] = (int64_t)(round_up(geometry->output_channels, PANEL) * gemm->depth);
+  dense_plan_gemm(compiler, &draft->step, gemm, 1,
+                  dense_is_pointwise(geometry) ? "convolution.pointwise" : "convolution.patches");
+  return gemm;
 }

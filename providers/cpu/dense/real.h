@@ -3,6 +3,7 @@
 #ifndef CPU_DENSE_REAL_H
 #define CPU_DENSE_REAL_H
 
+#include "providers/cpu/kernel.h"
 #include "providers/cpu/vector_math.h"
 
 #ifdef DENSE_FLOAT64
@@ -17,7 +18,27 @@ typedef vfloat vreal;
 #define REAL_SYMBOL(name) ISA_SYMBOL(name##_float32)
 #endif
 
-enum { LANES = sizeof(vreal) / sizeof(real), WORDS_PER_REAL = VECTOR_LANES / LANES };
+enum {
+  LANES = sizeof(vreal) / sizeof(real),
+  WORDS_PER_REAL = VECTOR_LANES / LANES,
+  LINE_ELEMENTS = CPU_CACHE_LINE / sizeof(real)
+};
+
+/* Hides a value's origin, so that the compiler does not derive more registers from it. */
+#define OPAQUE(value) __asm__("" : "+r"(value))
+
+/* Has a vector computed by this point. Compilers otherwise reorder a tile's products until its sums
+ * no longer fit the registers. */
+#if defined(__x86_64__)
+#define SETTLE(vector) __asm__ volatile("" : "+v"(vector))
+#else
+#define SETTLE(vector) (void)(vector)
+#endif
+
+/* Into the second-level cache. */
+ALWAYS_INLINE void dense_prefetch_far(const void *address) {
+  __builtin_prefetch(address, 0, 2);
+}
 
 ALWAYS_INLINE vreal real_load(const real *from) {
   return (vreal)vector_load(from);

@@ -1,0 +1,349 @@
+/* Winograd's F(4x4, 3x3): 36 products for a tile of 16 outputs, where the direct method takes 144.
+ *
+ * The filter is transformed as it is used, a few channels at a time within the first-level cache.
+ * Storing its transform would take four times the memory, and fetching that costs more than making
+ * it. So the direct method's packed weights serve here too. */
+#include "providers/cpu/dense/convolution.h"
+
+enum { TAPS = 3, TILE = 4, SPAN = TILE + TAPS - 1, POINTS = SPAN * SPAN };
+
+/* Polynomials are evaluated at 0, +-NEAR, +-FAR and infinity. These lose fewer digits than the
+ * usual 1 and 2, and their powers and products are exact. */
+#define NEAR 0.625f
+#define FAR 1.5f
+#define NEAR_SQUARED (NEAR * NEAR)
+#define FAR_SQUARED (FAR * FAR)
+
+/* The grid's rows are tiles, counted row-major over {image, y, x}. */
+typedef struct winograd {
+  dense_plan plan;
+  const dense_gemm *direct;
+  dense_geometry geometry;
+  size_t tiles_down, tiles_across, channel_block;
+  size_t point_stride, tile_stride; /* of the transformed inputs: {tile, point, channel} */
+  size_t sum_stride;                /* between the points of the sums: {point, tile, PANEL} */
+  /* In a thread's scratch memory, which starts with the transformed inputs. */
+  size_t zeros_offset, filter_offset, sums_offset, spare_offset;
+} winograd;
+
+/* One thread's block of tiles. */
+typedef struct job {
+  const cpu_call *call;
+  const winograd *kernel;
+  const dense_block *block;
+  real *scratch;
+} job;
+
+/* Tiles side by side, and the outputs of theirs that exist. */
+typedef struct tile_run {
+  size_t count, image, y, x, lines, width;
+} tile_run;
+
+static tile_run find_run(const job *work, size_t tile) {
+  const winograd *kernel = work->kernel;
+  const dense_axis *axes = kernel->geometry.axes;
+  size_t index = work->block->first_row + tile;
+  size_t band = index / kernel->tiles_across, across = index % kernel->tiles_across;
+  tile_run run = {MIN(kernel->tiles_across - across, work->block->rows - tile),
+                  band / kernel->tiles_down, band % kernel->tiles_down * TILE, across * TILE};
+  run.lines = MIN(TILE, axes[HEIGHT].outputs - run.y);
+  run.width = MIN(run.count * TILE, axes[WIDTH].outputs - run.x);
+  return run;
+}
+
+static dense_block line_of(const job *work, const tile_run *run, size_t line, size_t first_column,
+                           size_t columns) {
+  const dense_axis *axes = work->kernel->geometry.axes;
+  size_t row = (run->image * axes[HEIGHT].outputs + run->y + line) * axes[WIDTH].outputs + run->x;
+  return (dense_block){row, first_column, run->width, columns};
+}
+
+ALWAYS_INLINE vreal add_times(vreal base, real factor, vreal value) {
+  return real_fma(real_splat(factor), value, base);
+}
+
+/* In place, over six values that lie `step` apart. */
+ALWAYS_INLINE void transform_input(vreal *values, int step) {
+  vreal d[SPAN];
+  UNROLL for (int i = 0; i < SPAN; i++) d[i] = values[i * step];
+  vreal near_even = add_times(d[4], -FAR_SQUARED, d[2]);
+  vreal near_odd = add_times(d[3], -FAR_SQUARED, d[1]);
+  vreal far_even = add_times(d[4], -NEAR_SQUARED, d[2]);
+  vreal far_odd = add_times(d[3], -NEAR_SQUARED, d[1]);
+  vreal result[SPAN] = {add_times(near_even, -NEAR_SQUARED, add_times(d[2], -FAR_SQUARED, d[0])),
+                        add_times(near_even, NEAR, near_odd),
+                        add_times(near_even, -NEAR, near_odd),
+                        add_times(far_even, FAR, far_odd),
+                        add_times(far_even, -FAR, far_odd),
+                        add_times(add_times(d[5], -FAR_SQUARED, d[3]), -NEAR_SQUARED, near_odd)};
+  UNROLL for (int i = 0; i < SPAN; i++) values[i * step] = result[i];
+}
+
+/* The last vector overlaps the one before where the channels do not fill it. */
+static void transform_tile(const winograd *kernel, const real *const sources[POINTS], real *to) {
+  size_t channels = kernel->geometry.input_channels, stride = kernel->point_stride;
+  for (size_t next = 0; next < channels; next += LANES) {
+    size_t channel = MIN(next, channels - LANES);
+    vreal values[POINTS];
+    UNROLL for (int y = 0; y < SPAN; y++) {
+      UNROLL for (int x = 0; x < SPAN; x++) {
+        values[y * SPAN + x] = real_load(sources[y * SPAN + x] + channel);
+      }
+      transform_input(values + y * SPAN, 1);
+    }
+    UNROLL for (int x = 0; x < SPAN; x++) {
+      transform_input(values + x, SPAN);
+      real *point = to + x * stride + channel;
+      OPAQUE(point);
+      UNROLL for (int y = 0; y < SPAN; y++, point += SPAN * stride) {
+        real_store(point, values[y * SPAN + x]);
+        OPAQUE(point);
+      }
+    }
+  }
+}
+
+static void transform_inputs(const job *work) {
+  const winograd *kernel = work->kernel;
+  const dense_axis *height = &kernel->geometry.axes[HEIGHT], *width = &kernel->geometry.axes[WIDTH];
+  real *zeros = work->scratch + kernel->zeros_offset;
+  memset(zeros, 0, kernel->geometry.input_channels * sizeof(real));
+  tile_run run;
+  for (size_t tile = 0; tile < work->block->rows; tile += run.count) {
+    run = find_run(work, tile);
+    const real *image =
+        (const real *)work->call->inputs[0] + run.image * kernel->geometry.image_pitch;
+    ptrdiff_t top = (ptrdiff_t)run.y - height->padding;
+    for (size_t i = 0; i < run.count; i++) {
+      ptrdiff_t left = (ptrdiff_t)(run.x + i * TILE) - width->padding;
+      const real *sources[POINTS], **source = sources;
+      for (ptrdiff_t y = top; y < top + SPAN; y++) {
+        size_t extent = y >= 0 && y < height->inputs ? width->inputs : 0;
+        UNROLL for (ptrdiff_t x = left; x < left + SPAN; x++) {
+          *source++ = (size_t)x < extent ? image + y * height->pitch + x * width->pitch : zeros;
+        }
+      }
+      transform_tile(kernel, sources, work->scratch + (tile + i) * kernel->tile_stride);
+    }
+  }
+}
+
+/* Writes {point, channel, PANEL} for one row of the points, from `count` elements of each tap. The
+ * first and the last row come from one row of taps, and the others weigh all three by `place`. */
+ALWAYS_INLINE void transform_filter(real *to, const real *from, size_t tap_stride, size_t count,
+                                    bool weighs, real place) {
+  for (size_t i = 0; i < count; i += LANES) {
+    vreal g[TAPS];
+    UNROLL for (int x = 0; x < TAPS; x++) {
+      const real *tap = from + x * tap_stride + i;
+      g[x] = real_load(tap);
+      if (weighs)
+        g[x] = add_times(add_times(g[x], place, real_load(tap + TAPS * tap_stride)), place * place,
+                         real_load(tap + tap_stride * 2 * TAPS));
+    }
+    vreal near = add_times(g[0], NEAR_SQUARED, g[2]), far = add_times(g[0], FAR_SQUARED, g[2]);
+    vreal result[SPAN] = {g[0],
+                          add_times(near, NEAR, g[1]),
+                          add_times(near, -NEAR, g[1]),
+                          add_times(far, FAR, g[1]),
+                          add_times(far, -FAR, g[1]),
+                          g[2]};
+    UNROLL for (int x = 0; x < SPAN; x++) real_store(to + x * count + i, result[x]);
+  }
+}
+
+static void transform_filter_row(real *to, const real *from, size_t tap_stride, size_t count,
+                                 size_t row) {
+  static const real places[] = {0, NEAR, -NEAR, FAR, -FAR};
+  if (row == 0 || row == SPAN - 1)
+    transform_filter(to, from + (row ? tap_stride * 2 * TAPS : 0), tap_stride, count, false, 0);
+  else
+    transform_filter(to, from, tap_stride, count, true, places[row]);
+}
+
+/* Adds the share of some channels to the sums of one panel. `upcoming` is the first tap of the
+ * weights that come next, or null. */
+static void multiply_channels(const job *work, const real *panel, size_t first, size_t count,
+                              size_t columns, const real *upcoming) {
+  enum { HALF = SPAN / 2 };
+  const winograd *kernel = work->kernel;
+  size_t tap_stride = kernel->geometry.input_channels * PANEL;
+  real *filter = work->scratch + kernel->filter_offset;
+  dense_series series = {HALF, kernel->point_stride, count * PANEL, kernel->sum_stride,
+                         kernel->sum_stride};
+  dense_product product = {.left_stride = kernel->tile_stride,
+                           .rows = work->block->rows,
+                           .columns = round_up(columns, LANES),
+                           .depth = count,
+                           .target = {.stride = PANEL, .addend_stride = PANEL}};
+  for (size_t point = 0, tap = 0; point < POINTS; point += HALF) {
+    if (point % SPAN == 0)
+      transform_filter_row(filter, panel + first * PANEL, tap_stride, count * PANEL, point / SPAN);
+    product.left = work->scratch + point * kernel->point_stride + first;
+    product.panel = filter + point % SPAN * count * PANEL;
+    product.target.data = work->scratch + kernel->sums_offset + point * kernel->sum_stride;
+    product.target.addend = first ? product.target.data : NULL;
+    product.upcoming_size = 0;
+    if (upcoming && tap < (size_t)TAPS * TAPS) {
+      product.upcoming = upcoming + tap++ * tap_stride;
+      product.upcoming_size = kernel->channel_block * PANEL * sizeof(real);
+    }
+    dense_multiply_series(&product, &series);
+  }
+}
+
+/* From six values that lie `step` apart, to the first four of those places. */
+ALWAYS_INLINE void transform_output(vreal *m, int step) {
+  const real zero_weight = 1 / (NEAR_SQUARED * FAR_SQUARED);
+  const real near_weight = 1 / (2 * NEAR_SQUARED * (NEAR_SQUARED - FAR_SQUARED));
+  const real far_weight = 1 / (2 * FAR_SQUARED * (FAR_SQUARED - NEAR_SQUARED));
+  vreal near_even = (m[step] + m[2 * step]) * near_weight;
+  vreal near_odd = (m[step] - m[2 * step]) * (near_weight * NEAR);
+  vreal far_even = (m[3 * step] + m[4 * step]) * far_weight;
+  vreal far_odd = (m[3 * step] - m[4 * step]) * (far_weight * FAR);
+  m[0] = add_times(near_even + far_even, zero_weight, m[0]);
+  m[step] = near_odd + far_odd;
+  m[2 * step] = add_times(near_even * NEAR_SQUARED, FAR_SQUARED, far_even);
+  m[3 * step] = add_times(add_times(m[5 * step], NEAR_SQUARED, near_odd), FAR_SQUARED, far_odd);
+}
+
+/* Returns the sum of the tile's results. */
+static vreal finish_tile(const winograd *kernel, const real *sums, const tile_run *run,
+                         const dense_target lines[TILE], size_t x, size_t column, size_t columns) {
+  vreal values[POINTS], total = real_splat(0);
+  UNROLL for (int across = 0; across < SPAN; across++) {
+    const real *point = sums + across * kernel->sum_stride;
+    UNROLL for (int down = 0; down < SPAN; down++, point += SPAN * kernel->sum_stride) {
+      OPAQUE(point);
+      values[down * SPAN + across] = real_load(point);
+    }
+    transform_output(values + across, SPAN);
+  }
+  UNROLL for (size_t line = 0; line < TILE; line++) {
+    if (line >= run->lines) break;
+    vreal *results = values + line * SPAN;
+    transform_output(results, 1);
+    total += (results[0] + results[1]) + (results[2] + results[3]);
+    dense_target target = dense_target_at(&lines[line], x, column);
+    dense_finish_tile(&target, results, (int)MIN(TILE, run->width - x), columns - column, TILE, 1);
+  }
+  return total;
+}
+
+/* Returns whether every result was finite. */
+static bool finish_panel(const job *work, size_t first_column, size_t columns) {
+  const winograd *kernel = work->kernel;
+  const dense_epilogue *epilogue = &kernel->direct->epilogue;
+  const real *sums = work->scratch + kernel->sums_offset;
+  vreal zeros = real_splat(0);
+  tile_run run;
+  for (size_t tile = 0; tile < work->block->rows; tile += run.count) {
+    run = find_run(work, tile);
+    dense_block blocks[TILE];
+    dense_target lines[TILE];
+    for (size_t line = 0; line < run.lines; line++) {
+      blocks[line] = line_of(work, &run, line, first_column, columns);
+      lines[line] =
+          dense_open_block(epilogue, work->call, &blocks[line],
+                           work->scratch + kernel->spare_offset + line * run.width * PANEL);
+    }
+    for (size_t x = 0; x < run.width; x += TILE, sums += PANEL)
+      for (size_t column = 0; column < columns; column += LANES)
+        zeros += 0 * finish_tile(kernel, sums + column, &run, lines, x, column, columns);
+    for (size_t line = 0; line < run.lines; line++)
+      dense_close_block(epilogue, work->call, &blocks[line], &lines[line]);
+  }
+  return real_sum(zeros) == 0;
+}
+
+static void convolve_directly(const job *work) {
+  const dense_plan *direct = &work->kernel->direct->plan;
+  tile_run run;
+  for (size_t tile = 0; tile < work->block->rows; tile += run.count) {
+    run = find_run(work, tile);
+    for (size_t line = 0; line < run.lines; line++) {
+      dense_block block =
+          line_of(work, &run, line, work->block->first_column, work->block->columns);
+      direct->work(work->call, direct, 0, &block, work->scratch);
+    }
+  }
+}
+
+/* An infinity or NaN would spread over its whole tile, so a block that meets one is done again. */
+static void convolve_block(const cpu_call *call, const dense_plan *plan, size_t matrix,
+                           const dense_block *block, real *scratch) {
+  (void)matrix;
+  const winograd *kernel = (const winograd *)plan;
+  job work = {call, kernel, block, scratch};
+  size_t channels = kernel->geometry.input_channels, depth = kernel->direct->depth;
+  size_t end = block->first_column + block->columns;
+  transform_inputs(&work);
+  for (size_t column = block->first_column; column < end; column += PANEL) {
+    const real *panel = (const real *)call->inputs[1] + column * depth;
+    size_t columns = MIN(PANEL, end - column);
+    for (size_t first = 0, count; first < channels; first += count) {
+      count = MIN(kernel->channel_block, channels - first);
+      const real *upcoming = column + PANEL < end ? panel + depth * PANEL : NULL;
+      if (first + count < channels) upcoming = panel + (first + count) * PANEL;
+      multiply_channels(&work, panel, first, count, columns, upcoming);
+    }
+    if (finish_panel(&work, column, columns)) continue;
+    convolve_directly(&work);
+    return;
+  }
+}
+
+static bool suits(const dense_geometry *geometry) {
+  enum { LEAST_CHANNELS = 24 }; /* with fewer, the transforms cost what the products save */
+  const dense_axis *axes = geometry->axes;
+  for (int axis = HEIGHT; axis <= WIDTH; axis++)
+    if (axes[axis].taps != TAPS || axes[axis].stride != 1 || axes[axis].dilation != 1) return false;
+  return geometry->groups == 1 && geometry->input_channels >= LEAST_CHANNELS &&
+         axes[DEPTH].inputs == 1 && axes[DEPTH].outputs == 1 && axes[DEPTH].taps == 1 &&
+         axes[DEPTH].padding == 0;
+}
+
+static void choose_blocks(const cpu_compiler *compiler, winograd *kernel) {
+  /* In cycles for a vector. */
+  enum { INPUT_CYCLES = 120, FILTER_CYCLES = 50, OUTPUT_CYCLES = 150 };
+  enum { LEAST_TILES = 16, MOST_TILES = 56 };
+  const dense_geometry *geometry = &kernel->geometry;
+  size_t channels = geometry->input_channels;
+  size_t level1 = compiler->level1_size / sizeof(real);
+  size_t level2 = compiler->level2_size / sizeof(real);
+  kernel->channel_block = dense_even_block(channels, level1 / 2 / SPAN / PANEL, LINE_ELEMENTS);
+  size_t tiles = MIN(MAX(level2 * 5 / 10 / POINTS / channels, LEAST_TILES), MOST_TILES);
+  kernel->plan.grid = (dense_grid){1, geometry->images * kernel->tiles_down * kernel->tiles_across,
+                                   geometry->output_channels, tiles, geometry->output_channels};
+  dense_costs costs = {dense_multiply_cycles(POINTS * channels) + (double)OUTPUT_CYCLES / LANES,
+                       (double)channels * INPUT_CYCLES / LANES,
+                       (double)channels * FILTER_CYCLES / LANES};
+  dense_share_grid(compiler, &kernel->plan, PANEL, costs);
+}
+
+dense_plan *dense_plan_winograd(cpu_compiler *compiler, const dense_geometry *geometry,
+                                dense_gemm *direct) {
+  winograd *kernel =
+      dense_allows_shortcuts(compiler) && suits(geometry) ? CPU_NEW(compiler, winograd) : NULL;
+  if (!kernel) return &direct->plan;
+  kernel->direct = direct;
+  kernel->geometry = *geometry;
+  kernel->tiles_down = divide_up(geometry->axes[HEIGHT].outputs, TILE);
+  kernel->tiles_across = divide_up(geometry->axes[WIDTH].outputs, TILE);
+  choose_blocks(compiler, kernel);
+  if (kernel->plan.cycles >= direct->plan.cycles) return &direct->plan;
+
+  size_t tiles = kernel->plan.grid.row_block;
+  kernel->point_stride = dense_spread_stride(geometry->input_channels);
+  kernel->tile_stride = dense_spread_stride(POINTS * kernel->point_stride);
+  kernel->sum_stride = dense_spread_stride(tiles * PANEL);
+  kernel->zeros_offset = tiles * kernel->tile_stride;
+  kernel->filter_offset = kernel->zeros_offset + kernel->point_stride;
+  kernel->sums_offset = kernel->filter_offset + SPAN * kernel->channel_block * PANEL;
+  kernel->spare_offset = kernel->sums_offset + POINTS * kernel->sum_stride;
+  size_t count =
+      kernel->spare_offset + dense_spare_count(&direct->epilogue, tiles * TILE * TILE, PANEL);
+  dense_set_worker(&kernel->plan, convolve_block, "convolution.winograd",
+                   MAX(count, direct->plan.kernel.scratch_size / sizeof(real)));
+  return &kernel->plan;
+}
