@@ -34,9 +34,7 @@ ALWAYS_INLINE void accumulate(vreal *sums, left_rows *left, const real *panel, i
     const char *address = left->pointers[row / ROWS_PER_POINTER] + distance;
     vreal factor = real_splat(((const real *)address)[offset]);
     UNROLL for (int v = 0; v < width; v++) {
-      vreal sum = real_fma(factor, right[v], sums[row * width + v]);
-      SETTLE(sum);
-      sums[row * width + v] = sum;
+      sums[row * width + v] = real_accumulate(sums[row * width + v], factor, right[v]);
     }
   }
   OPAQUE(left->stride);

@@ -27,14 +27,6 @@ enum {
 /* Hides a value's origin, so that the compiler does not derive more registers from it. */
 #define OPAQUE(value) __asm__("" : "+r"(value))
 
-/* Has a vector computed by this point. Compilers otherwise reorder a tile's products until its sums
- * no longer fit the registers. */
-#if defined(__x86_64__)
-#define SETTLE(vector) __asm__ volatile("" : "+v"(vector))
-#else
-#define SETTLE(vector) (void)(vector)
-#endif
-
 /* Into the second-level cache. */
 ALWAYS_INLINE void dense_prefetch_far(const void *address) {
   __builtin_prefetch(address, 0, 2);
@@ -106,6 +98,17 @@ ALWAYS_INLINE real real_greatest(vreal a) {
 #define real_sum vector_sum
 #define real_greatest vector_greatest
 #endif
+
+/* real_fma into the register of `sum`. Left to choose, GCC moves a full tile's sums about and
+ * spills some. */
+ALWAYS_INLINE vreal real_accumulate(vreal sum, vreal a, vreal b) {
+#if defined(__FMA__) && !defined(DENSE_FLOAT64)
+  __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+#else
+  return real_fma(a, b, sum);
+#endif
+}
 
 /* Keeps the first `count` lanes, and sets the rest to `filler`. */
 ALWAYS_INLINE vreal real_keep_first(vreal a, size_t count, real filler) {
