@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from gpu_runner import Array, Row
+from harness import Array, Row
 from models import MAIN_MODELS, Network, Variant, cache_folder, model_inputs, model_path
 from onnx import helper
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from gpu_runner import Array, Row, Runner
+from harness import Array, Row, Runner
 from onnx import numpy_helper
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
-from gpu_runner import Array, Row, Runner
+from harness import Array, Row, Runner
 from onnx import helper, numpy_helper
 from torch.nn import functional
 
