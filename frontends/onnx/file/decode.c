@@ -11,11 +11,6 @@ typedef struct surroundings {
 static pml_status decode_graph(decoder *source, wire_field bytes, surroundings around,
                                onnx_graph *out_graph);
 
-pml_status decode_failure(const decoder *source, const char *reason) {
-  if (source->scratch.failed) return out_of_memory();
-  return pml_fail(PML_ERROR_INVALID_ARGUMENT, "not a valid ONNX file, or cut short (%s)", reason);
-}
-
 pml_status decode_string(decoder *source, wire_field bytes, const char **out_string) {
   *out_string = "";
   if (!bytes.size) return PML_OK;
@@ -135,9 +130,9 @@ static pml_status decode_node(decoder *source, wire_field bytes, surroundings ar
     if (index != PML_NONE) node->function = &source->model->functions[index];
   }
   node->opset = around.opset;
-  if (!*node->info.operator_name) return decode_failure(source, "a node names no operator");
+  if (!*node->info.operator_name) return wire_invalid("a node names no operator");
   if (!*node->domain && !node->function && node->opset < 1)
-    return decode_failure(source, "it imports no version of ONNX's operators");
+    return wire_invalid("it imports no version of ONNX's operators");
   return decode_attributes(source, message->attributes, around, &node->attribute_count,
                            &node->attributes);
 }
@@ -264,10 +259,10 @@ static pml_status decode_functions(decoder *source, wire_field list, surrounding
 
 pml_status decode_model(decoder *source, wire_field bytes) {
   DECODE(source, Model, message, bytes);
-  if (!message->graph.bytes) return decode_failure(source, "it holds no graph");
+  if (!message->graph.bytes) return wire_invalid("it holds no graph");
   surroundings around = {0};
   TRY(decode_opset(source, message->operator_sets, &around.opset));
   TRY(decode_functions(source, message->functions, around));
   TRY(decode_graph(source, message->graph, around, &source->model->graph));
-  return source->model->graph.output_count ? PML_OK : decode_failure(source, "it has no output");
+  return source->model->graph.output_count ? PML_OK : wire_invalid("it has no output");
 }

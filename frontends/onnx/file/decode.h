@@ -13,17 +13,16 @@ typedef struct decoder {
   const char *path;
   lookup external_files; /* from a location to its place in the model's files */
   lookup functions;
+  uint64_t part_count;
 } decoder;
 
 /* Declares `name` as the decoded message, or returns a failure. */
-#define DECODE(source, type, name, bytes)                                                          \
-  const char *name##_reason;                                                                       \
-  const wire_##type *name = /* NOLINT(bugprone-macro-parentheses) */                               \
-      wire_decode(&(source)->scratch, bytes, wire_##type##_fields, sizeof *(name),                 \
-                  &name##_reason);                                                                 \
-  if (!(name)) return decode_failure(source, name##_reason)
-
-pml_status decode_failure(const decoder *source, const char *reason);
+#define DECODE(source, type, name, bytes) DECODE_IN(&(source)->scratch, source, type, name, bytes)
+#define DECODE_IN(scratch, source, type, name, bytes) \
+  struct { wire_frame frame; wire_##type message; } name##_memory = {{scratch, &(source)->part_count, bytes}}; \
+  _Static_assert(sizeof name##_memory == sizeof(wire_frame) + sizeof(wire_##type), "no gap"); \
+  const wire_##type *name = &name##_memory.message; /* NOLINT(bugprone-macro-parentheses) */ \
+  TRY(wire_decode(&name##_memory.frame, wire_##type##_fields))
 
 /* Copies a string into the pool. */
 pml_status decode_string(decoder *source, wire_field bytes, const char **out_string);

@@ -153,8 +153,8 @@ static pml_status decode_form(const wire_Tensor *message, pml_onnx_tensor *tenso
   return PML_OK;
 }
 
-pml_status decode_tensor(decoder *source, wire_field bytes, onnx_weight *out_weight) {
-  DECODE(source, Tensor, message, bytes);
+static pml_status decode_weight(decoder *source, arena *lists, wire_field bytes, onnx_weight *out_weight) {
+  DECODE_IN(lists, source, Tensor, message, bytes);
   TRY(decode_string(source, message->name, &out_weight->name));
   pml_status status = decode_form(message, &out_weight->tensor);
   if (status == PML_ERROR_UNSUPPORTED) {
@@ -165,4 +165,12 @@ pml_status decode_tensor(decoder *source, wire_field bytes, onnx_weight *out_wei
   if (status == PML_OK) status = decode_data(source, message, &out_weight->tensor);
   if (status == PML_OK) return PML_OK;
   return pml_fail(status, "tensor '%s': %s", out_weight->name, pml_error_message());
+}
+
+/* Elements that are stored as varints take 8 bytes each until they are narrowed, so not for long. */
+pml_status decode_tensor(decoder *source, wire_field bytes, onnx_weight *out_weight) {
+  arena lists = {.allocator = source->scratch.allocator};
+  pml_status status = decode_weight(source, &lists, bytes, out_weight);
+  arena_release(&lists);
+  return status;
 }

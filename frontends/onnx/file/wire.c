@@ -1,45 +1,45 @@
 #include "frontends/onnx/file/wire.h"
 
-#include <stdalign.h>
 #include <string.h>
 
 #include "messages.pb.h"
 
-/* nanopb gives a field's callback nothing but the message, so its context lies just before it. */
-typedef struct message_frame {
-  arena *scratch;
-  wire_field source;
-  alignas(max_align_t) unsigned char message[];
-} message_frame;
+static bool reserve(arena *scratch, wire_field *field, size_t size) {
+  if (field->capacity && field->size + size <= field->capacity) return true;
+  size_t capacity = 2 * field->size + size;
+  uint8_t *grown = ARENA_NEW(scratch, uint8_t, capacity);
+  if (!grown) return false;
+  if (field->size) memcpy(grown, field->bytes, field->size);
+  *field = (wire_field){grown, field->size, capacity};
+  return true;
+}
 
 static bool append(arena *scratch, wire_field *field, const void *bytes, size_t size) {
-  if (!field->capacity || field->size + size > field->capacity) {
-    size_t capacity = 2 * field->size + size;
-    uint8_t *grown = ARENA_NEW(scratch, uint8_t, capacity);
-    if (!grown) return false;
-    if (field->size) memcpy(grown, field->bytes, field->size);
-    *field = (wire_field){grown, field->size, capacity};
-  }
+  if (!reserve(scratch, field, size)) return false;
   memcpy((uint8_t *)field->bytes + field->size, bytes, size);
   field->size += size;
   return true;
 }
 
+static bool read_integers(pb_istream_t *in, arena *scratch, wire_field *field) {
+  size_t count = 0;
+  for (size_t i = 0; i < in->bytes_left; i++) count += ((const uint8_t *)in->state)[i] < 0x80;
+  if (!reserve(scratch, field, count * sizeof(uint64_t))) return false;
+  for (uint64_t integer; in->bytes_left;)
+    if (!pb_decode_varint(in, &integer) || !append(scratch, field, &integer, sizeof integer))
+      return false;
+  return true;
+}
+
 bool wire_read_field(pb_istream_t *in, pb_ostream_t *out, const pb_field_t *field) {
   (void)out;
-  const message_frame *frame =
-      (const message_frame *)((char *)field->message - offsetof(message_frame, message));
+  const wire_frame *frame = (const wire_frame *)field->message - 1;
   wire_field *value = field->pData, chunk = {in->state, in->bytes_left};
   /* A value that came without a length lies in nanopb's own buffer. */
   bool in_source = (uintptr_t)chunk.bytes - (uintptr_t)frame->source.bytes <= frame->source.size;
   switch (PB_LTYPE(field->type)) {
     case PB_LTYPE_VARINT:
-    case PB_LTYPE_UVARINT: {
-      uint64_t integer;
-      if (!chunk.size) return true;
-      return pb_decode_varint(in, &integer) &&
-             append(frame->scratch, value, &integer, sizeof integer);
-    }
+    case PB_LTYPE_UVARINT: return read_integers(in, frame->scratch, value);
     case PB_LTYPE_FIXED32:
     case PB_LTYPE_FIXED64:
       if (in_source && !value->size)
@@ -51,21 +51,23 @@ bool wire_read_field(pb_istream_t *in, pb_ostream_t *out, const pb_field_t *fiel
       if (!in_source) PB_RETURN_ERROR(in, "wrong wire type");
       if (PB_HTYPE(field->type) != PB_HTYPE_REPEATED)
         *value = chunk;
-      else if (!append(frame->scratch, value, &chunk, sizeof chunk))
+      else if (++*frame->part_count > WIRE_PART_LIMIT ||
+               !append(frame->scratch, value, &chunk, sizeof chunk))
         return false;
   }
   return pb_read(in, NULL, chunk.size);
 }
 
-const void *wire_decode(arena *scratch, wire_field source, const pb_msgdesc_t *fields,
-                        size_t message_size, const char **out_reason) {
-  *out_reason = "out of memory";
-  message_frame *frame = arena_allocate(scratch, 1, sizeof *frame + message_size);
-  if (!frame) return NULL;
-  frame->scratch = scratch;
-  frame->source = source;
-  pb_istream_t stream = pb_istream_from_buffer(source.bytes, source.size);
-  if (pb_decode(&stream, fields, frame->message)) return frame->message;
-  *out_reason = PB_GET_ERROR(&stream);
-  return NULL;
+pml_status wire_decode(wire_frame *frame, const pb_msgdesc_t *fields) {
+  pb_istream_t stream = pb_istream_from_buffer(frame->source.bytes, frame->source.size);
+  if (pb_decode(&stream, fields, frame + 1)) return PML_OK;
+  if (frame->scratch->failed) return pml_fail(PML_ERROR_OUT_OF_MEMORY, "out of memory");
+  if (*frame->part_count > WIRE_PART_LIMIT)
+    return pml_fail(PML_ERROR_UNSUPPORTED, "it has more than %d nodes, attributes, names and axes",
+                    WIRE_PART_LIMIT);
+  return wire_invalid(PB_GET_ERROR(&stream));
+}
+
+pml_status wire_invalid(const char *reason) {
+  return pml_fail(PML_ERROR_INVALID_ARGUMENT, "not a valid ONNX file, or cut short (%s)", reason);
 }

@@ -14,9 +14,20 @@ typedef struct wire_field {
   size_t capacity; /* 0 where the bytes are the source's own */
 } wire_field;
 
-/* Returns a message of `message_size` bytes in `scratch`, or null and a reason. */
-const void *wire_decode(arena *scratch, wire_field source, const pb_msgdesc_t *fields,
-                        size_t message_size, const char **out_reason);
+/* Of the items in all the lists of strings and messages of one file. */
+enum { WIRE_PART_LIMIT = 1 << 21 };
+
+/* nanopb gives a field's callback nothing but the message, so its context lies just before it. */
+typedef struct wire_frame {
+  arena *scratch; /* for lists */
+  uint64_t *part_count;
+  wire_field source;
+} wire_frame;
+
+/* Fills the message that follows the frame. */
+pml_status wire_decode(wire_frame *frame, const pb_msgdesc_t *fields);
+
+pml_status wire_invalid(const char *reason);
 
 /* Of a repeated bytes field. */
 static inline uint32_t wire_count(wire_field list) {

@@ -6,7 +6,7 @@
 #include "frontends/onnx/operators/rules.h"
 
 /* Of nodes, graphs and weights, once functions and loops are unrolled. */
-enum { WORK_LIMIT = 1 << 20 };
+enum { WORK_LIMIT = 1 << 18 };
 
 typedef struct scope {
   const struct scope *outer; /* whose values are visible here */

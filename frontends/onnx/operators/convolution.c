@@ -1,5 +1,7 @@
 #include "frontends/onnx/operators/window.h"
 
+static const uint32_t no_padding[WINDOW_MAX_AXES];
+
 static pml_convolution_desc convolution_desc(mapper *m, const window *frame,
                                              const uint32_t *output_padding) {
   return (pml_convolution_desc){.mode = PML_CONVOLUTION_MODE_CROSS_CORRELATION,
@@ -13,7 +15,6 @@ static pml_convolution_desc convolution_desc(mapper *m, const window *frame,
 }
 
 operand *convolve(mapper *m, operand *x, operand *filter, operand *bias) {
-  static const uint32_t no_padding[WINDOW_MAX_AXES];
   window frame = window_read(m, x, filter);
   dims shape = dims_with(window_slide(m, &frame, x->shape), 1, filter->shape.sizes[0]);
   pml_convolution_desc desc = convolution_desc(m, &frame, no_padding);
@@ -52,7 +53,29 @@ RULE(map_transposed_convolution) {
               OPERANDS(x, filter, align_at(m, optional_input(m, 2), 1, shape.rank)));
 }
 
+/* A transposed convolution of each channel, whose filters each pick one element of a block. */
+RULE(map_columns_to_image) {
+  operand *x = input_of_rank(m, 0, 3, 3);
+  if (!is_float(x)) UNSUPPORTED(m, "type %s", element_type_name(x->type));
+  dims image = dims_from(m, required_integers(m, "image_shape", 1));
+  dims block = dims_from(m, required_integers(m, "block_shape", 2));
+  uint32_t size = count_of(new_operand(m, x->type, block));
+  REQUIRE(m, size && x->shape.sizes[1] % size == 0, "its blocks do not divide its input");
+  dims filter_shape = DIMS(size, 1), shape = DIMS(x->shape.sizes[0] * (x->shape.sizes[1] / size), 1);
+  dims_extend(m, &filter_shape, block, 0, block.rank);
+  dims_extend(m, &shape, image, 0, image.rank);
+  operand *picks = binary(m, OP(LOGICAL_EQUALS), align_at(m, positions(m, size), 0, 2), positions(m, size));
+  operand *filter = reshape(m, cast(m, picks, x->type), filter_shape);
+  window frame = window_read(m, new_operand(m, x->type, shape), filter);
+  operand *blocks = reshape(m, x, dims_with(window_slide(m, &frame, shape), 1, size));
+  pml_convolution_desc desc = convolution_desc(m, &frame, no_padding);
+  desc.direction = PML_CONVOLUTION_BACKWARD;
+  operand *y = emit(m, PML_OPERATOR_CONVOLUTION, &desc, x->type, shape, OPERANDS(blocks, filter, NULL));
+  return reshape(m, y, dims_with(dims_with(shape, 0, x->shape.sizes[0]), 1, x->shape.sizes[1] / size));
+}
+
 const onnx_rule convolution_rules[] = {
+    {"Col2Im", map_columns_to_image},
     {"Conv", map_convolution},
     {"ConvTranspose", map_transposed_convolution},
     {NULL},

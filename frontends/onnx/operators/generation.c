@@ -1,4 +1,4 @@
-/* Constants, ranges, diagonals and window functions. */
+/* Constants, ranges and diagonals. */
 #include <math.h>
 
 #include "frontends/onnx/operators/rules.h"
@@ -73,31 +73,10 @@ RULE(map_trilu) {
   return emit(m, PML_OPERATOR_DIAGONAL_MATRIX1, &desc, x->type, x->shape, OPERANDS(x));
 }
 
-enum { HANN, HAMMING, BLACKMAN };
-
-RULE(map_window) {
-  static const double terms[][3] = {
-      [HANN] = {0.5, -0.5}, [HAMMING] = {25.0 / 46, -21.0 / 46}, [BLACKMAN] = {0.42, -0.5, 0.08}};
-  element_type type = attribute_type(m, "output_datatype", PML_FLOAT32);
-  uint32_t size = checked_size(m, integer_at(known_scalar(m, 0), 0));
-  double period = attribute_int(m, "periodic", 1) ? size : size - 1.0;
-  operand *index = cast(m, positions(m, size), PML_FLOAT64);
-  operand *sum = scalar_of(m, PML_FLOAT64, terms[variant][0]);
-  for (uint32_t harmonic = 1; harmonic < COUNT_OF(terms[0]); harmonic++) {
-    operand *angle = with_scalar(m, OP(MULTIPLY), index, 2 * M_PI * harmonic / period);
-    operand *wave = unary(m, OP(COS), angle);
-    sum = binary(m, OP(ADD), sum, with_scalar(m, OP(MULTIPLY), wave, terms[variant][harmonic]));
-  }
-  return cast(m, sum, type);
-}
-
 const onnx_rule generation_rules[] = {
-    {"BlackmanWindow", map_window, BLACKMAN},
     {"Constant", map_constant},
     {"ConstantOfShape", map_constant_of_shape},
     {"EyeLike", map_eye_like},
-    {"HammingWindow", map_window, HAMMING},
-    {"HannWindow", map_window, HANN},
     {"Range", map_range},
     {"Trilu", map_trilu},
     {NULL},

@@ -31,6 +31,25 @@ RULE(map_max_pool) {
   return values;
 }
 
+RULE(map_max_unpool) {
+  operand *x = input_at(m, 0);
+  window frame = window_read(m, x, NULL);
+  dims shape = x->shape;
+  for (uint32_t axis = 0; axis < frame.count; axis++)
+    shape.sizes[2 + axis] =
+        checked_size(m, ((int64_t)shape.sizes[2 + axis] - 1) * frame.strides[axis] +
+                            frame.sizes[axis] - frame.before[axis] - frame.after[axis]);
+  /* ONNX's reference and ONNX Runtime disagree on which shape the indices then count in. */
+  if (optional_input(m, 2) && !dims_equal(dims_from(m, optional_integers(m, NULL, 2)), shape))
+    UNSUPPORTED(m, "an 'output_shape' other than %s", dims_text(m, shape));
+  operand *zeros = filled(m, x->type, DIMS(count_of(new_operand(m, x->type, shape))), 0);
+  pml_scatter_elements_desc desc = {0};
+  dims list = DIMS(count_of(x));
+  operand *y = emit(m, PML_OPERATOR_SCATTER_ELEMENTS, &desc, x->type, zeros->shape,
+                    OPERANDS(zeros, reshape(m, input_at(m, 1), list), reshape(m, x, list)));
+  return reshape(m, y, shape);
+}
+
 /* Moves the declared padding into the data, and leaves only the overhang to the window. */
 static operand *absorb_padding(mapper *m, operand *x, window *frame) {
   int64_t before[PML_MAX_RANK] = {0}, after[PML_MAX_RANK] = {0};
@@ -98,5 +117,6 @@ const onnx_rule pooling_rules[] = {
     {"LpPool", map_lp_pool},
     {"MaxPool", map_max_pool},
     {"MaxRoiPool", map_roi_pool},
+{"MaxUnpool", map_max_unpool},
     {NULL},
 };

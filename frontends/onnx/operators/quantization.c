@@ -56,11 +56,12 @@ static operand *along(mapper *m, operand *parameter, uint32_t from_end) {
   return parameter->shape.rank == 1 ? align_at(m, parameter, 0, from_end) : parameter;
 }
 
-/* 8-bit values less their zero point, in a float type that holds a sum of `terms` products of them
- * exactly. */
+/* How many products of two 8-bit differences add up exactly in float32. */
+enum { EXACT_TERMS = 256 };
+
+/* 8-bit values less their zero point, as floats. */
 static operand *centred(mapper *m, uint32_t slot, uint32_t zero_slot, uint32_t from_end,
-                        uint64_t terms) {
-  pml_data_type type = terms * UINT8_MAX * UINT8_MAX <= 1 << 24 ? PML_FLOAT32 : PML_FLOAT64;
+                        pml_data_type type) {
   operand *x = cast(m, input_at(m, slot), type), *zero = optional_input(m, zero_slot);
   return zero ? binary(m, OP(SUBTRACT), x, along(m, cast(m, zero, type), from_end)) : x;
 }
@@ -73,18 +74,28 @@ static const integer_slots plain_slots = {0, 2, 1, 3}, scaled_slots = {0, 2, 3, 
 enum { A_SCALE = 1, B_SCALE = 4, Y_SCALE = 6, Y_ZERO = 7, BIAS = 8 };
 
 static operand *integer_matmul(mapper *m, integer_slots slots) {
-  dims shape = input_of_rank(m, slots.a, 1, PML_MAX_RANK)->shape;
-  uint32_t terms = shape.sizes[shape.rank - 1];
-  operand *a = centred(m, slots.a, slots.a_zero, 2, terms);
-  return cast(m, matmul(m, a, centred(m, slots.b, slots.b_zero, 1, terms)), PML_INT32);
+  uint32_t a_axis = input_of_rank(m, slots.a, 1, PML_MAX_RANK)->shape.rank - 1;
+  uint32_t b_axis = MAX(input_of_rank(m, slots.b, 1, PML_MAX_RANK)->shape.rank, 2) - 2;
+  operand *a = centred(m, slots.a, slots.a_zero, 2, PML_FLOAT32), *sums = NULL;
+  operand *b = centred(m, slots.b, slots.b_zero, 1, PML_FLOAT32);
+  uint32_t terms = a->shape.sizes[a_axis];
+  if (terms <= EXACT_TERMS || terms != b->shape.sizes[b_axis]) return cast(m, matmul(m, a, b), PML_INT32);
+  for (uint32_t first = 0, count; first < terms; first += count) {
+    count = MIN(terms - first, EXACT_TERMS);
+    operand *part = matmul(m, slice(m, a, a_axis, first, count), slice(m, b, b_axis, first, count));
+    sums = sums ? binary(m, OP(ADD), sums, cast(m, part, PML_INT32)) : cast(m, part, PML_INT32);
+  }
+  return sums;
 }
 
 static operand *integer_convolution(mapper *m, integer_slots slots) {
   dims filter = input_at(m, slots.b)->shape;
+  /* Winograd's transforms stray from the whole number, by too much for a long float32 sum. */
   uint32_t terms = dims_product(filter, 1, filter.rank);
-  operand *x = centred(m, slots.a, slots.a_zero, 1, terms);
-  /* A provider's fast algorithms may stray a little from the whole number. */
-  operand *sums = convolve(m, x, centred(m, slots.b, slots.b_zero, filter.rank, terms), NULL);
+  bool plain = filter.sizes[1] == 1 || filter.sizes[1] == terms;
+  pml_data_type type = plain && terms <= EXACT_TERMS ? PML_FLOAT32 : PML_FLOAT64;
+  operand *x = centred(m, slots.a, slots.a_zero, 1, type);
+  operand *sums = convolve(m, x, centred(m, slots.b, slots.b_zero, filter.rank, type), NULL);
   return cast(m, round_to_even(m, sums), PML_INT32);
 }
 

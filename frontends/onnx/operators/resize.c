@@ -1,10 +1,11 @@
 /* Resize and Upsample: one Resample node where that gives the same result, and otherwise weighted
  * gathers along each axis. */
+#include "frontends/onnx/operators/resize.h"
+
 #include <math.h>
 
 #include "frontends/onnx/operators/rules.h"
 
-enum { NEAREST, LINEAR, CUBIC };
 enum { ROUND_PREFER_FLOOR, ROUND_PREFER_CEIL, FLOOR, CEIL };
 enum { HALF_PIXEL, SYMMETRIC, PYTORCH, ALIGN_CORNERS, ASYMMETRIC, TENSORFLOW, CROP };
 
@@ -147,10 +148,10 @@ static operand *resample(mapper *m, const resize *plan, operand *x, dims shape) 
 }
 
 static double kernel_weight(const resize *plan, double distance) {
-  double a = plan->cubic_coefficient, d = fabs(distance);
+  double d = fabs(distance);
   if (plan->mode == LINEAR) return fmax(1 - d, 0);
-  if (d <= 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
-  return d < 2 ? a * (((d - 5) * d + 8) * d - 4) : 0;
+  cubic_piece piece = cubic_kernel(plan->cubic_coefficient, d <= 1);
+  return d < 2 ? ((piece.terms[0] * d + piece.terms[1]) * d + piece.terms[2]) * d + piece.terms[3] : 0;
 }
 
 static operand *interpolate_axis(mapper *m, const resize *plan, operand *x, uint32_t axis) {
@@ -212,7 +213,7 @@ RULE(map_resize) {
                  .coordinates = ASYMMETRIC,
                  .antialias = attribute_int(m, "antialias", 0),
                  .exclude_outside = attribute_int(m, "exclude_outside", 0),
-                 .cubic_coefficient = attribute_float(m, "cubic_coeff_a", -0.75f)};
+                 .cubic_coefficient = attribute_float(m, "cubic_coeff_a", USUAL_CUBIC_COEFFICIENT)};
   if (modern) {
     plan.rounding =
         CHOICE(m, "nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil");

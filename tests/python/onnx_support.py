@@ -1,0 +1,63 @@
+"""Small ONNX models, published ones, and comparisons with ONNX Runtime."""
+
+import os
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from huggingface_hub.errors import LocalEntryNotFoundError
+
+import models
+
+
+def parse(text, opset=21, **weights):
+    """A model from a graph in ONNX's text syntax, with the arrays as initializers."""
+    imports = f'["": {opset}, "local": 1, "com.microsoft": 1]'
+    model = onnx.parser.parse_model(f"<ir_version: 10, opset_import: {imports}> {text}")
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(np.asarray(array), name) for name, array in weights.items()
+    )
+    return model
+
+
+def save(folder, model, name="model.onnx"):
+    path = folder / name
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+def normal(*shape, dtype=np.float32, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
+
+
+def reference_session(path):
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def assert_close(results, expected, tolerance=1e-4):
+    """By relative L2 error, output by output."""
+    for result, wanted in zip(results, expected, strict=True):
+        assert result.shape == wanted.shape
+        wanted = wanted.astype(np.float64)
+        assert np.linalg.norm(result - wanted) <= tolerance * np.linalg.norm(wanted)
+
+
+def published(name, batch=1):
+    """The path of a pretrained model. Skips the test where it cannot be downloaded, but in CI."""
+    try:
+        return models.model_path(name, models.Variant(batch=batch))
+    except LocalEntryNotFoundError:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(f"no network, and the pretrained {name} is not in the download cache")
+
+
+def sentences(lengths, tokens):
+    """MiniLM's inputs for sentences of these lengths, padded to `tokens`."""
+    mask = (np.arange(tokens) < np.array(lengths)[:, None]).astype(np.int64)
+    words = np.random.default_rng(tokens).integers(1000, 30000, mask.shape)
+    return {"input_ids": words * mask, "attention_mask": mask, "token_type_ids": 0 * mask}

@@ -1,0 +1,116 @@
+"""ONNX's own backend tests, from the installed package.
+
+They run on the CPU provider, or on the one that PORTML_BACKEND_PROVIDER names.
+"""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import portml as pml
+
+DATA = Path(onnx.__file__).parent / "backend/test/data"
+LEAST_PASSED = {"node": 950, "pytorch-converted": 82, "pytorch-operator": 35, "simple": 7}
+
+# The inputs that decide a shape or stand for an attribute, by operator.
+DECIDING_SLOTS = {
+    "AffineGrid": {1},
+    "CenterCropPad": {1},
+    "Col2Im": {1, 2},
+    "Compress": {1},
+    "ConstantOfShape": {0},
+    "CumProd|CumSum": {1},
+    "DFT": {1, 2},
+    "Dropout": {1, 2},
+    "Expand|Reshape|Split|Squeeze|Unsqueeze|Tile|TopK|Trilu|OneHot|Reduce.*": {1},
+    "If|NonZero|.*Window": {0},
+    "Loop": {0, 1},
+    "MaxUnpool": {2},
+    "Pad|Resize|Upsample": {1, 2, 3},
+    "Range": {0, 1, 2},
+    "Slice": {1, 2, 3, 4},
+    "STFT": {1, 3},
+}
+
+
+@dataclass
+class Outcomes:
+    passed: list = field(default_factory=list)
+    refused: dict = field(default_factory=dict)
+    wrong: dict = field(default_factory=dict)
+    frozen_data: dict = field(default_factory=dict)
+
+
+def tensors(folder, kind):
+    paths = sorted(folder.glob(f"{kind}_*.pb"), key=lambda path: int(path.stem.split("_")[1]))
+    return [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+
+
+def deciding_values(graph):
+    """The values from which some deciding input is computed."""
+    names = set()
+    for node in reversed(graph.node):
+        if node.op_type not in ("Shape", "Size") and names & set(node.output):
+            names |= set(node.input)
+        for pattern, slots in DECIDING_SLOTS.items():
+            if re.fullmatch(pattern, node.op_type):
+                names |= {name for slot, name in enumerate(node.input) if slot in slots}
+    return names
+
+
+def check_case(folder, device):
+    """Returns the data inputs whose values were compiled in."""
+    session = pml.Session(folder / "model.onnx", device=device)
+    frozen = set()
+    for data in folder.glob("test_data_set_*"):
+        inputs = dict(zip((port.name for port in session.inputs), tensors(data, "input"), strict=True))
+        for result, expected in zip(session.run(inputs), tensors(data, "output"), strict=True):
+            if expected.dtype.kind == "f":
+                np.testing.assert_allclose(result, expected, rtol=1e-3, atol=1e-7, strict=True)
+            else:
+                np.testing.assert_array_equal(result, expected, strict=True)
+        frozen |= set(session.explain(inputs).specialized_inputs)
+    return frozen and frozen - deciding_values(onnx.load(folder / "model.onnx").graph)
+
+
+@pytest.fixture(scope="module", params=LEAST_PASSED)
+def suite(request):
+    device = pml.Device([os.environ.get("PORTML_BACKEND_PROVIDER", "cpu")])
+    outcomes = Outcomes()
+    for folder in sorted((DATA / request.param).iterdir()):
+        try:
+            if frozen := check_case(folder, device):
+                outcomes.frozen_data[folder.name] = frozen
+            outcomes.passed.append(folder.name)
+        except pml.UnsupportedError as error:
+            outcomes.refused[folder.name] = str(error)
+        except (pml.Error, AssertionError) as error:
+            outcomes.wrong[folder.name] = " ".join(str(error).split())[:300]
+    print(f"{request.param}: {len(outcomes.passed)} passed, {len(outcomes.refused)} refused")
+    return request.param, outcomes
+
+
+def test_no_result_is_wrong(suite):
+    assert not suite[1].wrong, "\n".join(f"{name}: {why}" for name, why in suite[1].wrong.items())
+
+
+def test_enough_pass(suite):
+    name, outcomes = suite
+    assert len(outcomes.passed) >= LEAST_PASSED[name]
+
+
+def test_data_inputs_stay_run_time_inputs(suite):
+    assert not suite[1].frozen_data
+
+
+def test_refusals_name_an_operator_or_a_type(suite):
+    name, outcomes = suite
+    for case, message in outcomes.refused.items():
+        graph = onnx.load(DATA / name / case / "model.onnx").graph
+        words = {node.op_type for node in graph.node} | {"type", "tensors", "Optional", "Sequence"}
+        assert any(word in message.split("model.onnx")[-1] for word in words), message
