@@ -3,10 +3,11 @@
 #ifndef PYTHON_BINDING_H
 #define PYTHON_BINDING_H
 
-#define Py_LIMITED_API 0x030b0000 /* NOLINT(readability-identifier-naming) */
+#define Py_LIMITED_API 0x030b0000
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <stdbool.h>
+#include <string.h>
 
 #include <portml/onnx.h>
 #include <portml/portml.h>
