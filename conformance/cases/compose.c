@@ -1,0 +1,131 @@
+#include "conformance/cases/compose.h"
+
+view variable(draft *d, shape s, content rule) {
+  return add_value(d, VALUE_VARIABLE, dense_view(d->type, s), rule);
+}
+
+view weights(draft *d, shape s, content rule) {
+  static const value_kind kinds[] = {VALUE_CONSTANT, VALUE_VARIABLE, VALUE_OWNED,
+                                     VALUE_SHARED_CONSTANT};
+  return add_value(d, kinds[d->variant % COUNT_OF(kinds)], dense_view(d->type, s), rule);
+}
+
+view scalar(draft *d, double value) {
+  return add_value(d, VALUE_CONSTANT, dense_view(d->type, SHAPE(1)), LITERALS(d, value));
+}
+
+content balanced(size_t terms) {
+  double reach = sqrt(3 / (double)terms);
+  return UNIFORM(-reach, reach);
+}
+
+static view finish(draft *d, view layout) {
+  view result = produce(d, "output", layout);
+  end_node(d);
+  return result;
+}
+
+static view start(draft *d, pml_operator_type type, view x) {
+  begin_node(d, type);
+  attach(d, has(d, "a") ? "a" : "input", x);
+  return dense_view(x.type, x.shape);
+}
+
+view unary(draft *d, pml_operator_type type, view x) {
+  return finish(d, start(d, type, x));
+}
+
+view cast(draft *d, view x, pml_data_type type) {
+  start(d, PML_OPERATOR_CAST, x);
+  return finish(d, dense_view(type, x.shape));
+}
+
+static view stretched(view v, shape s) {
+  bool same = v.shape.rank == s.rank && shape_count(&v.shape) == shape_count(&s);
+  return same ? v : view_broadcast(v, s);
+}
+
+view binary(draft *d, pml_operator_type type, view a, view b) {
+  shape s = shape_count(&b.shape) > shape_count(&a.shape) ? b.shape : a.shape;
+  view layout = start(d, type, stretched(a, s));
+  attach(d, has(d, "b") ? "b" : "exponent", stretched(b, s));
+  return finish(d, layout);
+}
+
+view matmul(draft *d, view a, view b, const view *c) {
+  uint32_t last = a.shape.rank - 1;
+  shape result = a.shape, right = a.shape;
+  result.sizes[last] = right.sizes[last] = b.shape.sizes[b.shape.rank - 1];
+  right.sizes[last - 1] = a.shape.sizes[last];
+  start(d, PML_OPERATOR_GEMM, a);
+  attach(d, "b", stretched(b, right));
+  if (c) attach(d, "c", stretched(*c, result));
+  set(d, "alpha", 1);
+  set(d, "beta", 1);
+  return finish(d, dense_view(a.type, result));
+}
+
+static shape start_on_last_axis(draft *d, pml_operator_type type, view x) {
+  start(d, type, x);
+  set_list(d, "axes", 1, &(uint32_t){x.shape.rank - 1});
+  return x.shape;
+}
+
+view reduce(draft *d, pml_reduce_function function, view x) {
+  shape s = start_on_last_axis(d, PML_OPERATOR_REDUCE, x);
+  s.sizes[s.rank - 1] = 1;
+  set(d, "function", function);
+  return finish(d, dense_view(x.type, s));
+}
+
+view softmax(draft *d, view x) {
+  return finish(d, dense_view(x.type, start_on_last_axis(d, PML_OPERATOR_ACTIVATION_SOFTMAX1, x)));
+}
+
+static void set_each(draft *d, const char *field, uint32_t count, uint32_t value) {
+  set_list(d, field, count, (const uint32_t[]){value, value, value});
+}
+
+view convolve(draft *d, view x, view filter, const view *bias, convolution how) {
+  shape s = x.shape;
+  s.sizes[1] = how.backward ? filter.shape.sizes[1] * how.groups : filter.shape.sizes[0];
+  for (uint32_t axis = 2; axis < s.rank; axis++) {
+    uint32_t window = filter.shape.sizes[axis], length = s.sizes[axis];
+    s.sizes[axis] = how.backward ? (length - 1) * how.stride + window - 2 * how.padding
+                                 : (length + 2 * how.padding - window) / how.stride + 1;
+  }
+  start(d, PML_OPERATOR_CONVOLUTION, x);
+  attach(d, "filter", filter);
+  if (bias) attach(d, "bias", view_reshape(*bias, (shape){s.rank, {1, s.sizes[1], 1, 1, 1}}));
+  set(d, "mode", PML_CONVOLUTION_MODE_CROSS_CORRELATION);
+  set(d, "direction", how.backward);
+  set(d, "group_count", how.groups);
+  set_each(d, "strides", s.rank - 2, how.stride);
+  set_each(d, "dilations", s.rank - 2, 1);
+  set_each(d, "start_padding", s.rank - 2, how.padding);
+  set_each(d, "end_padding", s.rank - 2, how.padding);
+  set_each(d, "output_padding", s.rank - 2, 0);
+  return finish(d, (how.channels_last ? channels_last_view : dense_view)(x.type, s));
+}
+
+view convolution_layer(draft *d, view x, uint32_t features, uint32_t window, convolution how) {
+  uint32_t channels = x.shape.sizes[1];
+  shape s = {x.shape.rank,
+             {how.backward ? channels : features, (how.backward ? features : channels) / how.groups,
+              window, window, window}};
+  view filter = weights(d, s, balanced(shape_count(&s) / features));
+  view bias = weights(d, SHAPE(features), UNIFORM(-1, 1));
+  return convolve(d, x, filter, &bias, how);
+}
+
+view max_pool(draft *d, view x, const uint32_t *window, const uint32_t *strides) {
+  shape s = x.shape;
+  for (uint32_t axis = 2; axis < s.rank; axis++)
+    s.sizes[axis] = (s.sizes[axis] - window[axis - 2]) / strides[axis - 2] + 1;
+  start(d, PML_OPERATOR_MAX_POOLING, x);
+  set_list(d, "window_size", s.rank - 2, window);
+  set_list(d, "strides", s.rank - 2, strides);
+  set_each(d, "start_padding", s.rank - 2, 0);
+  set_each(d, "end_padding", s.rank - 2, 0);
+  return finish(d, dense_view(x.type, s));
+}

@@ -1,0 +1,127 @@
+/* Random graphs, which exercise fusion, layout choice and the reuse of memory. */
+#include "conformance/cases/scenario.h"
+
+#define OP(name) PML_OPERATOR_##name
+
+/* What models mostly hold; any other operator turns up less often. */
+static const pml_operator_type common_operators[] = {OP(ELEMENT_WISE_ADD),
+                                                     OP(ELEMENT_WISE_ADD),
+                                                     OP(ELEMENT_WISE_ADD1),
+                                                     OP(ELEMENT_WISE_MULTIPLY),
+                                                     OP(ELEMENT_WISE_MULTIPLY),
+                                                     OP(ELEMENT_WISE_SUBTRACT),
+                                                     OP(ELEMENT_WISE_MAX),
+                                                     OP(ELEMENT_WISE_IDENTITY),
+                                                     OP(ELEMENT_WISE_IDENTITY),
+                                                     OP(ELEMENT_WISE_CLIP),
+                                                     OP(ELEMENT_WISE_IF),
+                                                     OP(ACTIVATION_RELU),
+                                                     OP(ACTIVATION_SIGMOID),
+                                                     OP(ACTIVATION_SOFTMAX1),
+                                                     OP(CAST),
+                                                     OP(CAST),
+                                                     OP(GEMM),
+                                                     OP(GEMM),
+                                                     OP(CONVOLUTION),
+                                                     OP(CONVOLUTION),
+                                                     OP(BATCH_NORMALIZATION),
+                                                     OP(REDUCE),
+                                                     OP(MAX_POOLING),
+                                                     OP(AVERAGE_POOLING),
+                                                     OP(SLICE1),
+                                                     OP(SPLIT),
+                                                     OP(JOIN),
+                                                     OP(JOIN),
+                                                     OP(PADDING),
+                                                     OP(GATHER),
+                                                     OP(MEAN_VARIANCE_NORMALIZATION1)};
+
+/* PML_OPERATOR_INVALID if the device has none for the type. */
+static pml_operator_type pick_operator(draft *d, const view *input) {
+  bool too_large = shape_count(&input->shape) > 6 * (size_t)d->budget;
+  if (too_large && claims_hold(d->claims, OP(SLICE), input->type)) return OP(SLICE);
+  for (uint32_t attempt = 0; attempt < 4 * OPERATOR_COUNT; attempt++) {
+    pml_operator_type type = one_in(d, 4) || attempt > 20
+                                 ? known_operators[between(d, 0, OPERATOR_COUNT - 1)]
+                                 : common_operators[between(d, 0, COUNT_OF(common_operators) - 1)];
+    if (claims_hold(d->claims, type, input->type)) return type;
+  }
+  return PML_OPERATOR_INVALID;
+}
+
+/* Whether the reference is likely to know every bit of the value. */
+static bool is_exact(const draft *d, const view *v) {
+  return !data_type_is_float(v->type) || value_of(d, *v)->kind != VALUE_RESULT ||
+         (d->test->nodes.count == 1 &&
+          pml_operator_schema_of(d->desc->type)->family == PML_FAMILY_DATA_MOVEMENT);
+}
+
+/* The bytes with another shape and, if asked, as integers of some width. */
+static view reinterpreted(draft *d, view v, bool retype) {
+  size_t bytes = shape_count(&v.shape) * data_type_size(v.type);
+  pml_data_type type = retype ? pick_type(d, PML_INTEGER_TYPES, v.type) : v.type;
+  if (bytes >= data_type_size(type)) v.type = type;
+  uint32_t rest = (uint32_t)(bytes / data_type_size(v.type));
+  shape s = {between(d, 2, 5)};
+  for (uint32_t axis = 0; axis + 1 < s.rank; rest /= s.sizes[axis++])
+    for (s.sizes[axis] = between(d, 1, 12); rest % s.sizes[axis];) s.sizes[axis]--;
+  s.sizes[s.rank - 1] = rest;
+  return view_reshape(v, s);
+}
+
+static view pick_input(draft *d) {
+  uint32_t last = d->readable.count - 1, axes[PML_MAX_RANK];
+  view v = d->readable.items[one_in(d, 3) ? between(d, 0, last) : last];
+  if (view_is_packed(&v) && is_exact(d, &v) && one_in(d, 8)) return reinterpreted(d, v, true);
+  if (view_is_packed(&v) && one_in(d, 8)) return reinterpreted(d, v, false);
+  shuffle(d, v.shape.rank, axes);
+  return one_in(d, 7) ? view_permute(v, axes) : v;
+}
+
+static void add_step(draft *d, const view *input) {
+  pml_operator_type type = pick_operator(d, input);
+  if (type == PML_OPERATOR_INVALID) return;
+  d->type = input->type;
+  d->follows = input;
+  d->produced.count = 0;
+  add_random_node(d, type);
+  d->follows = NULL;
+  for (uint32_t i = 0; i < d->produced.count; i++) {
+    PUSH(d->pool, &d->readable, d->produced.items[i]);
+    if (one_in(d, 5)) value_of(d, d->produced.items[i])->is_output = true;
+  }
+}
+
+static void add_first_step(draft *d, value_kind kind, pml_data_type type, shape s) {
+  view source = add_value(d, kind, dense_view(type, s), any_values(d, type));
+  PUSH(d->pool, &d->readable, source);
+  add_step(d, &source);
+}
+
+static void random_graph(draft *d) {
+  d->in_graph = true;
+  d->specials = false;
+  d->budget = d->variant % 8 == 7 ? 12000 : 1000;
+  pml_data_type type = d->type;
+  shape s = one_in(d, 2) ? image_shape(d, 4, 4) : main_shape(d, 2, 5);
+  if (one_in(d, 4)) add_first_step(d, weight_kind(d), type, s);
+  add_first_step(d, VALUE_VARIABLE, type, s);
+  for (uint32_t count = between(d, 2, d->variant < 8 ? 6 : 14); count--;) {
+    view input = pick_input(d);
+    add_step(d, &input);
+  }
+}
+
+static void split_graph(draft *d) {
+  random_graph(d);
+  for (uint32_t i = 0, adapter = 0; i < d->test->nodes.count; i++) {
+    if (!i || !one_in(d, 3)) adapter = between(d, 0, d->claims->adapter_count - 1);
+    d->test->nodes.items[i].adapter = adapter;
+  }
+  d->test->runs = 2;
+}
+
+#define GRAPH_TYPES (PML_FLOAT_TYPES | PML_TYPE_BIT(PML_INT32) | PML_TYPE_BIT(PML_UINT8))
+const scenario graph_scenarios[] = {{"graph", GRAPH_TYPES, 6, 400, random_graph}, {0}};
+const scenario split_scenarios[] = {
+    {"split", SINGLE | HALF | PML_TYPE_BIT(PML_INT32), 10, 150, split_graph}, {0}};

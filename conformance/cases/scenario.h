@@ -1,0 +1,25 @@
+/* Scenarios: the cases that are more than one random operator. */
+#ifndef CONFORMANCE_CASES_SCENARIO_H
+#define CONFORMANCE_CASES_SCENARIO_H
+
+#include "conformance/cases/recipes.h"
+#include "conformance/check/execution.h"
+
+#define SINGLE PML_TYPE_BIT(PML_FLOAT32)
+#define HALF PML_TYPE_BIT(PML_FLOAT16)
+
+typedef struct scenario {
+  const char *name;
+  pml_data_types types; /* it has variants for each; with none, its draft is of float32 */
+  uint32_t quick, full; /* how many variants each level has */
+
+  /* One of the two: it builds a case, or it drives the device itself. */
+  void (*build)(draft *d);
+  pml_status (*script)(bench *b, draft *d);
+} scenario;
+
+/* Each list ends with a null name. Only split_scenarios run on a device of several providers. */
+extern const scenario kernel_scenarios[], pattern_scenarios[], graph_scenarios[], fault_scenarios[],
+    large_scenarios[], contract_scenarios[], split_scenarios[];
+
+#endif

@@ -1,0 +1,60 @@
+/* The reference's routines, one for each group of operators. */
+#ifndef CONFORMANCE_REFERENCE_FAMILIES_H
+#define CONFORMANCE_REFERENCE_FAMILIES_H
+
+#include "conformance/allocate.h"
+#include "conformance/fields.h"
+#include "conformance/reference/reference.h"
+
+typedef struct evaluation {
+  arena *scratch;
+  const pml_operator_desc *desc;
+  liberties allowed;
+  const precision *precision;
+  array *const *inputs;
+  array *const *outputs;
+  const array *input; /* the first of each; either may be null */
+  array *output;
+} evaluation;
+
+static inline uint32_t uint_field(const evaluation *e, const char *name) {
+  return (uint32_t)field_number(e->desc, name, 0);
+}
+
+static inline number float_field(const evaluation *e, const char *name) {
+  return number_exact(field_number(e->desc, name, 0));
+}
+
+/* A typed scalar or a float field, as a value of the output's type. */
+static inline number value_field(const evaluation *e, const char *name) {
+  return number_from_scalar(e->output->type, field_scalar(e->desc, name, e->output->type));
+}
+
+/* A bit for each entry of the `axes` field or, if there is none, for the last axis. */
+uint32_t axes_field(const pml_operator_desc *desc, uint32_t rank);
+
+/* Applies an activation in place. A null desc does nothing. */
+void reference_activate(const evaluation *e, const pml_operator_desc *desc, array *values);
+
+/* The position of a row's largest (direction 1) or smallest (-1) value. */
+number reference_arg_extreme(const array *a, const rows *r, size_t row, int direction, bool last);
+
+/* Applies ScaleBias, if the desc has one. */
+number reference_scale_bias(const precision *p, const pml_scale_bias *scale_bias, number x);
+
+number reference_integer_operation(pml_operator_type type, pml_data_type data_type, number a,
+                                   number b);
+number reference_integer_power(pml_data_type type, number base, pml_data_type exponent_type,
+                               number exponent);
+
+typedef void reference_routine(const evaluation *e);
+reference_routine evaluate_unary, evaluate_binary, evaluate_predicate, evaluate_power, evaluate_if,
+    evaluate_cast, evaluate_quantize, evaluate_dequantize, evaluate_activation,
+    evaluate_convolution, evaluate_gemm, evaluate_reduce, evaluate_scan, evaluate_top_k,
+    evaluate_pooling, evaluate_roi_pooling, evaluate_slice, evaluate_split_or_join,
+    evaluate_padding, evaluate_blocks, evaluate_tile, evaluate_reorder, evaluate_gather,
+    evaluate_indexed_elements, evaluate_indexed_slices, evaluate_one_hot, evaluate_resample,
+    evaluate_fill, evaluate_diagonal, evaluate_value_scale, evaluate_batch_normalization,
+    evaluate_mean_variance, evaluate_local_response, evaluate_lp_normalization, evaluate_recurrent;
+
+#endif

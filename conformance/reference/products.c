@@ -1,0 +1,154 @@
+/* Gemm and Convolution. */
+#include "conformance/reference/families.h"
+
+/* Winograd's F(4x4, 3x3) mixes a whole tile of inputs into each output, with weights up to 8. */
+enum { WINOGRAD_ULPS = 64 };
+
+/* Folding a later scale into float16 weights rounds each of them again. */
+static number product_sum(const evaluation *e, sum total) {
+  if (e->allowed.fusion && e->output->type == PML_FLOAT16 && isfinite(total.magnitude))
+    total.inherited += 0x1p-11 * total.magnitude;
+  return sum_result(e->precision, &total);
+}
+
+/* A copy whose rows run along the last axis or, if `transpose`, along the one before it. */
+static const number *contiguous_rows(arena *scratch, const array *matrices, bool transpose) {
+  if (!transpose) return matrices->items;
+  rows r = rows_over(scratch, &matrices->shape, 1u << (matrices->shape.rank - 2));
+  number *copy = NEW(scratch, number, matrices->count);
+  for (size_t row = 0; row < r.count; row++)
+    for (size_t i = 0; i < r.length; i++) copy[row * r.length + i] = *row_at(matrices, &r, row, i);
+  return copy;
+}
+
+void evaluate_gemm(const evaluation *e) {
+  const pml_gemm_desc *gemm = e->desc->desc;
+  const precision *p = e->precision;
+  const shape *out = &e->output->shape;
+  size_t m = out->sizes[out->rank - 2], n = out->sizes[out->rank - 1];
+  size_t k = e->input->shape.sizes[out->rank - (gemm->trans_a ? 2 : 1)];
+  const number *a = contiguous_rows(e->scratch, e->input, gemm->trans_a);
+  const number *b = contiguous_rows(e->scratch, e->inputs[1], !gemm->trans_b);
+  for (size_t at = 0; at < e->output->count; at++) {
+    const number *row = a + at / n * k, *column = b + (at / (m * n) * n + at % n) * k;
+    sum total = {0};
+    for (size_t i = 0; i < k; i++) sum_add_product(&total, &row[i], &column[i]);
+    number result = number_multiply(p, number_exact(gemm->alpha), product_sum(e, total));
+    if (e->inputs[2]) {
+      /* C may be where the accumulation starts. */
+      sum start = {.count = k};
+      sum_add(&start, number_multiply(p, number_exact(gemm->beta), e->inputs[2]->items[at]));
+      result = number_add(p, result, product_sum(e, start));
+    }
+    e->output->items[at] = result;
+  }
+}
+
+/* One input position that feeds an output position, and the filter position that weights it. */
+typedef struct tap {
+  size_t input, filter;
+} tap;
+
+static shape spatial_shape(const array *a) {
+  shape result = {a->shape.rank - 2};
+  for (uint32_t axis = 0; axis < result.rank; axis++) result.sizes[axis] = a->shape.sizes[axis + 2];
+  return result;
+}
+
+/* Negative if filter position j brings nothing to output position o. */
+static int64_t source_position(const pml_convolution_desc *c, uint32_t axis, int64_t o, int64_t j) {
+  int64_t stride = c->strides[axis], reach = j * c->dilations[axis] - c->start_padding[axis];
+  if (c->direction == PML_CONVOLUTION_FORWARD) return o * stride + reach;
+  return (o - reach) % stride ? -1 : (o - reach) / stride;
+}
+
+static size_t find_taps(const evaluation *e, const uint32_t *position, tap *taps) {
+  const pml_convolution_desc *c = e->desc->desc;
+  shape image = spatial_shape(e->input), window = spatial_shape(e->inputs[1]);
+  uint32_t j[PML_MAX_RANK] = {0};
+  size_t count = 0;
+  do {
+    uint32_t source[PML_MAX_RANK], weight[PML_MAX_RANK];
+    bool inside = true;
+    for (uint32_t axis = 0; axis < image.rank; axis++) {
+      int64_t at = source_position(c, axis, position[axis], j[axis]);
+      inside = inside && at >= 0 && at < image.sizes[axis];
+      source[axis] = (uint32_t)at;
+      weight[axis] =
+          c->mode == PML_CONVOLUTION_MODE_CONVOLUTION ? window.sizes[axis] - 1 - j[axis] : j[axis];
+    }
+    if (inside)
+      taps[count++] = (tap){index_position(&image, source), index_position(&window, weight)};
+  } while (index_next(&window, j));
+  return count;
+}
+
+static bool suits_winograd(const evaluation *e) {
+  const pml_convolution_desc *c = e->desc->desc;
+  bool suits = e->allowed.meta_commands && c->dimension_count == 2;
+  for (uint32_t axis = 0; suits && axis < 2; axis++)
+    suits = e->inputs[1]->shape.sizes[axis + 2] == 3 && c->strides[axis] == 1 &&
+            c->dilations[axis] == 1;
+  return suits;
+}
+
+/* Where the weights of one output channel lie: one window for each input channel of its group. */
+typedef struct filter_row {
+  const number *first;
+  size_t channel_stride, channel_count, first_channel;
+} filter_row;
+
+static filter_row filter_row_of(const evaluation *e, size_t m) {
+  const pml_convolution_desc *c = e->desc->desc;
+  const array *filter = e->inputs[1];
+  size_t window = shape_product(&filter->shape, 2, filter->shape.rank);
+  size_t channels = e->input->shape.sizes[1] / c->group_count;
+  size_t features = e->output->shape.sizes[1] / c->group_count, first = m / features * channels;
+  if (c->direction == PML_CONVOLUTION_FORWARD)
+    return (filter_row){filter->items + m * channels * window, window, channels, first};
+  return (filter_row){filter->items + (first * features + m % features) * window, features * window,
+                      channels, first};
+}
+
+static void allow_for_winograd(const evaluation *e) {
+  double peak = 0;
+  for (size_t i = 0; i < e->input->count; i++) {
+    number x = e->input->items[i];
+    peak = isfinite(x.real) ? fmax(peak, fabs(x.real) + x.error) : INFINITY;
+  }
+  size_t plane = shape_product(&e->output->shape, 2, 4);
+  for (size_t start = 0; start < e->output->count; start += plane) {
+    filter_row row = filter_row_of(e, start / plane % e->output->shape.sizes[1]);
+    double weights = 0;
+    for (size_t i = 0; i < row.channel_count * 9; i++)
+      weights += fabs(row.first[i / 9 * row.channel_stride + i % 9].real);
+    for (number *y = e->output->items + start; y < e->output->items + start + plane; y++)
+      *y = peak < INFINITY ? number_widen(e->precision, *y, WINOGRAD_ULPS, peak * weights)
+                           : number_unknown();
+  }
+}
+
+void evaluate_convolution(const evaluation *e) {
+  shape image = spatial_shape(e->input), window = spatial_shape(e->inputs[1]);
+  shape result = spatial_shape(e->output);
+  size_t image_size = shape_count(&image), result_size = shape_count(&result);
+  size_t channels = e->input->shape.sizes[1], features = e->output->shape.sizes[1];
+  tap *taps = NEW(e->scratch, tap, shape_count(&window));
+  uint32_t position[PML_MAX_RANK] = {0};
+  for (size_t at = 0; at < result_size; at++, index_next(&result, position)) {
+    size_t tap_count = find_taps(e, position, taps);
+    for (size_t plane = 0; plane < e->output->count / result_size; plane++) {
+      filter_row row = filter_row_of(e, plane % features);
+      const number *x =
+          e->input->items + (plane / features * channels + row.first_channel) * image_size;
+      sum total = {0};
+      for (size_t c = 0; c < row.channel_count; c++, x += image_size)
+        for (size_t t = 0; t < tap_count; t++)
+          sum_add_product(&total, &x[taps[t].input],
+                          &row.first[c * row.channel_stride + taps[t].filter]);
+      if (e->inputs[2]) sum_add(&total, e->inputs[2]->items[plane % e->inputs[2]->count]);
+      e->output->items[plane * result_size + at] = product_sum(e, total);
+    }
+  }
+  if (suits_winograd(e)) allow_for_winograd(e);
+}

@@ -1,0 +1,53 @@
+#include "conformance/operator_list.h"
+#include "conformance/reference/families.h"
+
+static reference_routine *routine_for(pml_operator_type type) {
+#define ROW(name, routine, recipe) {PML_OPERATOR_##name, evaluate_##routine},
+  static const struct {
+    pml_operator_type type;
+    reference_routine *routine;
+  } table[] = {CONFORMANCE_OPERATORS(ROW)};
+#undef ROW
+  for (size_t i = 0; i < COUNT_OF(table); i++)
+    if (table[i].type == type) return table[i].routine;
+  return NULL;
+}
+
+uint32_t axes_field(const pml_operator_desc *desc, uint32_t rank) {
+  const uint32_t *axes = field_pointer(desc, "axes");
+  uint32_t count = (uint32_t)field_number(desc, "axis_count", 0), mask = 0;
+  for (uint32_t i = 0; i < count; i++) mask |= 1u << axes[i];
+  return axes ? mask : 1u << (rank - 1);
+}
+
+/* Allows for the rounding to float16. In a fused group it may be skipped, so that an overflow may
+ * or may not show, and it may also happen to a bias that the operator was folded into. */
+static number store_half(number x, bool fusion) {
+  const double overflow = 65520;
+  if (number_is_unknown(x) || !isfinite(x.real)) return x;
+  if (x.error == 0 && number_cast(x, PML_FLOAT64, PML_FLOAT16).real == x.real) return x;
+  if (fabs(x.real) + x.error >= overflow)
+    return fusion || fabs(x.real) - x.error < overflow ? number_unknown()
+                                                       : number_exact(copysign(INFINITY, x.real));
+  double rounding = fmax(0x1p-11 * (fabs(x.real) + x.error), 0x1p-25);
+  return (number){.real = x.real, .error = x.error + (fusion ? 2 : 1) * rounding};
+}
+
+void reference_evaluate(arena *scratch, const pml_operator_desc *desc, liberties allowed,
+                        array *const *inputs, array *const *outputs) {
+  evaluation e = {scratch, desc, allowed, NULL, inputs, outputs, NULL, outputs[0]};
+  if (pml_operator_desc_input_count(desc)) e.input = inputs[0];
+  bool float_output = e.output && data_type_is_float(e.output->type);
+  pml_data_type computed = float_output || !e.input ? e.output->type : e.input->type;
+  bool narrowed = allowed.half_precision && computed != PML_FLOAT64;
+  e.precision = narrowed ? &half_precision : precision_for(computed);
+  routine_for(desc->type)(&e);
+  reference_activate(&e, field_pointer(desc, "fused_activation"), e.output);
+  if (desc->type == PML_OPERATOR_CAST) return;
+  for (uint32_t slot = 0; slot < pml_operator_desc_output_count(desc); slot++) {
+    array *output = outputs[slot];
+    if (!output || output->type != PML_FLOAT16) continue;
+    for (size_t i = 0; i < output->count; i++)
+      output->items[i] = store_half(output->items[i], allowed.fusion);
+  }
+}
