@@ -2,13 +2,13 @@
 
 import os
 
+import models
 import numpy as np
 import onnx
 import onnxruntime
+import portml
 import pytest
 from huggingface_hub.errors import LocalEntryNotFoundError
-
-import models
 
 
 def parse(text, opset=21, **weights):
@@ -46,14 +46,23 @@ def assert_close(results, expected, tolerance=1e-4):
         assert np.linalg.norm(result - wanted) <= tolerance * np.linalg.norm(wanted)
 
 
+def lacking(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def published(name, batch=1):
-    """The path of a pretrained model. Skips the test where it cannot be downloaded, but in CI."""
+    """The path of a pretrained model."""
     try:
         return models.model_path(name, models.Variant(batch=batch))
     except LocalEntryNotFoundError:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip(f"no network, and the pretrained {name} is not in the download cache")
+        return lacking(f"no network, and the pretrained {name} is not in the download cache")
+
+
+def plugin_library():
+    try:
+        return portml.onnxruntime_library()
+    except portml.NotFoundError as error:
+        return lacking(str(error))
 
 
 def sentences(lengths, tokens):

@@ -10,9 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import pytest
-
 import portml as pml
+import pytest
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 LEAST_PASSED = {"node": 950, "pytorch-converted": 82, "pytorch-operator": 35, "simple": 7}
@@ -68,7 +67,9 @@ def check_case(folder, device):
     session = pml.Session(folder / "model.onnx", device=device)
     frozen = set()
     for data in folder.glob("test_data_set_*"):
-        inputs = dict(zip((port.name for port in session.inputs), tensors(data, "input"), strict=True))
+        inputs = dict(
+            zip((port.name for port in session.inputs), tensors(data, "input"), strict=True)
+        )
         for result, expected in zip(session.run(inputs), tensors(data, "output"), strict=True):
             if expected.dtype.kind == "f":
                 np.testing.assert_allclose(result, expected, rtol=1e-3, atol=1e-7, strict=True)

@@ -4,11 +4,10 @@ import resource
 
 import numpy as np
 import onnx
+import portml as pml
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
-import portml as pml
 from onnx_support import normal, parse, save
 
 WEIGHT = normal(3, 400)
@@ -41,7 +40,21 @@ def with_external_data(folder, location, **entries):
 
 
 @pytest.mark.parametrize(
-    "dtype", "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64".split()
+    "dtype",
+    [
+        "bool",
+        "int8",
+        "uint8",
+        "int16",
+        "uint16",
+        "int32",
+        "uint32",
+        "int64",
+        "uint64",
+        "float16",
+        "float32",
+        "float64",
+    ],
 )
 def test_weights_in_typed_fields(tmp_path, device, dtype):
     values = np.array([-3, 0, 1, 100]).astype(dtype)
@@ -81,7 +94,9 @@ def test_external_data_elsewhere_is_refused(tmp_path, device, route):
     outside = tmp_path / "model-other" / "w" if route == "longer name" else tmp_path / "w"
     outside.parent.mkdir(exist_ok=True)
     outside.write_bytes(WEIGHT.tobytes())
-    location = {"absolute": outside, "link": "link"}.get(route, f"../{outside.relative_to(tmp_path)}")
+    location = {"absolute": outside, "link": "link"}.get(
+        route, f"../{outside.relative_to(tmp_path)}"
+    )
     path = with_external_data(tmp_path / "model", location)
     (tmp_path / "model/link").symlink_to(outside)
     with pytest.raises(pml.InvalidArgumentError, match="tensor 'w'.* outside the model's folder"):

@@ -3,11 +3,10 @@
 import subprocess
 import sys
 
-import numpy as np
-import pytest
-
 import models
+import numpy as np
 import portml as pml
+import pytest
 from onnx_support import assert_close, normal, published, reference_session, save, sentences
 
 

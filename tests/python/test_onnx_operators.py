@@ -3,11 +3,10 @@ empty tensors and shapes that are computed."""
 
 import numpy as np
 import onnx
+import portml as pml
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-
-import portml as pml
 from onnx_support import normal, parse, reference_session, save
 
 seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)

@@ -2,26 +2,27 @@
 
 import collections
 import json
-import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import onnxruntime as ort
 import pytest
-
-import portml as pml
-from onnx_support import assert_close, normal, parse, published, reference_session, save, sentences
+from onnx_support import (
+    assert_close,
+    normal,
+    parse,
+    plugin_library,
+    published,
+    reference_session,
+    save,
+    sentences,
+)
 
 
 @pytest.fixture(scope="module")
 def devices():
-    try:
-        ort.register_execution_provider_library("PortML", pml.onnxruntime_library())
-    except pml.NotFoundError as error:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip(str(error))
+    ort.register_execution_provider_library("PortML", plugin_library())
     return [device for device in ort.get_ep_devices() if device.ep_name == "PortML"]
 
 
@@ -129,7 +130,12 @@ def test_threads_share_a_session(open_session):
 
 @pytest.mark.parametrize(
     ("key", "value"),
-    [("providers", "nonesuch"), ("fallback", "maybe"), ("variant_limit", "-1"), ("colour", "colour")],
+    [
+        ("providers", "nonesuch"),
+        ("fallback", "maybe"),
+        ("variant_limit", "-1"),
+        ("colour", "colour"),
+    ],
 )
 def test_bad_options_are_named(open_session, key, value):
     with pytest.raises(Exception, match=f"PortML.*{value}"):

@@ -7,9 +7,8 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pytest
-
 import portml as pml
+import pytest
 from onnx_support import normal, parse, save
 
 
@@ -28,15 +27,18 @@ def session(tmp_path, device):
     return pml.Session(save(tmp_path, parse(text, zero=np.float32(0))), device=device)
 
 
-def test_providers_list_their_adapters():
+def test_providers_list_their_adapters(device):
     cpu = next(provider for provider in pml.providers() if provider.name == "cpu")
     assert (cpu.error, cpu.version, cpu.adapters[0].kind) == (None, pml.__version__, "cpu")
     assert np.float16 in cpu.adapters[0].data_types
+    assert device.adapters == cpu.adapters
 
 
 def test_a_provider_that_cannot_load_says_why(build, tmp_path):
     manifest = json.loads((build / "share/portml/providers.d/cpu.json").read_text())
-    (tmp_path / "m.json").write_text(json.dumps(manifest | {"name": "b", "library_path": "./no.so"}))
+    (tmp_path / "m.json").write_text(
+        json.dumps(manifest | {"name": "b", "library_path": "./no.so"})
+    )
     broken = next(item for item in pml.providers([tmp_path / "m.json"]) if item.name == "b")
     assert not broken.adapters
     assert "no.so" in broken.error

@@ -33,11 +33,17 @@ FUNCTION(list_providers) {
   return list;
 }
 
-FUNCTION(describe_adapter) {
+static PyObject *adapter_object(const pml_adapter_info *info) {
   static const char *const kinds[] = {[PML_DEVICE_KIND_ACCELERATOR] = "accelerator",
                                       [PML_DEVICE_KIND_GPU] = "gpu",
                                       [PML_DEVICE_KIND_CPU] = "cpu",
                                       [PML_DEVICE_KIND_SOFTWARE] = "software"};
+  return Py_BuildValue("NINsNKN", text_object(info->provider), info->device_index,
+                       text_object(info->name), kinds[info->kind], text_object(info->driver),
+                       (unsigned long long)info->memory_size, dtype_list(info->data_types));
+}
+
+FUNCTION(provider_adapter) {
   pml_instance *instance;
   const char *provider;
   uint32_t index;
@@ -45,8 +51,16 @@ FUNCTION(describe_adapter) {
     return NULL;
   pml_adapter_info info = {sizeof info};
   CALL_UNLOCKED(pml_instance_get_adapter(instance, provider, index, &info));
-  return Py_BuildValue("NsNKN", text_object(info.name), kinds[info.kind], text_object(info.driver),
-                       (unsigned long long)info.memory_size, dtype_list(info.data_types));
+  return adapter_object(&info);
+}
+
+FUNCTION(device_adapter) {
+  pml_device *device;
+  uint32_t position;
+  if (!PyArg_ParseTuple(arguments, "O&I", as_pml_device, &device, &position)) return NULL;
+  pml_adapter_info info = {sizeof info};
+  CALL_UNLOCKED(pml_device_get_adapter(device, position, &info));
+  return adapter_object(&info);
 }
 
 static PyObject *open_device(pml_instance *instance, const pml_device_desc *desc) {
@@ -96,6 +110,10 @@ PyObject *route_list(pml_compiled_operator *compiled) {
   return list;
 }
 
-PyMethodDef device_methods[] = {METHOD(create_instance), METHOD(add_manifest),
-                                METHOD(list_providers),  METHOD(describe_adapter),
-                                METHOD(create_device),   {NULL}};
+PyMethodDef device_methods[] = {METHOD(create_instance),
+                                METHOD(add_manifest),
+                                METHOD(list_providers),
+                                METHOD(provider_adapter),
+                                METHOD(device_adapter),
+                                METHOD(create_device),
+                                {NULL}};

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -17,8 +18,10 @@ PathLike = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Adapter:
-    """One of a provider's devices. Adapter 1 of "vulkan" is chosen as "vulkan:1"."""
+    """One of a provider's devices, which is chosen as "PROVIDER:INDEX"."""
 
+    provider: str
+    index: int
     name: str
     kind: str  # "accelerator", "gpu", "cpu" or "software"
     driver: str
@@ -46,7 +49,7 @@ def _adapters(instance: _native.Handle, provider: str) -> tuple[list[Adapter], s
     found: list[Adapter] = []
     try:
         while True:
-            found.append(Adapter(*_native.describe_adapter(instance, provider, len(found))))
+            found.append(Adapter(*_native.provider_adapter(instance, provider, len(found))))
     except Error as error:
         return found, None if found and isinstance(error, NotFoundError) else str(error)
 
@@ -84,6 +87,15 @@ class Device:
             providers if providers is None or isinstance(providers, str) else ",".join(providers)
         )
         self._handle = _native.create_device(_instance(manifests), names, fallback, triples)
+
+    @property
+    def adapters(self) -> list[Adapter]:
+        """In order of preference. Asking opens them all."""
+        found: list[Adapter] = []
+        with contextlib.suppress(NotFoundError):
+            while True:
+                found.append(Adapter(*_native.device_adapter(self._handle, len(found))))
+        return found
 
 
 def execution_flags(half_precision: bool, meta_commands: bool) -> int:
