@@ -35,4 +35,11 @@ void cpu_run_expression(const cpu_expression *expression, const cpu_tile *output
                         const cpu_tile *results, const cpu_tile *operands, size_t rows,
                         size_t columns);
 
+/* Rough costs, for cpu_task_count. */
+#define cpu_expression_cycles ISA_SYMBOL(cpu_expression_cycles)
+uint64_t cpu_expression_cycles(const cpu_expression *expression, uint64_t element_count);
+
+#define cpu_epilogue_cycles ISA_SYMBOL(cpu_epilogue_cycles)
+uint64_t cpu_epilogue_cycles(const cpu_epilogue *epilogue, uint64_t element_count);
+
 #endif

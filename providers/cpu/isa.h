@@ -1,5 +1,5 @@
-/* Sources in CPU_ISA_SOURCES are compiled once per instruction set, with CPU_ISA set to its name.
- * What they share is renamed in its header: #define cpu_thing ISA_SYMBOL(cpu_thing). */
+/* Sources given to cpu_add_isa_sources are compiled once per instruction set, with CPU_ISA set to
+ * its name. What they share is renamed in its header: #define cpu_thing ISA_SYMBOL(cpu_thing). */
 #ifndef CPU_ISA_H
 #define CPU_ISA_H
 

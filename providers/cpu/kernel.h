@@ -88,6 +88,12 @@ static inline uint64_t cpu_share_start(uint64_t unit_count, uint32_t task_count,
  * as ir_emit_copy's, get theirs afterwards from the selector of their kind. */
 typedef void cpu_selector(cpu_compiler *compiler, const ir_step *step);
 
+/* These take every kind of step. */
+cpu_selector cpu_select_avx512, cpu_select_avx2, cpu_select_baseline;
+
+/* The room that a normalization's epilogue must leave for the formula to go in front of it. */
+enum { CPU_NORMALIZE_INSTRUCTIONS = 8, CPU_NORMALIZE_OPERANDS = 3 };
+
 #ifdef CPU_ISA
 /* IR_MATMUL, IR_CONVOLUTION, IR_ATTENTION and IR_RECURRENT. */
 #define cpu_select_dense ISA_SYMBOL(cpu_select_dense)

@@ -65,7 +65,8 @@ ALWAYS_INLINE vint vector_lane_indices(void) {
  *   vector_gather(from, indices)                             4-byte elements
  *   vector_fma(a, b, c)                                      a * b + c; SSE2 rounds twice
  *   vector_min(a, b), vector_max(a, b)                       NaN if b is; unspecified if only a is
- *   vector_select(mask, if_set, if_clear), vector_any(mask)
+ *   vector_select(mask, if_set, if_clear)
+ *   vector_mask_bits(mask)                                   bit i is lane i
  *   vector_nonzero_bits(a)                                   bit i for lane i; NaN is not zero
  *   vector_sqrt(a), vector_round(a)                          ties to even
  *   vector_reciprocal(a)                                     within 1 ulp, for finite normal a
@@ -78,6 +79,10 @@ ALWAYS_INLINE vint vector_lane_indices(void) {
 #else
 #include "providers/cpu/vector_baseline.h"
 #endif
+
+ALWAYS_INLINE bool vector_any(vint mask) {
+  return vector_mask_bits(mask) != 0;
+}
 
 ALWAYS_INLINE vfloat vector_abs(vfloat a) {
   return (vfloat)((vint)a & INT32_MAX);
@@ -99,11 +104,19 @@ ALWAYS_INLINE vfloat vector_clamp(vfloat a, float low, float high) {
 
 /* NaN if either is. */
 ALWAYS_INLINE vfloat vector_min_or_nan(vfloat a, vfloat b) {
-  return vector_select(vector_is_nan(a), a, vector_min(a, b));
+#ifdef CPU_VECTOR_AVX512
+  return _mm512_mask_min_ps(a, _mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), a, b);
+#else
+  return (vfloat)((vint)vector_min(a, b) | vector_is_nan(a));
+#endif
 }
 
 ALWAYS_INLINE vfloat vector_max_or_nan(vfloat a, vfloat b) {
-  return vector_select(vector_is_nan(a), a, vector_max(a, b));
+#ifdef CPU_VECTOR_AVX512
+  return _mm512_mask_max_ps(a, _mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), a, b);
+#else
+  return (vfloat)((vint)vector_max(a, b) | vector_is_nan(a));
+#endif
 }
 
 ALWAYS_INLINE vfloat vector_from_int(vint a) {
@@ -113,6 +126,27 @@ ALWAYS_INLINE vfloat vector_from_int(vint a) {
 /* Truncates. Lanes that are out of range become unspecified. */
 ALWAYS_INLINE vint vector_to_int(vfloat a) {
   return __builtin_convertvector(a, vint);
+}
+
+/* Lane i is a[indices[i] % VECTOR_LANES]. */
+ALWAYS_INLINE vfloat vector_permute(vfloat a, vint indices) {
+#ifdef __clang__
+  vfloat permuted = a;
+  UNROLL for (int lane = 0; lane < VECTOR_LANES; lane++) {
+    permuted[lane] = a[indices[lane] & (VECTOR_LANES - 1)];
+  }
+  return permuted;
+#else
+  return __builtin_shuffle(a, indices);
+#endif
+}
+
+/* One element of 4 or 8 bytes in every lane. */
+ALWAYS_INLINE vfloat vector_splat_element(const void *element, size_t size) {
+  uint64_t wide;
+  uint32_t narrow;
+  if (size == 8) return memcpy(&wide, element, 8), (vfloat)((vulong){0} + wide);
+  return memcpy(&narrow, element, 4), (vfloat)((vuint){0} + narrow);
 }
 
 /* Keeps the first `count` lanes, and sets the rest to `filler`. */

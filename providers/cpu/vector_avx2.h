@@ -74,8 +74,8 @@ ALWAYS_INLINE vfloat vector_select(vint mask, vfloat if_set, vfloat if_clear) {
   return _mm256_blendv_ps(if_clear, if_set, (vfloat)mask);
 }
 
-ALWAYS_INLINE bool vector_any(vint mask) {
-  return _mm256_movemask_ps((vfloat)mask) != 0;
+ALWAYS_INLINE uint32_t vector_mask_bits(vint mask) {
+  return (uint32_t)_mm256_movemask_ps((vfloat)mask);
 }
 
 ALWAYS_INLINE uint32_t vector_nonzero_bits(vfloat a) {

@@ -68,8 +68,8 @@ ALWAYS_INLINE vfloat vector_select(vint mask, vfloat if_set, vfloat if_clear) {
   return (vfloat)(((vint)if_set & mask) | ((vint)if_clear & ~mask));
 }
 
-ALWAYS_INLINE bool vector_any(vint mask) {
-  return _mm512_movepi32_mask((__m512i)mask) != 0;
+ALWAYS_INLINE uint32_t vector_mask_bits(vint mask) {
+  return _mm512_movepi32_mask((__m512i)mask);
 }
 
 ALWAYS_INLINE uint32_t vector_nonzero_bits(vfloat a) {

@@ -90,8 +90,8 @@ ALWAYS_INLINE vfloat vector_max(vfloat a, vfloat b) {
   return vmaxq_f32(a, b);
 }
 
-ALWAYS_INLINE bool vector_any(vint mask) {
-  return vmaxvq_u32((uint32x4_t)mask) != 0;
+ALWAYS_INLINE uint32_t vector_mask_bits(vint mask) {
+  return vaddvq_u32((uint32x4_t)(mask & (vint){1, 2, 4, 8}));
 }
 
 ALWAYS_INLINE uint32_t vector_nonzero_bits(vfloat a) {
@@ -162,8 +162,8 @@ ALWAYS_INLINE vfloat vector_max(vfloat a, vfloat b) {
   return _mm_max_ps(a, b);
 }
 
-ALWAYS_INLINE bool vector_any(vint mask) {
-  return _mm_movemask_ps((vfloat)mask) != 0;
+ALWAYS_INLINE uint32_t vector_mask_bits(vint mask) {
+  return (uint32_t)_mm_movemask_ps((vfloat)mask);
 }
 
 ALWAYS_INLINE uint32_t vector_nonzero_bits(vfloat a) {

@@ -1,0 +1,240 @@
+#include "providers/cpu/executable.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/data_type.h"
+#include "base/system.h"
+#include "base/try.h"
+#include "providers/common/plan.h"
+#include "providers/common/shared.h"
+#include "providers/cpu/device.h"
+#include "providers/cpu/machine.h"
+#include "providers/cpu/processor.h"
+#include "providers/cpu/rewrite/rewrite.h"
+
+typedef struct kernel_timing {
+  _Atomic uint64_t start_ns, duration_ns;
+} kernel_timing;
+
+typedef struct cpu_executable {
+  ir_program *program;
+  const cpu_device *device;
+  /* Scratch follows the plan's own temporary memory. */
+  uint64_t scratch_strides[IR_PHASE_COUNT];
+  kernel_timing *timings; /* null unless profiling */
+} cpu_executable;
+
+static pml_status out_of_memory(const pml_context *context, const char *purpose) {
+  return context->host->fail(PML_ERROR_OUT_OF_MEMORY, "out of memory for %s", purpose);
+}
+
+static void *allocate_block(const pml_context *context, uint64_t size) {
+  size_t alignment = size >= MACHINE_HUGE_PAGE_SIZE ? MACHINE_HUGE_PAGE_SIZE : IR_BUFFER_ALIGNMENT;
+  void *memory = memory_allocate(context->host->allocator, size, alignment);
+  if (memory) machine_prefer_huge_pages(memory, size);
+  return memory;
+}
+
+static pml_status allocate_weights(const pml_context *context, const ir_buffer *buffer,
+                                   pml_range *out_range) {
+  *out_range = (pml_range){.memory = allocate_block(context, buffer->size), .size = buffer->size};
+  return out_range->memory ? PML_OK : out_of_memory(context, "weights");
+}
+
+static void release_weights(const pml_context *context, const pml_range *range) {
+  memory_free(context->host->allocator, range->memory);
+}
+
+static const ir_storage weight_storage = {allocate_weights, release_weights};
+
+static bool accepts_fusion(const ir_target *target, const ir_step *fused) {
+  (void)target;
+  return fused->kind != IR_NORMALIZE ||
+         (fused->expression.instruction_count + CPU_NORMALIZE_INSTRUCTIONS <= IR_MAX_INSTRUCTIONS &&
+          fused->expression.operand_count + CPU_NORMALIZE_OPERANDS <= IR_MAX_OPERANDS);
+}
+
+/* One pass over the steps. Returns whether any lacked a kernel, and so may have made more. */
+static bool select_kernels(cpu_compiler *compiler, cpu_selector *select) {
+  ir_program *program = compiler->program;
+  bool selected = false;
+  compiler->steps = ir_take_steps(program);
+  for (compiler->next = 0; compiler->next < compiler->steps.count && !program->arena.failed;) {
+    ir_step *step = compiler->steps.items[compiler->next++];
+    if (step->kernel) {
+      (void)ARENA_PUSH(&program->arena, &program->steps, step);
+    } else {
+      program->origin = step->origin;
+      if (!cpu_rewrite(program, step)) select(compiler, step);
+      selected = true;
+    }
+  }
+  return selected;
+}
+
+static uint64_t scratch_stride(const ir_steps *steps) {
+  uint64_t size = 0;
+  for (uint32_t i = 0; i < steps->count; i++) {
+    const cpu_kernel *kernel = steps->items[i]->kernel;
+    if (kernel) size = MAX(size, kernel->scratch_size);
+  }
+  return round_up(size, IR_BUFFER_ALIGNMENT);
+}
+
+static uint64_t temporary_size(const cpu_executable *executable, ir_phase phase) {
+  uint64_t scratch =
+      saturating_multiply(executable->scratch_strides[phase], executable->device->thread_count);
+  if (scratch) scratch = saturating_add(scratch, IR_BUFFER_ALIGNMENT);
+  return saturating_add(executable->program->temporary_sizes[phase], scratch);
+}
+
+static pml_status build(ir_program *program, pml_executable_info *out_info) {
+  const cpu_device *device = program->context->device;
+  cpu_compiler compiler = {.program = program,
+                           .flags = program->partition->flags,
+                           .thread_count = device->thread_count,
+                           .level1_size = device->level1_size,
+                           .level2_size = device->level2_size};
+  while (select_kernels(&compiler, device->isa->select)) continue;
+  TRY(ir_plan(program, out_info));
+
+  cpu_executable *executable = CPU_NEW(&compiler, cpu_executable);
+  if (executable && (compiler.flags & PML_EXECUTION_PROFILE))
+    executable->timings =
+        ARENA_NEW(&program->arena, kernel_timing, program->phases[IR_PHASE_EXECUTE].count);
+  if (!executable || program->arena.failed) return out_of_memory(program->context, "kernels");
+  executable->program = program;
+  executable->device = device;
+  for (ir_phase phase = 0; phase < IR_PHASE_COUNT; phase++)
+    executable->scratch_strides[phase] = scratch_stride(&program->phases[phase]);
+  out_info->temporary_size = temporary_size(executable, IR_PHASE_EXECUTE);
+  out_info->initialization_temporary_size = temporary_size(executable, IR_PHASE_INITIALIZE);
+  TRY(ir_acquire_shared(program, &weight_storage));
+  out_info->executable = executable;
+  return PML_OK;
+}
+
+pml_status cpu_compile(const pml_context *context, const pml_partition *partition,
+                       pml_executable_info *out_info) {
+  ir_program *program;
+  TRY(ir_program_create(context, partition, &(ir_target){.accepts = accepts_fusion}, &program));
+  pml_status status = build(program, out_info);
+  if (status != PML_OK) ir_program_release(program);
+  return status;
+}
+
+void cpu_release_executable(const pml_context *context, void *executable) {
+  (void)context;
+  ir_program_release(((cpu_executable *)executable)->program);
+}
+
+static void *address_of(const ir_program *program, const pml_command *command,
+                        const ir_view *view) {
+  if (!ir_view_present(view) || view->buffer == IR_COUNTER) return NULL;
+  char *memory = ir_resolve(program, command, view->buffer).memory;
+  return memory + view->offset * (int64_t)data_type_size(view->type);
+}
+
+static void bind(cpu_call *call, const ir_program *program, const pml_command *command,
+                 const ir_step *step) {
+  call->step = step;
+  call->kernel = step->kernel;
+  for (uint32_t i = 0; i < step->input_count; i++)
+    call->inputs[i] = address_of(program, command, &step->inputs[i]);
+  for (uint32_t i = 0; i < step->output_count; i++)
+    call->outputs[i] = address_of(program, command, &step->outputs[i]);
+  for (uint32_t i = 0; i < step->expression.operand_count; i++)
+    call->operands[i] = address_of(program, command, &step->expression.operands[i]);
+}
+
+typedef struct byte_copy {
+  char *to;
+  const char *from;
+  uint64_t size;
+} byte_copy;
+
+static void copy_huge_page(const void *context, uint32_t task, uint32_t thread) {
+  (void)thread;
+  const byte_copy *copy = context;
+  uint64_t first = (uint64_t)task * MACHINE_HUGE_PAGE_SIZE;
+  memcpy(copy->to + first, copy->from + first, MIN(copy->size - first, MACHINE_HUGE_PAGE_SIZE));
+}
+
+static void load_bytes(const cpu_call *call) {
+  byte_copy copy = {call->outputs[0], call->step->load.bytes, call->step->load.size};
+  cpu_parallel(call, (uint32_t)divide_up(copy.size, MACHINE_HUGE_PAGE_SIZE), copy_huge_page, &copy);
+}
+
+static void run_steps(const cpu_executable *executable, ir_phase phase, const ir_steps *steps,
+                      const pml_command *command) {
+  static const cpu_kernel byte_loader = {.run = load_bytes};
+  const ir_program *program = executable->program;
+  kernel_timing *timings = phase == IR_PHASE_EXECUTE ? executable->timings : NULL;
+  cpu_call call;
+  call.pool = executable->device->pool;
+  call.thread_count = executable->device->thread_count;
+  call.scratch_stride = executable->scratch_strides[phase];
+  call.scratch = (char *)round_up(
+      (uintptr_t)command->temporary.memory + program->temporary_sizes[phase], IR_BUFFER_ALIGNMENT);
+
+  uint32_t callers_mode = processor_float_mode(), mode = callers_mode;
+  uint64_t origin = timings ? system_time_ns() : 0, start = origin;
+  for (uint32_t i = 0; i < steps->count; i++) {
+    const ir_step *step = steps->items[i];
+    const cpu_kernel *kernel = step->kind == IR_LOAD_BYTES ? &byte_loader : step->kernel;
+    uint32_t wanted_mode = kernel->flush_subnormals ? FLOAT_MODE_FLUSH : FLOAT_MODE_EXACT;
+    if (mode != wanted_mode) processor_set_float_mode(mode = wanted_mode);
+    bind(&call, program, command, step);
+    kernel->run(&call);
+    if (!timings) continue;
+    uint64_t end = system_time_ns();
+    atomic_store_explicit(&timings[i].start_ns, start - origin, memory_order_relaxed);
+    atomic_store_explicit(&timings[i].duration_ns, end - start, memory_order_relaxed);
+    start = end;
+  }
+  if (mode != callers_mode) processor_set_float_mode(callers_mode);
+}
+
+static pml_status make_shared_weights(void *user_data, const ir_steps *steps) {
+  const cpu_executable *executable = user_data;
+  const pml_context *context = executable->program->context;
+  uint64_t size = temporary_size(executable, IR_PHASE_SHARED);
+  pml_command command = {.temporary = {.memory = allocate_block(context, size), .size = size}};
+  if (!command.temporary.memory) return out_of_memory(context, "packing weights");
+  run_steps(executable, IR_PHASE_SHARED, steps, &command);
+  memory_free(context->host->allocator, command.temporary.memory);
+  return PML_OK;
+}
+
+pml_status cpu_execute(const pml_context *context, const pml_command *command) {
+  cpu_executable *executable = command->executable;
+  ir_phase phase = IR_PHASE_EXECUTE;
+  if (command->kind == PML_COMMAND_INITIALIZE) {
+    cpu_device *device = context->device;
+    pthread_mutex_lock(&device->shared_weights_mutex);
+    pml_status status = ir_fill_shared(executable->program, make_shared_weights, executable);
+    pthread_mutex_unlock(&device->shared_weights_mutex);
+    TRY(status);
+    phase = IR_PHASE_INITIALIZE;
+  }
+  run_steps(executable, phase, &executable->program->phases[phase], command);
+  return PML_OK;
+}
+
+pml_status cpu_describe_kernel(const pml_context *context, void *executable, uint32_t index,
+                               pml_kernel_info *out_info) {
+  const cpu_executable *described = executable;
+  const ir_steps *steps = &described->program->phases[IR_PHASE_EXECUTE];
+  if (index >= steps->count)
+    return context->host->fail(PML_ERROR_NOT_FOUND, "there is no kernel %u", index);
+  ir_describe_step(steps->items[index], out_info);
+  const cpu_kernel *kernel = steps->items[index]->kernel;
+  out_info->name = kernel->name;
+  if (kernel->flops) out_info->flops = kernel->flops;
+  if (described->timings) {
+    out_info->start_ns = atomic_load(&described->timings[index].start_ns);
+    out_info->duration_ns = atomic_load(&described->timings[index].duration_ns);
+  }
+  return PML_OK;
+}

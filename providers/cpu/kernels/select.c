@@ -1,0 +1,36 @@
+#include "providers/cpu/kernels/selectors.h"
+
+static void run_share(const void *context, uint32_t task, uint32_t thread) {
+  const cpu_call *call = context;
+  const cpu_unit_kernel *kernel = call->kernel;
+  kernel->run_units(call, cpu_share_start(kernel->unit_count, kernel->task_count, task),
+                    cpu_share_start(kernel->unit_count, kernel->task_count, task + 1),
+                    cpu_scratch(call, thread));
+}
+
+static void run_shares(const cpu_call *call) {
+  cpu_parallel(call, ((const cpu_unit_kernel *)call->kernel)->task_count, run_share, call);
+}
+
+void cpu_emit_units(cpu_compiler *compiler, const ir_step *step, cpu_unit_kernel *kernel,
+                    uint64_t cycles) {
+  kernel->kernel.run = run_shares;
+  kernel->task_count = cpu_task_count(compiler, kernel->unit_count, cycles);
+  cpu_emit(compiler, step, &kernel->kernel);
+}
+
+void ISA_SYMBOL(cpu_select)(cpu_compiler *compiler, const ir_step *step) {
+  switch (step->kind) {
+    case IR_MAP: cpu_select_map(compiler, step); break;
+    case IR_REDUCE: cpu_select_reduce(compiler, step); break;
+    case IR_NORMALIZE: cpu_select_normalize(compiler, step); break;
+    case IR_POOL: cpu_select_pool(compiler, step); break;
+    case IR_ROI_POOL: cpu_select_roi_pool(compiler, step); break;
+    case IR_GATHER:
+    case IR_SCATTER: cpu_select_indexed(compiler, step); break;
+    case IR_RESAMPLE: cpu_select_resample(compiler, step); break;
+    case IR_TOP_K: cpu_select_top_k(compiler, step); break;
+    case IR_SCAN: cpu_select_scan(compiler, step); break;
+    default: cpu_select_dense(compiler, step);
+  }
+}

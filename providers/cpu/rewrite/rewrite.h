@@ -1,0 +1,38 @@
+/* Restates steps as simpler ones, so that few kernels cover every function, type and layout.
+ * Kernels then see these forms only:
+ *
+ * IR_REDUCE is a fold: SUM, MULTIPLY, MIN, MAX or (of floats) SUM_SQUARE, over the values of the
+ *   step's expression. There IR_RESULT is the input, and operands have the input's sizes. If the
+ *   output's first row axis has a size above 1, each row is folded in that many equal parts.
+ * IR_NORMALIZE has dense float16 or float32 rows, and is not IR_HARDMAX.
+ * IR_POOL has one output, and is not IR_POOL_LP. It may have one of the functions below.
+ * IR_ROI_POOL has channels-last tensors of a register type, and float64 regions. */
+#ifndef CPU_REWRITE_H
+#define CPU_REWRITE_H
+
+#include "providers/common/program.h"
+
+enum {
+  CPU_POOL_SUM = IR_POOL_SUM_SQUARE + 1,
+  /* How far the first maximum lies from the window's first tap, counted row-major over the input.
+   * It is as wide as the input's register type, and has all bits set for an empty window. */
+  CPU_POOL_ARGMAX
+};
+
+/* Emits what replaces the step, without kernels; or returns false, if a kernel takes it as is. */
+bool cpu_rewrite(ir_program *program, const ir_step *step);
+
+/* Whether a fold should run along the rows, rather than treat many rows side by side. */
+bool cpu_folds_across(const ir_view *input, uint32_t row_rank);
+
+/* For the files of this folder. */
+bool rewrite_reduce(ir_program *program, const ir_step *step);
+bool rewrite_normalize(ir_program *program, const ir_step *step);
+bool rewrite_pool(ir_program *program, const ir_step *step);
+bool rewrite_roi_pool(ir_program *program, const ir_step *step);
+
+/* A new tensor with the sizes of `sized`, whose axes lie in memory in the order of `ordered`'s. */
+ir_view rewrite_new_tensor(ir_program *program, pml_data_type type, const ir_view *sized,
+                           const ir_view *ordered);
+
+#endif

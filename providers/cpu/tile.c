@@ -1,0 +1,285 @@
+#include "providers/cpu/tile.h"
+
+#include "base/data_type.h"
+#include "base/numeric.h"
+#include "providers/cpu/vector.h"
+
+/* Types through which any element of their size may be moved. */
+typedef uint8_t bits8;
+typedef uint16_t bits16 __attribute__((may_alias));
+typedef uint32_t bits32 __attribute__((may_alias));
+typedef uint64_t bits64 __attribute__((may_alias));
+
+/* One vector's worth of elements, widened to 4 bytes each. */
+ALWAYS_INLINE vfloat load_lanes(const void *from, pml_data_type type, size_t size, size_t count) {
+  if (size == 4) return vector_load_up_to(from, count);
+  vfloat staged;
+  if (count < VECTOR_LANES) {
+    staged = vector_load_bytes(from, count * size);
+    from = &staged;
+  }
+  switch (type) {
+    case PML_FLOAT16: return vector_load_half(from);
+    case PML_INT16: return (vfloat)vector_load_int16(from);
+    case PML_UINT16: return (vfloat)vector_load_uint16(from);
+    case PML_INT8: return (vfloat)vector_load_int8(from);
+    default: return (vfloat)vector_load_uint8(from);
+  }
+}
+
+ALWAYS_INLINE void store_narrow(void *to, vfloat value, pml_data_type type, size_t size) {
+  if (type == PML_FLOAT16)
+    vector_store_half(to, value);
+  else if (size == 2)
+    vector_store_16(to, (vint)value);
+  else
+    vector_store_8(to, (vint)value);
+}
+
+ALWAYS_INLINE void store_lanes(void *to, vfloat value, pml_data_type type, size_t size,
+                               size_t count) {
+  if (size == 4) {
+    vector_store_up_to(to, value, count);
+  } else if (count >= VECTOR_LANES) {
+    store_narrow(to, value, type, size);
+  } else {
+    vfloat staged = vector_zero();
+    store_narrow(&staged, value, type, size);
+    vector_store_bytes(to, staged, count * size);
+  }
+}
+
+static void copy_rows(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
+                      size_t rows, size_t size) {
+  enum { LIBRARY_SIZE = 2048 };
+  for (size_t row = 0; row < rows; row++, to += to_stride, from += from_stride) {
+    if (size >= LIBRARY_SIZE) {
+      memmove(to, from, size);
+    } else if (size < VECTOR_BYTES) {
+      if (size % 4)
+        vector_store_bytes(to, vector_load_bytes(from, size), size);
+      else
+        vector_store_partial(to, vector_load_partial(from, size / 4), size / 4);
+    } else {
+      size_t last = size - VECTOR_BYTES;
+      for (size_t i = 0; i < last; i += VECTOR_BYTES) vector_store(to + i, vector_load(from + i));
+      vector_store(to + last, vector_load(from + last));
+    }
+  }
+}
+
+/* `to` is contiguous along rows and `from` down columns; the strides are in bytes. */
+ALWAYS_INLINE void transpose_block(char *to, ptrdiff_t to_stride, const char *from,
+                                   ptrdiff_t from_stride, size_t size, size_t rows,
+                                   size_t columns) {
+  pml_data_type type = size == 1 ? PML_UINT8 : PML_UINT16;
+  vfloat block[VECTOR_LANES];
+  UNROLL for (size_t i = 0; i < VECTOR_LANES; i++, from += from_stride) {
+    block[i] = i < columns ? load_lanes(from, type, size, rows) : vector_zero();
+  }
+  vector_transpose(block);
+  UNROLL for (size_t i = 0; i < VECTOR_LANES; i++, to += to_stride) {
+    if (i < rows) store_lanes(to, block[i], type, size, columns);
+  }
+}
+
+/* Of at least VECTOR_LANES rows and columns. The last blocks overlap their neighbours. */
+ALWAYS_INLINE void transpose(const cpu_tile *to, const cpu_tile *from, size_t size, size_t rows,
+                             size_t columns) {
+  enum { PANEL = 64 };
+  ptrdiff_t to_stride = to->row_stride * (ptrdiff_t)size;
+  ptrdiff_t from_stride = from->column_stride * (ptrdiff_t)size;
+  char *output = to->data;
+  const char *input = from->data;
+  for (size_t panel = 0; panel < columns; panel += PANEL) {
+    for (size_t i = 0; i < rows; i += VECTOR_LANES) {
+      for (size_t j = panel; j < MIN(columns, panel + PANEL); j += VECTOR_LANES) {
+        ptrdiff_t row = MIN(i, rows - VECTOR_LANES), column = MIN(j, columns - VECTOR_LANES);
+        transpose_block(output + row * to_stride + column * size, to_stride,
+                        input + column * from_stride + row * size, from_stride, size, VECTOR_LANES,
+                        VECTOR_LANES);
+      }
+    }
+  }
+}
+
+static void transpose_thin(const cpu_tile *to, const cpu_tile *from, size_t rows, size_t columns) {
+  for (size_t row = 0; row < rows; row += VECTOR_LANES) {
+    for (size_t column = 0; column < columns; column += VECTOR_LANES) {
+      bits32 *output = (bits32 *)to->data + (ptrdiff_t)row * to->row_stride + column;
+      const bits32 *input = (bits32 *)from->data + (ptrdiff_t)column * from->column_stride + row;
+      transpose_block((char *)output, 4 * to->row_stride, (const char *)input,
+                      4 * from->column_stride, 4, rows - row, columns - column);
+    }
+  }
+}
+
+/* A row with constant strides, which the compiler turns into shuffles. */
+#define SHUFFLE_ROW(from_step)                                                                     \
+  _Pragma("omp simd") for (ptrdiff_t i = 0; i < count; i++) output[i] = input[i * (from_step)]
+
+#define DEFINE_STRIDED_COPY(type)                                                                  \
+  static void copy_##type(const cpu_tile *to, const cpu_tile *from, size_t rows, size_t columns) { \
+    typedef type element;                                                                          \
+    ptrdiff_t to_step = to->column_stride, from_step = from->column_stride, count = columns;       \
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)rows; row++) {                                        \
+      element *output = (element *)to->data + row * to->row_stride;                                \
+      const element *input = (element *)from->data + row * from->row_stride;                       \
+      if (to_step == 1 && from_step == 0) {                                                        \
+        element value = *input;                                                                    \
+        _Pragma("omp simd") for (ptrdiff_t i = 0; i < count; i++) output[i] = value;               \
+      } else if (to_step == 1 && from_step == 2) {                                                 \
+        SHUFFLE_ROW(2);                                                                            \
+      } else if (to_step == 1 && from_step == -1) {                                                \
+        SHUFFLE_ROW(-1);                                                                           \
+      } else {                                                                                     \
+        _Pragma("GCC unroll 4") for (ptrdiff_t i = 0; i < count; i++) {                            \
+          output[i * to_step] = input[i * from_step];                                              \
+        }                                                                                          \
+      }                                                                                            \
+    }                                                                                              \
+  }
+DEFINE_STRIDED_COPY(bits8)
+DEFINE_STRIDED_COPY(bits16)
+DEFINE_STRIDED_COPY(bits32)
+DEFINE_STRIDED_COPY(bits64)
+
+/* In panels of `panel` columns, so that cache lines which span rows are used while they last. */
+static void copy_strided(const cpu_tile *to, const cpu_tile *from, size_t size, size_t rows,
+                         size_t columns, size_t panel) {
+  for (size_t column = 0; column < columns; column += panel) {
+    cpu_tile output = cpu_tile_at(to, size, 0, column), input = cpu_tile_at(from, size, 0, column);
+    (size == 1   ? copy_bits8
+     : size == 2 ? copy_bits16
+     : size == 4 ? copy_bits32
+                 : copy_bits64)(&output, &input, rows, MIN(panel, columns - column));
+  }
+}
+
+static void copy_oriented(const cpu_tile *to, const cpu_tile *from, size_t size, size_t rows,
+                          size_t columns) {
+  enum { FEW = 4, SHORT_PANEL = 32, LONG_PANEL = 512 };
+  size_t thickness = MIN(rows, columns);
+  bool transposes = to->column_stride == 1 && from->row_stride == 1 && from->column_stride != 0;
+  if (to->column_stride == 1 && from->column_stride == 1) {
+    copy_rows(to->data, to->row_stride * (ptrdiff_t)size, from->data,
+              from->row_stride * (ptrdiff_t)size, rows, columns * size);
+  } else if (transposes && size <= 4 && thickness >= VECTOR_LANES) {
+    if (size == 4) transpose(to, from, 4, rows, columns);
+    if (size == 2) transpose(to, from, 2, rows, columns);
+    if (size == 1) transpose(to, from, 1, rows, columns);
+  } else if (transposes && size == 4 && thickness > FEW) {
+    transpose_thin(to, from, rows, columns);
+  } else if (columns <= FEW && rows > columns) {
+    cpu_tile output = cpu_transposed(to), input = cpu_transposed(from);
+    copy_strided(&output, &input, size, columns, rows, LONG_PANEL);
+  } else if (cpu_runs_down_columns(from) && rows > 1) {
+    copy_strided(to, from, size, rows, columns, rows <= FEW ? LONG_PANEL : SHORT_PANEL);
+  } else {
+    copy_strided(to, from, size, rows, columns, columns);
+  }
+}
+
+void cpu_copy_tile(const cpu_tile *to, const cpu_tile *from, size_t element_size, size_t rows,
+                   size_t columns) {
+  if (rows > 1 && (columns == 1 || cpu_runs_down_columns(to))) {
+    cpu_tile output = cpu_transposed(to), input = cpu_transposed(from);
+    copy_oriented(&output, &input, element_size, columns, rows);
+  } else if (cpu_is_one_run(to, columns) && cpu_is_one_run(from, columns)) {
+    copy_oriented(to, from, element_size, 1, rows * columns);
+  } else {
+    copy_oriented(to, from, element_size, rows, columns);
+  }
+}
+
+/* Between contiguous rows of a narrow type and of its register type. */
+typedef struct conversion {
+  char *narrow;
+  ptrdiff_t narrow_stride; /* in elements */
+  bits32 *wide;
+  ptrdiff_t wide_stride;
+  size_t rows, columns;
+} conversion;
+
+ALWAYS_INLINE void convert_lanes(char *narrow, bits32 *wide, pml_data_type type, size_t size,
+                                 bool widens, size_t count) {
+  if (widens)
+    vector_store_up_to(wide, load_lanes(narrow, type, size, count), count);
+  else
+    store_lanes(narrow, vector_load_up_to(wide, count), type, size, count);
+}
+
+ALWAYS_INLINE void convert_as(conversion work, pml_data_type type, size_t size, bool widens) {
+  for (ptrdiff_t row = 0; row < (ptrdiff_t)work.rows; row++) {
+    char *narrow = work.narrow + row * work.narrow_stride * (ptrdiff_t)size;
+    bits32 *wide = work.wide + row * work.wide_stride;
+    size_t i = 0;
+    for (; i + VECTOR_LANES <= work.columns; i += VECTOR_LANES)
+      convert_lanes(narrow + i * size, wide + i, type, size, widens, VECTOR_LANES);
+    if (i < work.columns)
+      convert_lanes(narrow + i * size, wide + i, type, size, widens, work.columns % VECTOR_LANES);
+  }
+}
+
+static void convert(conversion work, pml_data_type type, bool widens) {
+  if (work.narrow_stride == (ptrdiff_t)work.columns && work.wide_stride == work.narrow_stride) {
+    work.columns *= work.rows;
+    work.rows = 1;
+  }
+  if (widens) {
+    if (type == PML_FLOAT16) convert_as(work, PML_FLOAT16, 2, true);
+    if (type == PML_INT16) convert_as(work, PML_INT16, 2, true);
+    if (type == PML_UINT16) convert_as(work, PML_UINT16, 2, true);
+    if (type == PML_INT8) convert_as(work, PML_INT8, 1, true);
+    if (type == PML_UINT8) convert_as(work, PML_UINT8, 1, true);
+  } else {
+    if (type == PML_FLOAT16) convert_as(work, PML_FLOAT16, 2, false);
+    if (type == PML_INT16 || type == PML_UINT16) convert_as(work, PML_UINT16, 2, false);
+    if (type == PML_INT8 || type == PML_UINT8) convert_as(work, PML_UINT8, 1, false);
+  }
+}
+
+/* A narrow tile whose rows are not contiguous passes through a dense copy, block by block. */
+static void convert_strided(const cpu_tile *tile, const cpu_tile *registers, pml_data_type type,
+                            size_t rows, size_t columns, bool widens) {
+  enum { CAPACITY = 2048, TALL = 32 };
+  bits16 staging[CAPACITY];
+  size_t size = data_type_size(type);
+  size_t width = MIN(columns, CAPACITY / MIN(rows, TALL)), height = CAPACITY / width;
+  for (size_t row = 0; row < rows; row += height) {
+    for (size_t column = 0; column < columns; column += width) {
+      size_t block_rows = MIN(height, rows - row), block_columns = MIN(width, columns - column);
+      cpu_tile block = cpu_tile_at(tile, size, row, column), staged = {staging, block_columns, 1};
+      if (widens) cpu_copy_tile(&staged, &block, size, block_rows, block_columns);
+      convert((conversion){staged.data, staged.row_stride,
+                           cpu_tile_at(registers, 4, row, column).data, registers->row_stride,
+                           block_rows, block_columns},
+              type, widens);
+      if (!widens) cpu_copy_tile(&block, &staged, size, block_rows, block_columns);
+    }
+  }
+}
+
+static void transfer(const cpu_tile *tile, const cpu_tile *registers, pml_data_type type,
+                     size_t rows, size_t columns, bool widens) {
+  size_t size = data_type_size(type);
+  if (!rows || !columns) return;
+  if (size >= 4)
+    cpu_copy_tile(widens ? registers : tile, widens ? tile : registers, size, rows, columns);
+  else if (tile->column_stride == 1 && (columns > 1 || rows == 1))
+    convert((conversion){tile->data, tile->row_stride, registers->data, registers->row_stride, rows,
+                         columns},
+            type, widens);
+  else
+    convert_strided(tile, registers, type, rows, columns, widens);
+}
+
+void cpu_load_tile(void *registers, ptrdiff_t stride, const cpu_tile *from, pml_data_type type,
+                   size_t rows, size_t columns) {
+  transfer(from, &(cpu_tile){registers, stride, 1}, type, rows, columns, true);
+}
+
+void cpu_store_tile(const cpu_tile *to, pml_data_type type, const void *registers, ptrdiff_t stride,
+                    size_t rows, size_t columns) {
+  transfer(to, &(cpu_tile){(void *)registers, stride, 1}, type, rows, columns, false);
+}
