@@ -4,8 +4,12 @@ pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
 add_library(portml SHARED
   adapter.c adapter_choice.c blob.c buffer.c constant.c device.c graph_check.c json_parse.c object.c
   status.c storage.c
-  loader/host.c loader/instance.c loader/manifest.c loader/plugin.c loader/search.c
-  posix/platform.c)
+  compile/analyze.c compile/compile.c compile/fold.c compile/partition.c compile/report.c
+  compile/route.c compile/schedule.c
+  execute/binding_table.c execute/command_list.c execute/dispatchable.c execute/initializer.c
+  execute/session.c execute/worklist.c
+  loader/host.c loader/instance.c loader/manifest.c loader/plugin.c loader/probe.c loader/search.c
+  posix/child.c posix/platform.c)
 add_library(PortML::portml ALIAS portml)
 foreach(folder operators graph)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)

@@ -8,8 +8,6 @@
 #include "base/data_type.h"
 #include "core/loader/instance.h"
 
-enum { MAX_DEVICES_PER_PROVIDER = 1024 };
-
 pml_status adapter_result(const adapter *self, pml_status status) {
   if (status == PML_OK) return status;
   if (status > PML_ERROR_PROVIDER) status = PML_ERROR_PROVIDER;

@@ -48,7 +48,7 @@ pml_status plugin_open_library(const pml_host *host, const char *path, void **ou
   return plugin_negotiate(host, entry, out_table);
 }
 
-static pml_status start(pml_instance *instance, plugin *self) {
+pml_status plugin_start(pml_instance *instance, plugin *self) {
   const manifest *claimed = &self->manifest;
   if (claimed->library_path) {
     TRY(plugin_open_library(&instance->host, claimed->library_path, &self->library, &self->table));
@@ -78,7 +78,7 @@ pml_status plugin_load(pml_instance *instance, plugin *self) {
   pthread_mutex_lock(&instance->lock);
   if (self->failure != PML_OK) {
     status = pml_fail(self->failure, "%s", self->failure_message);
-  } else if (!self->loaded && (status = start(instance, self)) != PML_OK) {
+  } else if (!self->loaded && (status = plugin_start(instance, self)) != PML_OK) {
     plugin_unload(instance, self);
     status = plugin_reject(instance, self, status);
   }

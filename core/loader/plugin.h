@@ -4,6 +4,8 @@
 
 #include "core/loader/manifest.h"
 
+enum { MAX_DEVICES_PER_PROVIDER = 1024 };
+
 typedef struct plugin {
   struct plugin *older; /* every plugin of the instance, hidden ones included */
   manifest manifest;
@@ -24,6 +26,8 @@ pml_status plugin_negotiate(const pml_host *host, pml_provider_entry entry,
 pml_status plugin_open_library(const pml_host *host, const char *path, void **out_library,
                                pml_provider *out_table);
 
+/* plugin_load calls plugin_start once, under the instance's lock, and remembers a failure. */
+pml_status plugin_start(pml_instance *instance, plugin *self);
 pml_status plugin_load(pml_instance *instance, plugin *self);
 void plugin_unload(pml_instance *instance, plugin *self);
 

@@ -17,7 +17,8 @@ PML_API pml_status pml_device_create_command_list(pml_device *device, pml_comman
 
 /* A list whose commands go straight into the application's own command buffer. PortML sees neither
  * submission nor completion, so the caller orders initialization and keeps the list alive until the
- * work ends. A dispatch that needs another adapter is refused. */
+ * work ends. `native->desc` must stay valid while commands are recorded, and volatile descriptors
+ * are read then. A dispatch is refused unless all its partitions are on the first adapter. */
 PML_API pml_status pml_device_wrap_native_command_list(pml_device *device,
                                                        const pml_native_handle *native,
                                                        pml_command_list **out_list);
@@ -25,7 +26,7 @@ PML_API pml_status pml_device_wrap_native_command_list(pml_device *device,
 /* Checks and copies the table's bindings. For an operator compiled with volatile descriptors, the
  * list keeps the table instead, and checks and reads it at each submission. */
 PML_API pml_status pml_command_recorder_record_dispatch(pml_command_recorder *recorder,
-                                                        pml_command_list *list, void *dispatchable,
+                                                        pml_command_list *list, void *target,
                                                         pml_binding_table *table);
 
 /* The ranges must not overlap. */
@@ -39,8 +40,9 @@ PML_API pml_status pml_command_list_close(pml_command_list *list);
 /* Waits for the list's pending work, then empties and reopens it. */
 PML_API pml_status pml_command_list_reset(pml_command_list *list);
 
-/* Work on host adapters, and whatever such work waits for, runs inside this call. The rest is
- * queued. `fence`, which may be null, then stands for this submission. */
+/* If the first adapter has a queue, the work that ends the list there is left running; all else,
+ * and all that is profiled, is finished inside this call. `fence`, which may be null, then stands
+ * for this submission. */
 PML_API pml_status pml_command_list_submit(pml_command_list *list, pml_fence *fence);
 
 PML_API pml_status pml_device_create_fence(pml_device *device, pml_fence **out_fence);

@@ -1,6 +1,6 @@
 /* Operators, their compilation and initialization, and binding tables.
  *
- * A `void *dispatchable` is a compiled operator or an operator initializer. */
+ * A dispatchable, passed as `void *target`, is a compiled operator or an operator initializer. */
 #ifndef PORTML_DISPATCH_H
 #define PORTML_DISPATCH_H
 
@@ -39,7 +39,7 @@ typedef struct pml_binding_properties {
   uint64_t persistent_resource_size;
 } pml_binding_properties;
 
-PML_API pml_status pml_dispatchable_get_binding_properties(void *dispatchable,
+PML_API pml_status pml_dispatchable_get_binding_properties(void *target,
                                                            pml_binding_properties *out_properties);
 
 typedef uint32_t pml_binding_type;
@@ -62,11 +62,11 @@ typedef struct pml_binding_desc {
 } pml_binding_desc;
 
 /* A table is not thread-safe. It retains its dispatchable, which may be null, and its buffers. */
-PML_API pml_status pml_device_create_binding_table(pml_device *device, void *dispatchable,
+PML_API pml_status pml_device_create_binding_table(pml_device *device, void *target,
                                                    pml_binding_table **out_table);
 
 /* Drops every binding and retargets the table. */
-PML_API pml_status pml_binding_table_reset(pml_binding_table *table, void *dispatchable);
+PML_API pml_status pml_binding_table_reset(pml_binding_table *table, void *target);
 
 /* For a compiled operator, one entry per slot: a buffer, or none for absent and owned tensors.
  * For an initializer, one entry per target: as input, a buffer array over the target's input slots,

@@ -43,10 +43,10 @@ PML_API pml_status pml_compiled_operator_get_route(pml_compiled_operator *compil
 
 /* In execution order. */
 PML_API pml_status pml_compiled_operator_get_partition(pml_compiled_operator *compiled,
-                                                       uint32_t partition,
+                                                       uint32_t partition_index,
                                                        pml_partition_info *out_info);
 PML_API pml_status pml_compiled_operator_get_kernel(pml_compiled_operator *compiled,
-                                                    uint32_t partition, uint32_t kernel,
+                                                    uint32_t partition_index, uint32_t kernel,
                                                     pml_kernel_info *out_info);
 
 #endif

@@ -1,0 +1,45 @@
+/* The compiled operator. */
+#ifndef CORE_COMPILE_COMPILED_H
+#define CORE_COMPILE_COMPILED_H
+
+#include <portml/graph.h>
+
+#include "core/compile/schedule.h"
+#include "core/execute/dispatchable.h"
+
+/* The earliest time at which a value is known, and so when the node that writes it runs. */
+typedef enum phase { PHASE_COMPILE, PHASE_INITIALIZE, PHASE_EXECUTE, PHASE_COUNT } phase;
+
+/* A graph input or output. */
+typedef struct port {
+  uint64_t size; /* 0 if nothing is connected */
+  uint64_t span; /* without padding */
+  bool owned;
+} port;
+
+struct pml_compiled_operator {
+  dispatchable base;
+  arena pool;
+  pml_execution_flags flags;
+  atomic_bool initialized;
+  signature signature;
+  port *ports; /* inputs, then outputs */
+  ARENA_LIST(void *) retained;
+  partition_list partitions[PHASE_COUNT];
+  schedule initialization, execution;
+  uint64_t persistent_sizes[DOMAIN_COUNT];
+  storage private_persistent[DOMAIN_COUNT]; /* the caller supplies the first adapter's */
+  uint32_t route_count;
+  pml_route_info *routes;
+};
+
+/* pml_device_compile_graph for a caller that has checked the device, and logs for itself. */
+pml_status compile_graph(pml_device *device, const pml_graph_desc *desc, pml_execution_flags flags,
+                         const uint32_t *node_adapters, pml_compiled_operator **out_compiled);
+
+/* Keeps `object` alive as long as the compiled operator. */
+pml_status compiled_retain(pml_compiled_operator *compiled, void *object);
+
+void compiled_release_partitions(pml_compiled_operator *compiled, phase which);
+
+#endif

@@ -1,0 +1,91 @@
+/* The state of one compilation, and its passes in the order in which they run. */
+#ifndef CORE_COMPILE_PLAN_H
+#define CORE_COMPILE_PLAN_H
+
+#include "base/lookup.h"
+#include "core/compile/compiled.h"
+#include "core/graph_check.h"
+
+typedef struct placement {
+  struct placement *next;
+  place place;
+} placement;
+
+/* A run of bytes: graph inputs first, under their own indices, then every node output. */
+typedef struct plan_value {
+  uint64_t size;
+  uint32_t producer; /* PML_NONE for a graph input */
+  phase phase;
+  bool is_output;
+  uint32_t reader_count;
+  uint32_t *readers;       /* nodes, once for each slot */
+  pml_constant *constant;  /* retained */
+  placement *destinations; /* where its bytes must end up */
+  uint32_t local;          /* its number in the partition being built, or PML_NONE */
+} plan_value;
+
+typedef struct plan_node {
+  uint32_t first_value;
+  phase phase;
+  bool runs; /* an operator that some output needs */
+  bool pinned;
+  adapter *adapter;
+  const char *reason;
+  uint32_t partition; /* within its phase */
+  const pml_operator_desc *desc;
+} plan_node;
+
+typedef struct plan {
+  pml_device *device;
+  pml_compiled_operator *compiled;
+  arena pool; /* released when compilation ends */
+  checked_graph graph;
+  const uint32_t *preferred_adapters; /* may be null */
+  uint32_t value_count;
+  plan_value *values;
+  plan_node *nodes;
+  lookup reason_indices;
+  ARENA_LIST(const char *) reasons;
+} plan;
+
+/* The value that a slot reads, or PML_NONE. */
+static inline uint32_t plan_input(const plan *self, uint32_t node, uint32_t slot) {
+  graph_source source = self->graph.nodes[node].inputs[slot];
+  return source.node == PML_NONE ? source.slot : self->nodes[source.node].first_value + source.slot;
+}
+
+static inline plan_value *plan_output(const plan *self, uint32_t node, uint32_t slot) {
+  return &self->values[self->nodes[node].first_value + slot];
+}
+
+static inline bool plan_runs_in(const plan *self, uint32_t node, phase which) {
+  return self->nodes[node].runs && self->nodes[node].phase == which;
+}
+
+/* Fills values and nodes, drops what no output needs, and finds each node's phase. */
+pml_status plan_analyze(plan *self);
+void plan_set_phase(plan *self, uint32_t node, phase which);
+uint64_t plan_input_bytes(const plan *self, uint32_t node);
+uint64_t plan_output_bytes(const plan *self, uint32_t node);
+
+/* The desc as providers see it, in which exactly the weights are marked as owned. */
+pml_status plan_node_desc(plan *self, uint32_t node, const pml_operator_desc **out_desc);
+
+pml_status plan_add_placement(plan *self, placement **list, place added);
+
+/* Gives an adapter and a reason to every node of a phase. */
+pml_status plan_route(plan *self, phase which);
+
+/* Moves weight-only nodes to execution where a provider folds them by itself. */
+pml_status plan_delegate_weights(plan *self);
+
+/* Runs the compile phase, after which each of its values that is still read has a constant. */
+pml_status plan_fold_constants(plan *self);
+
+/* Groups the routed nodes of a phase into partitions, and has the providers compile them. */
+pml_status plan_partition(plan *self, phase which);
+
+/* Places the values of a phase and lists its steps. Execution comes before initialization. */
+pml_status plan_schedule(plan *self, phase which, schedule *out_schedule);
+
+#endif
