@@ -1,13 +1,11 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include <portml/session.h>
-
 #include "base/try.h"
-#include "frontends/onnx/mapping/mapper.h"
+#include "frontends/onnx/probe.h"
 
-/* How often one variant may use the device to compute a shape. Each time maps the model again. */
-enum { ANSWER_LIMIT = 256 };
+/* Each probe means mapping the model again. */
+enum { PROBE_LIMIT = 256 };
 
 struct pml_onnx_variant {
   pml_onnx_variant *older;
@@ -16,14 +14,21 @@ struct pml_onnx_variant {
   pml_onnx_tensor *inputs;  /* with data where it is specialized on the values */
   pml_onnx_tensor *outputs; /* without data */
   const void **known_outputs;
-  ARENA_LIST(const void *) answers;
+  ARENA_LIST(probe *) probes;
+  ARENA_LIST(const void *) answers; /* what each probe gave when this was compiled */
   pml_graph *graph;
   pml_session *session;
   const void **session_inputs;
   void **session_outputs;
 };
 
+static void drop_probes(pml_onnx_variant *variant) {
+  while (variant->probes.count) probe_release(variant->probes.items[--variant->probes.count]);
+  variant->answers.count = 0;
+}
+
 static void close_variant(pml_onnx_variant *variant) {
+  drop_probes(variant);
   pml_release(variant->session);
   pml_release(variant->graph);
   arena_release(&variant->pool);
@@ -59,7 +64,7 @@ static pml_status check_input(const pml_onnx_port *port, const pml_onnx_tensor *
   return PML_OK;
 }
 
-static bool serves(const pml_onnx_variant *variant, const pml_onnx_tensor *inputs) {
+static bool inputs_match(const pml_onnx_variant *variant, const pml_onnx_tensor *inputs) {
   for (uint32_t i = 0; i < variant->model->graph.input_count; i++) {
     const pml_onnx_tensor *own = &variant->inputs[i], *given = &inputs[i];
     if (own->type != given->type || !own->boolean != !given->boolean || own->rank != given->rank ||
@@ -82,39 +87,52 @@ static pml_onnx_tensor form_of(const operand *x) {
   return tensor;
 }
 
+static pml_status values_needed(const pml_onnx_variant *variant, uint32_t index) {
+  return pml_fail(PML_ERROR_INVALID_ARGUMENT,
+                  "the values of input '%s' are needed, since data decides a shape or a condition",
+                  variant->model->graph.inputs[index].name);
+}
+
 static pml_status specialize_on(pml_onnx_variant *variant, uint32_t index, const void *data) {
   pml_onnx_tensor *input = &variant->inputs[index];
-  if (!data)
-    return pml_fail(PML_ERROR_INVALID_ARGUMENT,
-                    "input '%s' determines a shape or an attribute, so its values are needed",
-                    variant->model->graph.inputs[index].name);
+  if (!data) return values_needed(variant, index);
+  /* What is known changes, and with it what is asked for. */
+  drop_probes(variant);
   input->data = arena_copy(&variant->pool, data, pml_onnx_tensor_size(input), 1);
   return input->data ? PML_OK : out_of_memory();
 }
 
-/* Runs the graph built so far for the operand that is wanted, which depends on no input. */
-static pml_status compute_answer(pml_onnx_variant *variant, mapper *m) {
-  if (variant->answers.count == ANSWER_LIMIT)
+/* A probe that depends on no input is content with zeros, from `scratch`. */
+static pml_status run_probe(pml_onnx_variant *variant, probe *test, const pml_onnx_tensor *inputs,
+                            arena *scratch) {
+  for (uint32_t i = 0, slot = 0; test->session && i < variant->model->graph.input_count; i++) {
+    if (!is_run_time(&variant->inputs[i])) continue;
+    const void *data = inputs[i].data;
+    if (!data && test->reads_inputs) return values_needed(variant, i);
+    if (!data) data = arena_allocate(scratch, pml_onnx_tensor_size(&inputs[i]), 1);
+    if (!data) return out_of_memory();
+    variant->session_inputs[slot++] = data;
+  }
+  return probe_evaluate(test, variant->session_inputs);
+}
+
+/* Shares the probe, and takes its current result as the answer. */
+static pml_status adopt_probe(pml_onnx_variant *variant, probe *test) {
+  if (!ARENA_PUSH(&variant->pool, &variant->probes, test)) return out_of_memory();
+  test->references++;
+  const void *answer = arena_copy(&variant->pool, test->result, test->size, 1);
+  return answer && ARENA_PUSH(&variant->pool, &variant->answers, answer) ? PML_OK : out_of_memory();
+}
+
+static pml_status add_probe(pml_onnx_variant *variant, mapper *m, const pml_onnx_tensor *inputs) {
+  if (variant->probes.count == PROBE_LIMIT)
     return pml_fail(PML_ERROR_UNSUPPORTED, "over %d shapes and conditions depend on computed data",
-                    ANSWER_LIMIT);
-  uint32_t input_count = variant->model->graph.input_count;
-  pml_onnx_tensor form = form_of(m->wanted);
-  void *answer = arena_allocate(&variant->pool, pml_onnx_tensor_size(&form), 1);
-  const void **zeros = ARENA_NEW(&m->pool, const void *, input_count);
-  if (!answer || !zeros || !ARENA_PUSH(&variant->pool, &variant->answers, answer))
-    return out_of_memory();
-  for (uint32_t i = 0, slot = 0; i < input_count; i++)
-    if (is_run_time(&variant->inputs[i]))
-      zeros[slot++] = arena_allocate(&m->pool, pml_onnx_tensor_size(&variant->inputs[i]), 1);
-  if (m->pool.failed) return out_of_memory();
-  pml_graph *graph;
-  pml_session *session;
-  pml_builder_output(m->builder, "shape", m->wanted->handle);
-  TRY(pml_builder_finish(m->builder, &graph));
-  pml_status status = pml_session_create(graph, 0, NULL, &session);
-  if (status == PML_OK) status = pml_session_run(session, zeros, &answer);
-  pml_release(session);
-  pml_release(graph);
+                    PROBE_LIMIT);
+  probe *test = NULL;
+  TRY(probe_create(m, &test));
+  pml_status status = run_probe(variant, test, inputs, &m->pool);
+  if (status == PML_OK) status = adopt_probe(variant, test);
+  probe_release(test);
   return status;
 }
 
@@ -145,20 +163,34 @@ static pml_status build_graph(pml_onnx_model *model, pml_onnx_variant *variant,
     bool complete = !m.wanted;
     if (status == PML_OK && complete)
       status = take_outputs(variant, &m);
-    else if (status == PML_OK && m.wanted->origin == PML_NONE)
-      status = compute_answer(variant, &m);
-    else if (status == PML_OK) {
-      /* What is known changes, and with it what is asked for. */
-      variant->answers.count = 0;
-      status = specialize_on(variant, m.wanted->origin, inputs[m.wanted->origin].data);
-    }
+    else if (status == PML_OK && m.wanted->input == PML_NONE)
+      status = add_probe(variant, &m, inputs);
+    else if (status == PML_OK)
+      status = specialize_on(variant, m.wanted->input, inputs[m.wanted->input].data);
     mapper_release(&m);
     if (status != PML_OK || complete) return status;
   }
 }
 
+/* The variant that goes the longest way with some inputs before a probe gives another answer. */
+typedef struct relative {
+  const pml_onnx_variant *variant;
+  uint32_t shared_probes; /* that last one included */
+} relative;
+
+static pml_status inherit(pml_onnx_variant *variant, relative closest) {
+  for (uint32_t i = 0; i < variant->model->graph.input_count; i++) {
+    const void *data = closest.variant ? closest.variant->inputs[i].data : NULL;
+    variant->inputs[i].data = NULL;
+    if (data) TRY(specialize_on(variant, i, data));
+  }
+  for (uint32_t i = 0; i < closest.shared_probes; i++)
+    TRY(adopt_probe(variant, closest.variant->probes.items[i]));
+  return PML_OK;
+}
+
 static pml_status compile(pml_onnx_model *model, pml_onnx_variant *variant,
-                          const pml_onnx_tensor *inputs) {
+                          const pml_onnx_tensor *inputs, relative closest) {
   arena *pool = &variant->pool;
   uint32_t input_count = model->graph.input_count, output_count = model->graph.output_count;
   variant->inputs = arena_copy(pool, inputs, input_count, sizeof *inputs);
@@ -167,18 +199,18 @@ static pml_status compile(pml_onnx_model *model, pml_onnx_variant *variant,
   variant->session_inputs = ARENA_NEW(pool, const void *, input_count);
   variant->session_outputs = ARENA_NEW(pool, void *, output_count);
   if (pool->failed) return out_of_memory();
-  for (uint32_t i = 0; i < input_count; i++) variant->inputs[i].data = NULL;
+  TRY(inherit(variant, closest));
   TRY(build_graph(model, variant, inputs));
   if (!variant->graph) return PML_OK;
   return pml_session_create(variant->graph, model->flags, NULL, &variant->session);
 }
 
-static pml_status add_variant(pml_onnx_model *model, const pml_onnx_tensor *inputs) {
+static pml_status add_variant(pml_onnx_model *model, const pml_onnx_tensor *inputs, relative closest) {
   pml_onnx_variant *variant = MEMORY_NEW(&model->allocator, pml_onnx_variant, 1);
   if (!variant) return out_of_memory();
   variant->model = model;
   variant->pool.allocator = &model->allocator;
-  pml_status status = compile(model, variant, inputs);
+  pml_status status = compile(model, variant, inputs, closest);
   if (status != PML_OK) {
     close_variant(variant);
     return status;
@@ -191,6 +223,35 @@ static pml_status add_variant(pml_onnx_model *model, const pml_onnx_tensor *inpu
   return PML_OK;
 }
 
+static pml_status count_agreeing_probes(pml_onnx_variant *variant, const pml_onnx_tensor *inputs,
+                                        uint32_t *out_count) {
+  for (*out_count = 0; *out_count < variant->probes.count; ++*out_count) {
+    probe *test = variant->probes.items[*out_count];
+    TRY(run_probe(variant, test, inputs, &variant->pool));
+    if (memcmp(test->result, variant->answers.items[*out_count], test->size) != 0) break;
+  }
+  return PML_OK;
+}
+
+/* Leaves the variant that serves the inputs first in the model's list. */
+static pml_status find_or_add_variant(pml_onnx_model *model, const pml_onnx_tensor *inputs) {
+  relative closest = {0};
+  model->request++;
+  for (pml_onnx_variant **link = &model->variants, *variant; (variant = *link); link = &variant->older) {
+    if (!inputs_match(variant, inputs)) continue;
+    uint32_t agreeing;
+    TRY(count_agreeing_probes(variant, inputs, &agreeing));
+    if (agreeing == variant->probes.count) {
+      *link = variant->older;
+      variant->older = model->variants;
+      model->variants = variant;
+      return PML_OK;
+    }
+    if (agreeing >= closest.shared_probes) closest = (relative){variant, agreeing + 1};
+  }
+  return add_variant(model, inputs, closest);
+}
+
 pml_status pml_onnx_model_specialize(pml_onnx_model *model, uint32_t input_count,
                                      const pml_onnx_tensor *inputs,
                                      pml_onnx_variant **out_variant) {
@@ -201,16 +262,7 @@ pml_status pml_onnx_model_specialize(pml_onnx_model *model, uint32_t input_count
     return pml_fail(PML_ERROR_INVALID_ARGUMENT, "the model takes %u inputs, not %u",
                     model->graph.input_count, input_count);
   for (uint32_t i = 0; i < input_count; i++) TRY(check_input(&model->graph.inputs[i], &inputs[i]));
-  pml_onnx_variant **link = &model->variants;
-  while (*link && !serves(*link, inputs)) link = &(*link)->older;
-  pml_onnx_variant *found = *link;
-  if (found) {
-    *link = found->older;
-    found->older = model->variants;
-    model->variants = found;
-  } else {
-    TRY(add_variant(model, inputs));
-  }
+  TRY(find_or_add_variant(model, inputs));
   *out_variant = model->variants;
   return PML_OK;
 }

@@ -229,7 +229,14 @@ def test_shapes_and_branches_follow_the_data(open_model):
     for gate, sign in [([1, -1, 1, -1], 1), ([-1, 5, -1, -1], -1), ([-1, -1, -1, -1], 1)] * 2:
         inputs = {"x": x, "gate": np.float32(gate)}
         np.testing.assert_array_equal(session.run(inputs)[0], sign * x[inputs["gate"] > 0])
-        assert session.explain(inputs).specialized_inputs == ["gate"]
+        assert not session.explain(inputs).specialized_inputs
+
+
+@seeded
+@given(st.data())
+def test_nonzero(check, data):
+    x = normal(*lists(data.draw, pick(data.draw, 1, 2, 3), 1, 20))
+    check("y = NonZero(x)", {"x": x * (x > pick(data.draw, -9, 0, 1, 9))})
 
 
 def test_functions_with_attributes(open_model):

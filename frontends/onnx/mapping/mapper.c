@@ -45,8 +45,9 @@ void *allocated(mapper *m, void *memory) {
 
 operand *known(mapper *m, operand *x) {
   if (x->data) return x;
-  if (x->origin == PML_NONE && m->answers_used < m->answer_count) {
+  if (x->input == PML_NONE && m->answers_used < m->answer_count) {
     x->data = m->answers[m->answers_used++];
+    x->varies = false;
     return x;
   }
   m->wanted = x;
@@ -152,7 +153,8 @@ static operand *declare_input(mapper *m, uint32_t index) {
   operand *x = tensor_operand(m, &m->inputs[index]);
   if (x->data) return x;
   dims shape = x->shape.rank ? x->shape : DIMS(1);
-  x->origin = index;
+  x->input = index;
+  x->varies = true;
   x->handle = pml_builder_input(m->builder, m->model->graph.inputs[index].name, storage_of(x->type),
                                 shape.rank, shape.sizes);
   check_status(m, pml_builder_status(m->builder));

@@ -73,7 +73,7 @@ operand *new_operand(mapper *m, element_type type, dims shape) {
   if (product > PML_MAX_ELEMENT_COUNT)
     UNSUPPORTED(m, "a tensor as large as %s", dims_text(m, shape));
   operand *result = NEW(m, operand, 1);
-  *result = (operand){.type = type, .shape = shape, .handle = PML_NONE, .origin = PML_NONE};
+  *result = (operand){.type = type, .shape = shape, .handle = PML_NONE, .input = PML_NONE};
   if (!count_of(result)) result->data = "";
   return result;
 }
@@ -136,7 +136,8 @@ pml_value handle_of(mapper *m, operand *x) {
 
 static operand *view_of(mapper *m, const operand *source, operand *view, pml_value handle) {
   view->handle = checked(m, handle);
-  view->origin = source->origin;
+  view->input = source->input;
+  view->varies = source->varies;
   return view;
 }
 
@@ -235,11 +236,11 @@ void emit_outputs(mapper *m, pml_operator_type type, void *desc, uint32_t input_
   bool broadcasts = schema->family == PML_FAMILY_ELEMENT_WISE ||
                     type == PML_OPERATOR_ACTIVATION_PARAMETERIZED_RELU;
   pml_value *handles = NEW(m, pml_value, input_count), *results = NEW(m, pml_value, output_count);
-  uint32_t origin = PML_NONE;
+  bool varies = false;
   for (uint32_t i = 0; i < input_count; i++) {
     operand *x = inputs[i];
     handles[i] = x ? broadcast_handle(m, x, broadcasts ? outputs[0]->shape : x->shape) : PML_NONE;
-    if (x) origin = MIN(origin, x->origin);
+    varies |= x && x->varies;
   }
   if (!desc) desc = NEW(m, char, schema->desc_size);
   complete_desc(m, schema, desc, inputs, output_count, outputs);
@@ -249,7 +250,7 @@ void emit_outputs(mapper *m, pml_operator_type type, void *desc, uint32_t input_
   for (uint32_t i = 0; i < output_count; i++) {
     if (!outputs[i]) continue;
     outputs[i]->handle = results[i];
-    outputs[i]->origin = origin;
+    outputs[i]->varies = varies;
   }
 }
 

@@ -105,27 +105,35 @@ RULE(map_reverse_sequence) {
   return gather_elements(m, x, time, broadcast(m, indices, x->shape));
 }
 
-/* The row-major positions of the elements that are not 0. They decide a shape, so must be known. */
+/* The row-major positions of the elements that are not 0. Only their number need be known. */
 static operand *nonzero_positions(mapper *m, operand *x) {
-  known(m, x);
-  int64_t *found = NEW(m, int64_t, count_of(x));
-  uint32_t count = 0;
-  for (uint32_t i = 0; i < count_of(x); i++)
-    if (real_at(x, i) != 0) found[count++] = i;
-  return constant(m, PML_INT64, DIMS(count), found);
+  if (x->data) {
+    int64_t *found = NEW(m, int64_t, count_of(x));
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < count_of(x); i++)
+      if (real_at(x, i) != 0) found[count++] = i;
+    return constant(m, PML_INT64, DIMS(count), found);
+  }
+  operand *marks = cast(m, cast(m, reshape(m, x, DIMS(count_of(x))), BOOLEAN), PML_UINT32);
+  uint32_t count = (uint32_t)integer_at(known(m, reduce(m, PML_REDUCE_SUM, marks, AXIS(0))), 0);
+  /* Each marked element goes to its rank among them, from 1, and the others all to place 0. */
+  pml_cumulative_desc desc = {0};
+  operand *ranks =
+      emit(m, PML_OPERATOR_CUMULATIVE_SUMMATION, &desc, marks->type, marks->shape, OPERANDS(marks));
+  operand *places = filled(m, PML_UINT32, DIMS(checked_size(m, count + 1LL)), 0);
+  places = scatter_elements(m, places, 0, binary(m, OP(MULTIPLY), ranks, marks),
+                            cast(m, positions(m, count_of(x)), PML_UINT32));
+  return cast(m, slice(m, places, 0, 1, count), PML_INT64);
 }
 
 RULE(map_nonzero) {
-  operand *x = input_of_rank(m, 0, 1, PML_MAX_RANK), *found = nonzero_positions(m, x);
-  uint32_t rank = x->shape.rank, count = count_of(found);
-  operand *result = new_operand(m, PML_INT64, DIMS(rank, count));
-  int64_t *coordinates = NEW(m, int64_t, count_of(result));
-  for (uint32_t i = 0; i < count; i++)
-    for (uint32_t axis = 0; axis < rank; axis++)
-      coordinates[axis * count + i] =
-          integer_at(found, i) / dims_product(x->shape, axis + 1, rank) % x->shape.sizes[axis];
-  result->data = coordinates;
-  return result;
+  operand *x = input_of_rank(m, 0, 1, PML_MAX_RANK), *found = to_rank(m, nonzero_positions(m, x), 2);
+  operand *rows[PML_MAX_RANK];
+  for (uint32_t axis = 0, rank = x->shape.rank; axis < rank; axis++) {
+    operand *row = with_scalar(m, OP(DIVIDE), found, dims_product(x->shape, axis + 1, rank));
+    rows[axis] = with_scalar(m, OP(MODULUS_FLOOR), row, x->shape.sizes[axis]);
+  }
+  return join(m, 0, x->shape.rank, rows);
 }
 
 RULE(map_compress) {

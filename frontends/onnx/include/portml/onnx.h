@@ -1,7 +1,7 @@
 /* libportml-onnx: runs ONNX models on a PortML device. Link it with libportml.
  *
- * A model holds the weights. A variant is the model compiled for one set of input shapes, and for
- * the values of those inputs that determine shapes or attributes. One thread at a time uses a model
+ * A model holds the weights. A variant is the model compiled for one set of input shapes and, where
+ * data decides a shape, an attribute or a branch, for one outcome of that. One thread at a time uses a model
  * and its variants. Failures leave their message in pml_error_message(). */
 #ifndef PORTML_ONNX_H
 #define PORTML_ONNX_H
@@ -81,8 +81,8 @@ PML_ONNX_API pml_status pml_onnx_model_select_outputs(pml_onnx_model *model, uin
                                                       const char *const *names);
 
 /* Finds or compiles the variant for `inputs`, which has a tensor per model input. Their types and
- * shapes are checked against the ports. `data` may be null in those that determine no shape or
- * attribute. Finding a variant allocates nothing.
+ * shapes are checked against the ports. `data` may be null if the model leaves no such decision to
+ * data. Finding a variant allocates nothing.
  *
  * The model owns the variant, and closes it once `variant_limit` others were asked for since. */
 PML_ONNX_API pml_status pml_onnx_model_specialize(pml_onnx_model *model, uint32_t input_count,
@@ -96,8 +96,8 @@ PML_ONNX_API const pml_onnx_tensor *pml_onnx_variant_get_input(const pml_onnx_va
 PML_ONNX_API const pml_onnx_tensor *pml_onnx_variant_get_output(const pml_onnx_variant *variant,
                                                                 uint32_t index);
 
-/* One pointer per model input and output, to pml_onnx_tensor_size bytes at any alignment. Inputs
- * whose values made the variant, and empty tensors, are not read. */
+/* One pointer per model input and output, to pml_onnx_tensor_size bytes at any alignment. Where
+ * data decides, these must be the inputs that the variant was last asked for with. */
 PML_ONNX_API pml_status pml_onnx_variant_run(pml_onnx_variant *variant, const void *const *inputs,
                                              void *const *outputs);
 
