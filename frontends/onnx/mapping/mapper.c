@@ -47,6 +47,7 @@ operand *known(mapper *m, operand *x) {
   if (x->data) return x;
   if (x->input == PML_NONE && m->answers_used < m->answer_count) {
     x->data = m->answers[m->answers_used++];
+    x->handle = PML_NONE;
     x->varies = false;
     return x;
   }

@@ -1,0 +1,40 @@
+find_program(NANOPB_GENERATOR NAMES nanopb_generator.py nanopb_generator REQUIRED)
+find_path(NANOPB_INCLUDE_DIR pb_decode.h PATH_SUFFIXES nanopb REQUIRED)
+find_library(NANOPB_LIBRARY protobuf-nanopb REQUIRED)
+
+add_custom_command(OUTPUT messages.pb.c messages.pb.h
+  COMMAND ${NANOPB_GENERATOR} --quiet --output-dir ${CMAKE_CURRENT_BINARY_DIR} messages.proto
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/file
+  DEPENDS file/messages.proto file/messages.options VERBATIM)
+
+# Everything but file decoding, for whoever else has ONNX nodes to run.
+add_library(portml_onnx_mapping OBJECT
+  description.c model.c probe.c variant.c
+  mapping/attributes.c mapping/compose.c mapping/fold.c mapping/mapper.c mapping/operand.c
+  operators/attention.c operators/control.c operators/convolution.c operators/einsum.c
+  operators/element_wise.c operators/generation.c operators/indexing.c operators/loss.c
+  operators/matrix.c operators/movement.c operators/normalization.c operators/pooling.c
+  operators/quantization.c operators/recurrent.c operators/reduction.c operators/resize.c
+  operators/rules.c operators/sampling.c operators/shape.c operators/signal.c operators/window.c)
+target_compile_definitions(portml_onnx_mapping PUBLIC PML_BUILDING_ONNX)
+target_include_directories(portml_onnx_mapping PUBLIC include)
+target_link_libraries(portml_onnx_mapping PUBLIC portml portml_base)
+
+add_library(portml_onnx SHARED
+  file/decode.c file/decode_tensor.c file/open.c file/wire.c messages.pb.c)
+add_library(PortML::onnx ALIAS portml_onnx)
+set_target_properties(portml_onnx PROPERTIES OUTPUT_NAME portml-onnx EXPORT_NAME onnx
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+target_include_directories(portml_onnx PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_include_directories(portml_onnx SYSTEM PRIVATE
+  ${CMAKE_CURRENT_BINARY_DIR} ${NANOPB_INCLUDE_DIR})
+target_link_libraries(portml_onnx PUBLIC portml PRIVATE portml_onnx_mapping ${NANOPB_LIBRARY})
+target_link_options(portml_onnx PRIVATE LINKER:--exclude-libs,ALL)
+
+install(TARGETS portml_onnx EXPORT PortML
+  RUNTIME COMPONENT runtime
+  LIBRARY COMPONENT runtime NAMELINK_COMPONENT development
+  ARCHIVE COMPONENT development)
+install(DIRECTORY include/portml TYPE INCLUDE COMPONENT development)
