@@ -108,7 +108,7 @@ def test_values_that_fit_no_tensor(session):
 
 def test_inputs_are_not_copied_and_nothing_leaks(session):
     inputs = {"x": np.ones((100000, 3), np.float32), "k": np.array(1, np.int32)}
-    references = sys.getrefcount(inputs["x"])
+    before = sys.getrefcount(inputs["x"])
     tracemalloc.start()
     for _ in range(200):
         session.run(inputs)
@@ -116,7 +116,8 @@ def test_inputs_are_not_copied_and_nothing_leaks(session):
     tracemalloc.stop()
     assert peak < 1.3 * inputs["x"].nbytes
     assert left < 3000
-    assert sys.getrefcount(inputs["x"]) == references
+    after = sys.getrefcount(inputs["x"])
+    assert after == before
 
 
 def test_threads_share_a_session(session):
