@@ -1,0 +1,271 @@
+#include "conformance/runner/trial.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/system.h"
+#include "conformance/runner/crew.h"
+#include "conformance/runner/filter.h"
+#include "conformance/saved_case.h"
+
+enum { PLAIN_VARIANTS = 8, DETAILED_FAILURES = 20 };
+
+typedef struct trial {
+  campaign *run;
+  const conformance_options *options;
+  target *target;
+  crew crew;
+  case_ids pending;
+  uint32_t first_outcome, planned;
+  uint64_t progress_ns;
+  bool terminal, progress_shown;
+  pml_status opened;
+} trial;
+
+pml_status write_text_file(const char *path, const text *body) {
+  require_memory(!body->failed);
+  int error = file_replace(path, 1, &(file_mapping){text_string(body), body->size});
+  return error ? pml_fail(PML_ERROR_IO, "cannot write %s: %s", path, strerror(error)) : PML_OK;
+}
+
+static void clear_progress(trial *self) {
+  if (self->progress_shown) fprintf(stderr, "\r%79s\r", "");
+  self->progress_shown = false;
+}
+
+/* A terminal gets one line that changes; a log gets a new one now and then. */
+static void show_progress(trial *self, const char *name) {
+  const uint32_t *cases = self->target->total.cases;
+  uint64_t now = system_time_ns();
+  if (now - self->progress_ns < (self->terminal ? 100 : 20000) * UINT64_C(1000000)) return;
+  self->progress_ns = now;
+  clear_progress(self);
+  fprintf(stderr, "%.16s: %u of %u, %u failed, at %.32s%s", self->target->providers,
+          cases[VERDICT_PASSED] + cases[VERDICT_FAILED] + cases[VERDICT_DECLINED], self->planned,
+          cases[VERDICT_FAILED], name, self->terminal ? "" : "\n");
+  self->progress_shown = self->terminal;
+}
+
+static const char *as_file_name(arena *pool, const char *name) {
+  char *copy = FORMAT(pool, "%s", name);
+  for (char *at = copy; *at; at++)
+    if (!isalnum((unsigned char)*at)) *at = '-';
+  return copy;
+}
+
+static const char *save_failure(trial *self, const outcome *o, const test_case *test) {
+  arena *pool = &self->run->pool;
+  const char *root =
+      self->options->failure_folder ? self->options->failure_folder : "conformance-failures";
+  const char *folder = FORMAT(pool, "%s/%s", root, as_file_name(pool, self->target->providers));
+  const char *path = FORMAT(pool, "%s/%s.json", folder, as_file_name(pool, o->name));
+  saved_case saved = {o->name, o->message, self->options->seed, self->options->flags, test};
+  text body = {0};
+  pml_status status = saved_case_write(self->run->inert, &saved, &body);
+  file_make_folders(folder); /* writing reports a failure */
+  if (status == PML_OK) status = write_text_file(path, &body);
+  text_release(&body);
+  if (status != PML_OK) printf("    not saved: %s\n", pml_error_message());
+  return status == PML_OK ? path : "";
+}
+
+static void print_replay(const trial *self, const char *path) {
+  const conformance_options *options = self->options;
+  printf("    portml conformance --provider %s", self->target->providers);
+  for (uint32_t i = 0; i < options->manifest_count; i++)
+    printf(" --manifest '%s'", options->manifests[i]);
+  for (const pml_option *option = options->options;
+       option < options->options + options->option_count; option++)
+    printf(" --option '%s%s%s=%s'", option->provider ? option->provider : "",
+           option->provider ? "." : "", option->key, option->value);
+  printf(" --replay '%s'\n", path);
+}
+
+static void print_nodes(const test_case *test) {
+  text lines = {0};
+  if (test) case_describe(test, "    ", &lines);
+  fputs(text_string(&lines), stdout);
+  text_release(&lines);
+}
+
+static void print_outcome(trial *self, outcome *o, const case_id *id) {
+  static const char *const labels[] = {"pass", "FAIL", "declined"};
+  bool failed = o->verdict == VERDICT_FAILED, replays = self->run->replayed_name;
+  bool detailed = self->options->verbose || replays;
+  if (!failed && !detailed) return;
+  clear_progress(self);
+  printf("%s %s %s%s%s\n", labels[o->verdict], self->target->providers, o->name,
+         *o->message ? ": " : "", o->message);
+  arena scratch = {0};
+  const test_case *test = self->run->shared.replayed;
+  if (id && !test) test = catalog_build(&scratch, &self->target->offered, self->options->seed, *id);
+  if (id && failed && !replays) o->saved_path = save_failure(self, o, test);
+  if (id && (detailed || self->target->total.cases[VERDICT_FAILED] <= DETAILED_FAILURES)) {
+    print_nodes(test);
+    if (*o->kernels) printf("    kernels of %s\n", o->kernels);
+    if (*o->saved_path) print_replay(self, o->saved_path);
+  }
+  arena_release(&scratch);
+  fflush(stdout);
+}
+
+/* Keeps a plugin's text valid in every report: a message may have been cut inside a character. */
+static const char *printable(arena *pool, const char *string) {
+  char *copy = FORMAT(pool, "%s", string);
+  for (char *at = copy; *at; at++)
+    if (*at != '\n' && !isprint((unsigned char)*at)) *at = '?';
+  return copy;
+}
+
+static void hear_case(void *user_data, uint32_t index, const reply *answer, double seconds) {
+  trial *self = user_data;
+  case_id id = self->pending.items[index];
+  outcome *o = &self->target->outcomes.items[self->first_outcome + index];
+  bool declined = answer->status == PML_ERROR_UNSUPPORTED && !self->options->forbid_declines;
+  o->verdict = answer->status == PML_OK ? VERDICT_PASSED
+               : declined               ? VERDICT_DECLINED
+                                        : VERDICT_FAILED;
+  o->message = printable(&self->run->pool, answer->message);
+  o->kernels = printable(&self->run->pool, answer->detail);
+  o->counts = answer->counts;
+  o->seconds = seconds;
+  self->target->total.cases[o->verdict]++;
+  if (case_is_of_operator(id) && !self->run->replayed_name)
+    self->target->pairs[id.subject][id.type].cases[o->verdict]++;
+  print_outcome(self, o, &id);
+  show_progress(self, o->name);
+}
+
+static void hear_introduction(void *user_data, uint32_t index, const reply *answer,
+                              double seconds) {
+  trial *self = user_data;
+  (void)index, (void)seconds;
+  self->target->offered = answer->offered;
+  self->opened = answer->status;
+  self->target->device =
+      printable(&self->run->pool, answer->status == PML_OK ? answer->detail : answer->message);
+}
+
+static request request_for(const trial *self, bool introduce, case_id id) {
+  request asked = {.introduce = introduce, .id = id};
+  snprintf(asked.providers, sizeof asked.providers, "%s", self->target->providers);
+  return asked;
+}
+
+static pml_status run_pending(trial *self) {
+  arena *pool = &self->run->pool;
+  request *requests = NEW(pool, request, self->pending.count);
+  self->first_outcome = self->target->outcomes.count;
+  self->planned += self->pending.count;
+  for (uint32_t i = 0; i < self->pending.count; i++) {
+    const char *name = self->run->replayed_name;
+    requests[i] = request_for(self, false, self->pending.items[i]);
+    PUSH(pool, &self->target->outcomes,
+         (outcome){name ? name : catalog_name(pool, requests[i].id), .saved_path = ""});
+  }
+  pml_status status = crew_run(&self->crew, self->pending.count, requests, hear_case, self);
+  self->pending.count = 0;
+  return status;
+}
+
+static void add_failure(trial *self, const char *name, const char *message) {
+  outcome o = {name, VERDICT_FAILED, printable(&self->run->pool, message), "", ""};
+  self->target->total.cases[VERDICT_FAILED]++;
+  print_outcome(self, &o, NULL);
+  PUSH(&self->run->pool, &self->target->outcomes, o);
+}
+
+static bool is_unproven(const score *pair) {
+  return pair->cases[VERDICT_DECLINED] && !pair->cases[VERDICT_PASSED] &&
+         !pair->cases[VERDICT_FAILED];
+}
+
+/* A claim whose cases were all declined gets plain ones, until one runs or it fails as false. */
+static pml_status prove_claims(trial *self) {
+  for (uint32_t variant = 0; variant <= PLAIN_VARIANTS; variant++) {
+    for (uint32_t index = 0; index < OPERATOR_COUNT; index++)
+      for (pml_data_type type = PML_FLOAT32; type <= PML_INT64; type++) {
+        score *pair = &self->target->pairs[index][type];
+        if (!is_unproven(pair)) continue;
+        if (variant < PLAIN_VARIANTS) {
+          PUSH(&self->run->pool, &self->pending,
+               (case_id){SUITE_PLAIN_OPERATORS, index, type, variant});
+          continue;
+        }
+        pair->cases[VERDICT_FAILED]++;
+        add_failure(self,
+                    FORMAT(&self->run->pool, "%s/%s/claim",
+                           pml_operator_schema_of(known_operators[index])->name,
+                           data_type_name(type)),
+                    "it is claimed, but every case was declined, even the plainest");
+      }
+    TRY(run_pending(self));
+  }
+  return PML_OK;
+}
+
+static void select_cases(trial *self) {
+  arena *pool = &self->run->pool;
+  const char *wanted = self->run->replayed_name;
+  if (self->run->shared.replayed) {
+    PUSH(pool, &self->pending, (case_id){0});
+    return;
+  }
+  case_ids all = catalog_list(pool, &self->target->offered, self->options->full || wanted);
+  for (uint32_t i = 0; i < all.count; i++) {
+    const char *name = catalog_name(pool, all.items[i]);
+    if (wanted ? !strcmp(name, wanted) : filter_selects(self->options, name))
+      PUSH(pool, &self->pending, all.items[i]);
+  }
+}
+
+static void list_pending(trial *self) {
+  for (uint32_t i = 0; i < self->pending.count; i++) {
+    arena scratch = {0};
+    case_id id = self->pending.items[i];
+    printf("%s %s\n", self->target->providers, catalog_name(&scratch, id));
+    if (self->options->verbose)
+      print_nodes(catalog_build(&scratch, &self->target->offered, self->options->seed, id));
+    arena_release(&scratch);
+  }
+}
+
+static pml_status run_cases(trial *self) {
+  request hello = request_for(self, true, (case_id){0});
+  TRY(crew_run(&self->crew, 1, &hello, hear_introduction, self));
+  if (self->opened != PML_OK) return pml_fail(self->opened, "%s", self->target->device);
+  select_cases(self);
+  if (self->options->list_only) {
+    list_pending(self);
+    return PML_OK;
+  }
+  if (self->pending.count)
+    printf("%s: %u cases on %s\n", self->target->providers, self->pending.count,
+           self->target->device);
+  fflush(stdout);
+  TRY(run_pending(self));
+  return prove_claims(self);
+}
+
+pml_status trial_run(campaign *run, target *t) {
+  uint64_t start_ns = system_time_ns();
+  trial self = {run,
+                &run->shared.options,
+                t,
+                {&run->shared},
+                .progress_ns = start_ns,
+                .terminal = isatty(STDERR_FILENO)};
+  pml_status status = run_cases(&self);
+  const char *cause = FORMAT(&run->pool, "%s", pml_error_message());
+  clear_progress(&self);
+  if (crew_dismiss(&self.crew) != PML_OK) add_failure(&self, "shutdown", pml_error_message());
+  t->seconds = (double)(system_time_ns() - start_ns) * 1e-9;
+  if (status != PML_OK) return pml_fail(status, "%s: %s", t->providers, cause);
+  if (t->outcomes.count)
+    printf("%s: %u passed, %u failed, %u declined in %.1f s\n", t->providers,
+           t->total.cases[VERDICT_PASSED], t->total.cases[VERDICT_FAILED],
+           t->total.cases[VERDICT_DECLINED], t->seconds);
+  return PML_OK;
+}
