@@ -1,0 +1,158 @@
+/* portml compare */
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "frontends/cli/divergence.h"
+#include "frontends/cli/output.h"
+
+#define FLOAT32_TOLERANCE 1e-4
+#define FLOAT16_TOLERANCE 1e-2
+
+typedef struct comparison {
+  cli *run;
+  model subject, reference;
+  double tolerance; /* negative until chosen */
+} comparison;
+
+/* The best provider other than `reference`, or that one if there is no other. */
+static pml_status choose_subject(cli *run, const char *reference, const char **out_providers) {
+  *out_providers = cli_value(run, "provider");
+  if (*out_providers) return PML_OK;
+  pml_device_desc desc;
+  pml_device *device;
+  TRY(cli_describe_device(run, NULL, &desc));
+  desc.flags = 0;
+  TRY(pml_device_create(run->instance, &desc, &device));
+  *out_providers = reference;
+  pml_adapter_info adapter = {sizeof adapter};
+  for (uint32_t position = 0; *out_providers == reference; position++) {
+    pml_status status = pml_device_get_adapter(device, position, &adapter);
+    if (status == PML_ERROR_NOT_FOUND) break;
+    if (status == PML_OK && strcmp(adapter.provider, reference) != 0)
+      *out_providers = adapter.provider;
+  }
+  pml_release(device);
+  return PML_OK;
+}
+
+static pml_status open_sides(comparison *both) {
+  cli *run = both->run;
+  const char *against = cli_value(run, "against"), *providers;
+  pml_device *devices[2];
+  pml_adapter_info adapters[2] = {{sizeof adapters[0]}, {sizeof adapters[1]}};
+  TRY(cli_create_device(run, against ? against : "cpu", &devices[1]));
+  TRY(pml_device_get_adapter(devices[1], 0, &adapters[1]));
+  TRY(choose_subject(run, adapters[1].provider, &providers));
+  TRY(cli_create_device(run, providers, &devices[0]));
+  TRY(pml_device_get_adapter(devices[0], 0, &adapters[0]));
+  bool same = strcmp(adapters[0].provider, adapters[1].provider) == 0 &&
+              adapters[0].device_index == adapters[1].device_index;
+  TRY(model_open(run, devices[0], model_flags(run), &both->subject));
+  TRY(model_open(run, devices[1], same ? PML_EXECUTION_DISABLE_META_COMMANDS : 0,
+                 &both->reference));
+  printf("Comparing %s:%u (%s) with ", adapters[0].provider, adapters[0].device_index,
+         adapters[0].name);
+  if (same) {
+    puts("its own plain kernels");
+  } else {
+    printf("%s:%u (%s)\n", adapters[1].provider, adapters[1].device_index, adapters[1].name);
+  }
+  return PML_OK;
+}
+
+static bool uses_float16(const pml_graph *graph) {
+  const pml_graph_desc *desc = pml_graph_get_desc(graph);
+  for (uint32_t node = 0; desc && node < desc->node_count; node++) {
+    if (desc->nodes[node].type != PML_GRAPH_NODE_OPERATOR) continue;
+    const pml_operator_graph_node_desc *found = desc->nodes[node].desc;
+    const pml_operator_desc *op = pml_operator_get_desc(found->op);
+    const pml_tensor_desc *output = pml_operator_desc_output(op, 0);
+    if (pml_operator_desc_data_type(op) == PML_FLOAT16 ||
+        (output && output->desc->data_type == PML_FLOAT16))
+      return true;
+  }
+  return false;
+}
+
+static void print_difference(const char *name, const host_tensor *shape, difference worst,
+                             double tolerance) {
+  printf("  %s  %s  ", name, tensor_text(shape).string);
+  if (worst.error <= tolerance) {
+    printf("agrees (error %.2g)\n", worst.error);
+  } else {
+    printf("differs (error %.2g): element %.0f is %.9g instead of %.9g\n", worst.error,
+           (double)worst.element, worst.value, worst.reference);
+  }
+}
+
+static bool outputs_agree(const comparison *both) {
+  bool agree = true;
+  const model_side *outputs = &both->subject.outputs;
+  for (uint32_t index = 0; index < outputs->count; index++) {
+    const host_tensor *own = &outputs->tensors[index];
+    if (!own->type) continue;
+    difference worst =
+        measure_difference(own, NULL, own->data, both->reference.outputs.tensors[index].data);
+    print_difference(outputs->ports[index].name, own, worst, both->tolerance);
+    agree &= worst.error <= both->tolerance;
+  }
+  return agree;
+}
+
+static pml_status fail_at_first_node(const comparison *both) {
+  divergence found;
+  TRY(find_divergence(&both->subject, &both->reference, both->tolerance, &found));
+  pml_route_info route;
+  if (found.node == PML_NONE || !next_route(both->subject.compiled, found.node, &route))
+    return pml_fail(PML_ERROR_PROVIDER,
+                    "the outputs differ, but no node does when it is run again");
+  label name = node_text(both->subject.compiled, found.node);
+  printf("First divergence: node %u, %s on %s, output %u\n", found.node,
+         pml_operator_schema_of(route.type)->name,
+         adapter_provider(both->subject.device, route.adapter), found.slot);
+  print_difference(name.string, &found.shape, found.worst, both->tolerance);
+  return pml_fail(PML_ERROR_PROVIDER, "the providers diverge at '%s'", name.string);
+}
+
+static pml_status compare_sides(comparison *both) {
+  TRY(cli_real(both->run, "tolerance", 0, 1e9, &both->tolerance));
+  TRY(open_sides(both));
+  host_tensor *inputs;
+  TRY(model_read_inputs(&both->subject, true, &inputs));
+  TRY(model_prepare(&both->subject, inputs));
+  TRY(model_prepare(&both->reference, inputs));
+  TRY(model_evaluate(&both->subject));
+  TRY(model_evaluate(&both->reference));
+  if (both->tolerance < 0)
+    both->tolerance = uses_float16(both->subject.graph) ? FLOAT16_TOLERANCE : FLOAT32_TOLERANCE;
+  if (!outputs_agree(both)) return fail_at_first_node(both);
+  printf("Every output agrees within %g.\n", both->tolerance);
+  return PML_OK;
+}
+
+static pml_status compare_model(cli *run) {
+  comparison both = {run, .tolerance = -1};
+  pml_status status = compare_sides(&both);
+  model_close(&both.subject);
+  model_close(&both.reference);
+  return status;
+}
+
+static const cli_option options[] = {
+    {"against", "NAME[:INDEX][,...]", "The reference (default: cpu)"},
+    {"tolerance", "X", "The error allowed (default: 1e-4, or 1e-2 with float16)"},
+    {0}};
+
+const cli_command compare_command = {
+    "compare",
+    "MODEL",
+    "Run a model on two providers, and find where they diverge",
+    "Compares --provider (default: the best other one) with --against. A device compared with\n"
+    "itself is held against its plain kernels. A tensor's error is its largest difference over "
+    "the\n"
+    "reference's largest magnitude; integers must be equal. If an output differs, the first node\n"
+    "that does is named, and the exit status is 1. Inputs that are not given are made up.\n\n"
+    "  portml compare model.onnx --provider vulkan\n",
+    {options, MODEL_OPTIONS},
+    compare_model};

@@ -1,0 +1,176 @@
+#include "frontends/cli/model.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "base/shape.h"
+
+const cli_option execution_options[] = {
+    {"half", NULL, "Let float16 operators compute in half precision"},
+    {"plain-kernels", NULL, "Use no matrix units and no Winograd convolution"},
+    {0}};
+
+pml_execution_flags model_flags(const cli *run) {
+  return (cli_value(run, "half") ? PML_EXECUTION_ALLOW_HALF_PRECISION_COMPUTATION : 0) |
+         (cli_value(run, "plain-kernels") ? PML_EXECUTION_DISABLE_META_COMMANDS : 0);
+}
+
+/* No ONNX file starts like a JSON object. */
+static bool is_json(const char *path, file_mapping file) {
+  const char *extension = strrchr(path, '.'), *at = file.bytes, *end = at + file.size;
+  while (at < end && *at && strchr("\xef\xbb\xbf \t\r\n", *at)) at++;
+  return (at < end && *at == '{') || (extension && strcmp(extension, ".json") == 0);
+}
+
+static const pml_graph_port *graph_port(const model *opened, const model_side *side,
+                                        uint32_t index) {
+  return (side == &opened->inputs ? pml_graph_get_input : pml_graph_get_output)(opened->own_graph,
+                                                                                index);
+}
+
+static bool find_port(const model *opened, const model_side *side, uint32_t index,
+                      pml_onnx_port *out_port) {
+  if (opened->onnx) {
+    const pml_onnx_port *port =
+        (side == &opened->inputs ? pml_onnx_model_get_input
+                                 : pml_onnx_model_get_output)(opened->onnx, index);
+    if (port) *out_port = *port;
+    return port;
+  }
+  const pml_graph_port *port = graph_port(opened, side, index);
+  if (!port) return false;
+  host_tensor tensor = port->tensor ? tensor_of_desc(port->tensor->desc) : (host_tensor){0};
+  *out_port = port_of_tensor(port->name, &tensor);
+  return true;
+}
+
+static pml_status list_ports(model *opened, model_side *side) {
+  arena *pool = &opened->run->pool;
+  for (pml_onnx_port port; find_port(opened, side, side->count, &port);) side->count++;
+  side->ports = ARENA_NEW(pool, pml_onnx_port, side->count);
+  side->tensors = ARENA_NEW(pool, host_tensor, side->count);
+  side->memory = ARENA_NEW(pool, void *, side->count);
+  if (pool->failed) return cli_allocated(NULL);
+  for (uint32_t index = 0; index < side->count; index++) {
+    pml_onnx_port *port = &side->ports[index];
+    find_port(opened, side, index, port);
+    if (!*port->name) TRY(cli_allocated(port->name = arena_format(pool, "%u", index)));
+  }
+  return PML_OK;
+}
+
+pml_status model_open(cli *run, pml_device *device, pml_execution_flags flags, model *out_model) {
+  *out_model = (model){run, device, flags};
+  const char *path = run->operand;
+  file_mapping file;
+  TRY(cli_file_result(file_map(path, &file), "read", path));
+  pml_onnx_model_desc desc = {sizeof desc, flags};
+  pml_status status =
+      is_json(path, file)
+          ? cli_within(pml_graph_from_json(device, file.bytes, file.size, &out_model->own_graph),
+                       path)
+          : pml_onnx_model_open(device, path, &desc, &out_model->onnx);
+  file_unmap(&file);
+  TRY(status);
+  TRY(list_ports(out_model, &out_model->inputs));
+  return list_ports(out_model, &out_model->outputs);
+}
+
+void model_close(model *opened) {
+  pml_onnx_model_close(opened->onnx);
+  pml_release(opened->session);
+  pml_release(opened->own_graph);
+  *opened = (model){0};
+}
+
+static pml_status prepare_onnx(model *opened) {
+  TRY(pml_onnx_model_specialize(opened->onnx, opened->inputs.count, opened->inputs.tensors,
+                                &opened->variant));
+  opened->graph = pml_onnx_variant_get_graph(opened->variant);
+  opened->compiled = pml_onnx_variant_get_compiled_operator(opened->variant);
+  for (uint32_t index = 0; index < opened->outputs.count; index++) {
+    host_tensor *output = &opened->outputs.tensors[index];
+    *output = *pml_onnx_variant_get_output(opened->variant, index);
+    TRY(tensor_allocate(&opened->run->pool, output, &opened->outputs.memory[index]));
+  }
+  return PML_OK;
+}
+
+/* Lays an input out in the graph's strides, which may give several elements one address. */
+static pml_status spread_input(model *opened, uint32_t index, const pml_buffer_tensor_desc *desc) {
+  const host_tensor *input = &opened->inputs.tensors[index];
+  void **memory = &opened->inputs.memory[index], *seen;
+  TRY(allocate_bytes(&opened->run->pool, tensor_span_bytes(desc), memory));
+  TRY(allocate_bytes(&opened->run->pool, pml_onnx_tensor_size(input), &seen));
+  tensor_copy(input, *memory, desc->strides, input->data, NULL);
+  tensor_copy(input, seen, NULL, *memory, desc->strides);
+  if (memcmp(seen, input->data, pml_onnx_tensor_size(input)) == 0) return PML_OK;
+  return pml_fail(
+      PML_ERROR_INVALID_ARGUMENT,
+      "input '%s': the graph's strides give several elements one address, and their values differ",
+      opened->inputs.ports[index].name);
+}
+
+static pml_status allocate_output(model *opened, uint32_t index,
+                                  const pml_buffer_tensor_desc *desc) {
+  void **memory = &opened->outputs.memory[index];
+  opened->outputs.tensors[index] = tensor_of_desc(desc);
+  TRY(tensor_allocate(&opened->run->pool, &opened->outputs.tensors[index], memory));
+  return desc->strides ? allocate_bytes(&opened->run->pool, tensor_span_bytes(desc), memory)
+                       : PML_OK;
+}
+
+static pml_status prepare_graph(model *opened) {
+  for (uint32_t index = 0; index < opened->inputs.count; index++) {
+    const pml_tensor_desc *tensor = graph_port(opened, &opened->inputs, index)->tensor;
+    if (tensor && tensor->desc->strides) TRY(spread_input(opened, index, tensor->desc));
+  }
+  for (uint32_t index = 0; index < opened->outputs.count; index++) {
+    const pml_tensor_desc *tensor = graph_port(opened, &opened->outputs, index)->tensor;
+    if (tensor) TRY(allocate_output(opened, index, tensor->desc));
+  }
+  TRY(pml_session_create(opened->own_graph, opened->flags,
+                         (const void *const *)opened->inputs.memory, &opened->session));
+  opened->graph = opened->own_graph;
+  opened->compiled = pml_session_get_compiled_operator(opened->session);
+  return PML_OK;
+}
+
+pml_status model_prepare(model *opened, host_tensor *inputs) {
+  opened->inputs.tensors = inputs;
+  for (uint32_t index = 0; index < opened->inputs.count; index++)
+    opened->inputs.memory[index] = (void *)inputs[index].data;
+  return opened->onnx ? prepare_onnx(opened) : prepare_graph(opened);
+}
+
+pml_status model_execute(model *prepared) {
+  const void *const *inputs = (const void *const *)prepared->inputs.memory;
+  if (prepared->onnx)
+    return pml_onnx_variant_run(prepared->variant, inputs, prepared->outputs.memory);
+  return pml_session_run(prepared->session, inputs, prepared->outputs.memory);
+}
+
+pml_status model_evaluate(model *prepared) {
+  TRY(model_execute(prepared));
+  const model_side *outputs = &prepared->outputs;
+  for (uint32_t index = 0; index < outputs->count; index++) {
+    const host_tensor *output = &outputs->tensors[index];
+    if (output->data != outputs->memory[index])
+      tensor_copy(output, (void *)output->data, NULL, outputs->memory[index],
+                  graph_port(prepared, outputs, index)->tensor->desc->strides);
+  }
+  return PML_OK;
+}
+
+pml_status model_use(cli *run, bool generate_inputs, pml_status (*use)(model *prepared)) {
+  pml_device *device;
+  TRY(cli_create_device(run, cli_value(run, "provider"), &device));
+  model opened;
+  host_tensor *inputs = NULL;
+  pml_status status = model_open(run, device, model_flags(run), &opened);
+  if (status == PML_OK) status = model_read_inputs(&opened, generate_inputs, &inputs);
+  if (status == PML_OK) status = model_prepare(&opened, inputs);
+  if (status == PML_OK) status = use(&opened);
+  model_close(&opened);
+  return status;
+}
