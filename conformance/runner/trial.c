@@ -79,7 +79,7 @@ static void print_replay(const trial *self, const char *path) {
   for (const pml_option *option = options->options;
        option < options->options + options->option_count; option++)
     printf(" --option '%s%s%s=%s'", option->provider ? option->provider : "",
-           option->provider ? "." : "", option->key, option->value);
+           option->provider ? ":" : "", option->key, option->value);
   printf(" --replay '%s'\n", path);
 }
 

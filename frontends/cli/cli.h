@@ -43,7 +43,7 @@ typedef struct cli_command {
 } cli_command;
 
 extern const cli_command providers_command, run_command, bench_command, explain_command,
-    compare_command;
+    compare_command, conformance_command;
 
 /* The whole program. The arguments are UTF-8. */
 int cli_main(int count, char **arguments);
