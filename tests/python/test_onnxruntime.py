@@ -20,7 +20,7 @@ from onnx_support import (
 )
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def devices():
     ort.register_execution_provider_library("PortML", plugin_library())
     return [device for device in ort.get_ep_devices() if device.ep_name == "PortML"]

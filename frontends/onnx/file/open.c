@@ -5,13 +5,12 @@
 
 static pml_status map_file(const char *path, file_mapping *out_file) {
   int error = file_map(path, out_file);
-  if (error == ENOMEM)
-    return pml_fail(PML_ERROR_OUT_OF_MEMORY, "it is too large for the memory that the process may use");
   if (error)
     return pml_fail(error == ENOENT ? PML_ERROR_NOT_FOUND : PML_ERROR_IO, "%s", strerror(error));
   if (out_file->size > INT32_MAX)
-    return pml_fail(PML_ERROR_INVALID_ARGUMENT,
-                    "it is too large: an ONNX file holds under 2 GiB, and the rest as external data");
+    return pml_fail(
+        PML_ERROR_INVALID_ARGUMENT,
+        "it is too large: an ONNX file holds under 2 GiB, and the rest as external data");
   static const char pointer[] = "version https://git-lfs";
   if (out_file->size >= strlen(pointer) && !memcmp(out_file->bytes, pointer, strlen(pointer)))
     return wire_invalid("it is a Git LFS pointer; fetch the file with git lfs pull");
