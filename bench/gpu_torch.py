@@ -148,11 +148,9 @@ class Program:
         return values[self._output]
 
 
-def load_pytorch(row: Row) -> Runner:
-    torch.set_grad_enabled(False)
+def capture(program: Callable[[], Any], repeats: int) -> Runner:
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-    program = Program(row.path, row.inputs(), "cuda")
     with torch.cuda.stream(torch.cuda.Stream()):
         torch.cuda.synchronize()
         program()
@@ -160,7 +158,7 @@ def load_pytorch(row: Row) -> Runner:
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        for _ in range(row.repeats):
+        for _ in range(repeats):
             output = program()
 
     def replay() -> None:
@@ -170,3 +168,8 @@ def load_pytorch(row: Row) -> Runner:
     replay()
     device = f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}"
     return Runner(device, output.cpu().numpy(), resident=replay, keeps=program)
+
+
+def load_pytorch(row: Row) -> Runner:
+    torch.set_grad_enabled(False)
+    return capture(Program(row.path, row.inputs(), "cuda"), row.repeats)

@@ -123,7 +123,7 @@ def expected_output(row: Row) -> Array:
         for name, array in row.inputs().items()
     }
     output: Array = onnxruntime.InferenceSession(row.float32_path).run(None, inputs)[0]
-    return output.ravel()
+    return output.ravel().astype(np.float64)
 
 
 def check(result: Result, loading: Future[tuple[str, Array]], expected: Array) -> None:

@@ -17,7 +17,7 @@ def cell(value: float | None, style: str) -> str:
 
 
 def row_name(result: Result) -> str:
-    return f"{result.row}, float16" if result.float16 else result.row
+    return f"{result.row.removesuffix(', float16')}, float16" if result.float16 else result.row
 
 
 def speed_up(ours: float | None, peers: Iterable[float | None]) -> float | None:
