@@ -4,8 +4,9 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
-enum { MAX_THREADS = 1024 };
+enum { MAX_THREADS = 1024, PROGRESS_COLUMNS = 79 };
 
 const cli_option instance_options[] = {
     {"manifest", "PATH", "Also use the provider that this manifest describes", true},
@@ -39,15 +40,32 @@ pml_status cli_keep(cli *run, void *object) {
   return cli_allocated(NULL);
 }
 
-static void print_log(void *user_data, pml_log_level level, const char *message) {
-  bool verbose = cli_value(user_data, "verbose");
-  if (verbose || level <= PML_LOG_WARNING)
-    fprintf(stderr, "portml: %s%s\n", level <= PML_LOG_WARNING ? "warning: " : "", message);
+static void clear_progress(cli *run) {
+  if (run->shows_progress) fprintf(stderr, "\r%*s\r", PROGRESS_COLUMNS, "");
+  run->shows_progress = false;
 }
 
+static void print_log(void *user_data, pml_log_level level, const char *message) {
+  cli *run = user_data;
+  if (level > (run->shows_news ? PML_LOG_INFO : PML_LOG_WARNING) && !cli_value(run, "verbose"))
+    return;
+  clear_progress(run);
+  fprintf(stderr, "portml: %s%s\n", level <= PML_LOG_WARNING ? "warning: " : "", message);
+}
+
+/* A bar, on a terminal only. */
 static void print_progress(void *user_data, const char *task, uint64_t done, uint64_t total) {
-  (void)user_data;
-  fprintf(stderr, "portml: %s (%.0f of %.0f)\n", task, (double)done, (double)total);
+  static const char full[] = "####################";
+  cli *run = user_data;
+  if (done >= total) {
+    run->finished_tasks++;
+    clear_progress(run);
+  } else if (isatty(fileno(stderr))) {
+    int width = sizeof full - 1, rest = PROGRESS_COLUMNS - width - 3;
+    int filled = (int)((double)done / (double)total * width);
+    fprintf(stderr, "\r[%-*.*s] %-*.*s", width, filled, full, rest, rest, task);
+    run->shows_progress = true;
+  }
 }
 
 pml_status cli_instance(cli *run, pml_instance **out_instance) {

@@ -29,6 +29,9 @@ typedef struct cli {
   ARENA_LIST(void *) kept;
   pml_instance *instance;
   bool misused;
+  bool shows_news; /* prints the log down to PML_LOG_INFO */
+  bool shows_progress;
+  uint32_t finished_tasks; /* of those that reported progress */
 } cli;
 
 typedef struct cli_command {
@@ -43,7 +46,7 @@ typedef struct cli_command {
 } cli_command;
 
 extern const cli_command providers_command, run_command, bench_command, explain_command,
-    compare_command, conformance_command;
+    compare_command, tune_command, conformance_command;
 
 /* The whole program. The arguments are UTF-8. */
 int cli_main(int count, char **arguments);

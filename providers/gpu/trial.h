@@ -1,4 +1,5 @@
-/* Running candidate kernels for one step during compilation, to time and check them. */
+/* Running candidate kernels for one step during compilation, to time and check them. Nothing here
+ * enters the program that is being compiled. */
 #ifndef GPU_TRIAL_H
 #define GPU_TRIAL_H
 
@@ -6,22 +7,27 @@
 
 typedef struct gpu_trial gpu_trial;
 
+typedef pml_status (*gpu_lowering)(gpu_compiler *compiler, const ir_step *step,
+                                   const void *candidate);
+
 typedef struct gpu_trial_result {
   uint64_t duration_ns; /* of the kernels that would run at each execution */
-  /* The bytes from the lowest to the highest element of outputs[0], which start as all ones (NaN).
-   * Valid until the next run. */
-  const void *output;
+  const void *output;   /* dense, and NaN where unwritten; valid until the next run */
   uint64_t output_size;
 } gpu_trial_result;
 
-/* Gives each buffer that the step reads device memory, with seeded values in [-1, 1]. */
-pml_status gpu_trial_create(gpu_compiler *compiler, const ir_step *step, gpu_trial **out_trial);
+/* For a step with two float inputs. The trial leaves out its epilogue, and gives the inputs seeded
+ * values in [-1, 1]. It is to be released even if this fails. */
+pml_status gpu_trial_create(const gpu_compiler *compiler, const ir_step *step, gpu_lowering lower,
+                            gpu_trial **out_trial);
 
-/* Compiles and runs what `lower` emits, which does not enter the program. */
-pml_status gpu_trial_run(gpu_trial *trial,
-                         pml_status (*lower)(gpu_compiler *compiler, const ir_step *step,
-                                             const void *candidate),
-                         const void *candidate, gpu_trial_result *out_result);
+/* Optional. Compiles the kernels of an array of candidates, in parallel. One that fails here fails
+ * again when it is run. */
+void gpu_trial_compile(gpu_trial *trial, const void *candidates, uint32_t count, size_t item_size);
+
+/* The time is that of a layer in a large model: with its input in the cache, and its weights not.
+ */
+pml_status gpu_trial_run(gpu_trial *trial, const void *candidate, gpu_trial_result *out_result);
 
 /* Ignores null. */
 void gpu_trial_release(gpu_trial *trial);

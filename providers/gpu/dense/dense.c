@@ -63,6 +63,8 @@ pml_status gpu_dense_open(gpu_device *device, gpu_options *options) {
   if (dense->tunes && !dense->tuning.path)
     return host->fail(PML_ERROR_INVALID_ARGUMENT,
                       "tuning needs a file: set PORTML_CACHE_DIR or the option tuning_file");
+  if (dense->tunes)
+    host->log(host, PML_LOG_INFO, "tuning %s into %s", device->info.name, dense->tuning.path);
   TRY(read_forced_kernel(device, gpu_option(options, "gemm_kernel")));
   return tuning_file_load(&dense->tuning, dense->tunes);
 }
@@ -98,7 +100,7 @@ gemm_device dense_describe_device(const gpu_compiler *compiler) {
 
 /* Leaves `choice` as it is unless there is a tuned one that the device can run. */
 static pml_status look_up_or_tune(gpu_compiler *compiler, const ir_step *step,
-                                  const gemm_problem *problem, dense_lowering lower,
+                                  const gemm_problem *problem, gpu_lowering lower,
                                   gemm_choice *choice) {
   gpu_dense *dense = compiler->device->dense;
   gemm_device device = dense_describe_device(compiler);
@@ -112,7 +114,7 @@ static pml_status look_up_or_tune(gpu_compiler *compiler, const ir_step *step,
 }
 
 pml_status dense_lower_with_best_choice(gpu_compiler *compiler, const ir_step *step,
-                                        const gemm_problem *problem, dense_lowering lower) {
+                                        const gemm_problem *problem, gpu_lowering lower) {
   gpu_dense *dense = compiler->device->dense;
   gemm_device device = dense_describe_device(compiler);
   gemm_choice choice = gemm_select(&device, problem, dense->forced_kind);

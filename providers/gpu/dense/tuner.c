@@ -13,8 +13,7 @@ static double element(pml_data_type type, const void *bytes, uint64_t offset) {
   return scalar_to_double(type, scalar_load(type, (const char *)bytes + offset));
 }
 
-/* Operands lie in [-1, 1], so a sum's rounding errors grow with the root of the depth. Bytes that
- * belong to no element must be left alone. */
+/* Operands lie in [-1, 1], so a sum's rounding errors grow with the root of the depth. */
 static bool values_agree(const gemm_problem *problem, const void *expected, const void *actual,
                          uint64_t size) {
   double tolerance = problem->type == PML_FLOAT16   ? 2e-3
@@ -97,64 +96,26 @@ pml_status tuner_pick(const tuner_bench *bench, const gemm_problem *problem,
   return PML_OK;
 }
 
-typedef struct device_bench {
-  gpu_trial *trial;
-  dense_lowering lower;
-  uint32_t count;
-  gemm_choice candidates[GEMM_MAX_CANDIDATES];
-} device_bench;
-
-static pml_status run_on_device(void *user_data, const gemm_choice *choice,
+static pml_status run_on_device(void *trial, const gemm_choice *choice,
                                 gpu_trial_result *out_result) {
-  device_bench *bench = user_data;
-  return gpu_trial_run(bench->trial, bench->lower, choice, out_result);
-}
-
-/* The kernels of one trial compile in parallel. Choices that differ only in their number of splits
- * share theirs. */
-static pml_status lower_every_kernel(gpu_compiler *compiler, const ir_step *step,
-                                     const void *user_data) {
-  const device_bench *bench = user_data;
-  for (uint32_t i = 0; i < bench->count; i++) {
-    const gemm_choice *choice = &bench->candidates[i];
-    if (i == 0 || choice[-1].splits == 1 || choice->splits <= choice[-1].splits)
-      TRY(bench->lower(compiler, step, choice));
-  }
-  return PML_OK;
-}
-
-/* A dense tensor whose axes lie in the same order. */
-static ir_view result_like(ir_program *program, const ir_view *like, pml_data_type type) {
-  uint32_t order[PML_MAX_RANK];
-  for (uint32_t axis = 0; axis < like->rank; axis++) {
-    uint32_t at = axis;
-    for (; at > 0 && like->strides[order[at - 1]] < like->strides[axis]; at--)
-      order[at] = order[at - 1];
-    order[at] = axis;
-  }
-  return ir_new_tensor_like(program, like, type, order);
+  return gpu_trial_run(trial, choice, out_result);
 }
 
 pml_status tune_on_device(gpu_compiler *compiler, const ir_step *step, const gemm_problem *problem,
-                          dense_lowering lower, gemm_choice *out_best) {
-  ir_instruction result = {.opcode = IR_RESULT, .type = ir_register_type(problem->type)};
-  ir_view output = result_like(compiler->program, &step->outputs[0], problem->type);
-  ir_step bare = *step;
-  bare.outputs = &output;
-  bare.expression = (ir_expression){.instruction_count = 1, .instructions = &result};
-
+                          gpu_lowering lower, gemm_choice *out_best) {
   gemm_device device = dense_describe_device(compiler);
-  device_bench bench = {.lower = lower};
-  bench.count = gemm_list_candidates(&device, problem, bench.candidates);
+  gemm_choice candidates[GEMM_MAX_CANDIDATES];
+  uint32_t count = gemm_list_candidates(&device, problem, candidates);
   const pml_host *host = compiler->device->host;
-  host->progress(host, gemm_problem_name(problem).text, 0, bench.count);
-  TRY(gpu_trial_create(compiler, &bare, &bench.trial));
+  host->progress(host, gemm_problem_name(problem).text, 0, count);
 
-  /* A candidate that fails here fails again by itself, and is reported then. */
-  gpu_trial_result unused;
-  (void)gpu_trial_run(bench.trial, lower_every_kernel, &bench, &unused);
-  pml_status status = tuner_pick(&(tuner_bench){host, run_on_device, &bench}, problem,
-                                 bench.candidates, bench.count, out_best);
-  gpu_trial_release(bench.trial);
+  gpu_trial *trial;
+  pml_status status = gpu_trial_create(compiler, step, lower, &trial);
+  if (status == PML_OK) {
+    gpu_trial_compile(trial, candidates, count, sizeof *candidates);
+    status = tuner_pick(&(tuner_bench){host, run_on_device, trial}, problem, candidates, count,
+                        out_best);
+  }
+  gpu_trial_release(trial);
   return status;
 }

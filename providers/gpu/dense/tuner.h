@@ -19,6 +19,6 @@ pml_status tuner_pick(const tuner_bench *bench, const gemm_problem *problem,
 
 /* Tries gemm_list_candidates on the step, without its epilogue. */
 pml_status tune_on_device(gpu_compiler *compiler, const ir_step *step, const gemm_problem *problem,
-                          dense_lowering lower, gemm_choice *out_best);
+                          gpu_lowering lower, gemm_choice *out_best);
 
 #endif
