@@ -46,7 +46,8 @@ static view stretched(view v, shape s) {
 }
 
 view binary(draft *d, pml_operator_type type, view a, view b) {
-  shape s = shape_count(&b.shape) > shape_count(&a.shape) ? b.shape : a.shape;
+  bool wider = shape_count(&b.shape) > shape_count(&a.shape) || b.shape.rank > a.shape.rank;
+  shape s = wider ? b.shape : a.shape;
   view layout = start(d, type, stretched(a, s));
   attach(d, has(d, "b") ? "b" : "exponent", stretched(b, s));
   return finish(d, layout);

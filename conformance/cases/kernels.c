@@ -11,6 +11,21 @@ static content activations(const draft *d, size_t terms) {
   return d->variant < 2 ? UNIFORM(-2, 2) : with_specials(d, UNIFORM(-2, 2), 16 * terms);
 }
 
+/* Sums of small whole numbers are exact, so that one missing term shows however long the sum is. */
+static void make_whole(draft *d) {
+  for (uint32_t id = 0; id < d->test->values.count; id++) {
+    content *rule = &d->test->values.items[id].content;
+    *rule = (content){CONTENT_WHOLE, -2, 2, .seed = rule->seed};
+  }
+}
+
+static void finish_product(draft *d) {
+  if ((d->variant + d->type) % 3 == 0)
+    make_whole(d);
+  else
+    maybe_fuse(d);
+}
+
 /* Transposes the matrices in memory. */
 static view flipped(view x) {
   uint32_t axes[PML_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7}, last = x.shape.rank - 1;
@@ -31,7 +46,7 @@ static void product(draft *d, uint32_t batch, uint32_t m, uint32_t k, uint32_t n
                           : weights(d, SHAPE(n), UNIFORM(-1, 1));
     matmul(d, a, b, &c);
   }
-  maybe_fuse(d);
+  finish_product(d);
 }
 
 static void gemm_tiles(draft *d) {
@@ -89,7 +104,7 @@ static void layer(draft *d, uint32_t channels, uint32_t side, uint32_t features,
                   convolution how) {
   view x = image(d, channels, side, channels / how.groups * window * window, &how);
   convolution_layer(d, x, features, window, how);
-  maybe_fuse(d);
+  finish_product(d);
 }
 
 static uint32_t channel_count(draft *d, uint32_t low, uint32_t high) {

@@ -33,7 +33,8 @@ static content factors(draft *d, size_t length) {
 }
 
 static content terms(draft *d, size_t length) {
-  return data_type_is_float(d->type) ? row_values(d, length, 3) : any_values(d, d->type);
+  if (!data_type_is_float(d->type)) return any_values(d, d->type);
+  return one_in(d, 3) ? WHOLE(-3, 3) : row_values(d, length, 3);
 }
 
 static bool needs_floats(pml_reduce_function function) {

@@ -15,6 +15,7 @@ typedef struct evaluation {
   array *const *outputs;
   const array *input; /* the first of each; either may be null */
   array *output;
+  bool whole; /* every input is a whole float, and nothing can be folded into them */
 } evaluation;
 
 static inline uint32_t uint_field(const evaluation *e, const char *name) {

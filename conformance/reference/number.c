@@ -103,13 +103,16 @@ number number_min(pml_data_type type, number a, number b) {
   return extreme(type, a, b, -1);
 }
 
+static number overflow(double real) {
+  return (number){.real = copysign(INFINITY, real), .overflowed = true};
+}
+
 number number_inexact(const precision *p, double real, double inherited, double ulps) {
   if (!(inherited < INFINITY)) return number_unknown();
   if (!isfinite(real)) return number_exact(real);
   double error = inherited + ulps * p->ulp * fabs(real) + p->tiny;
   if (fabs(real) + error <= p->largest) return (number){.real = real, .error = error};
-  return fabs(real) - error > p->largest ? number_exact(copysign(INFINITY, real))
-                                         : number_unknown();
+  return fabs(real) - error > p->largest ? overflow(real) : number_unknown();
 }
 
 number number_widen(const precision *p, number x, double ulps, double magnitude) {
@@ -120,7 +123,7 @@ number number_widen(const precision *p, number x, double ulps, double magnitude)
 /* A basic operation on exact operands is exact if its result fits the format. */
 static number rounded(const precision *p, double real, double inherited, bool exact_in_double) {
   bool fits = p->largest > FLT_MAX || real == 0 ||
-              (p != &half_precision && (float)real == real && fabs(real) >= FLT_MIN);
+              (p->ulp <= FLT_EPSILON && (float)real == real && fabs(real) >= FLT_MIN);
   if (inherited == 0 && exact_in_double && fits) return number_exact(real);
   return number_inexact(p, real, inherited, 1);
 }
@@ -136,6 +139,10 @@ number number_abs(number x) {
 
 number number_add(const precision *p, number a, number b) {
   double real = a.real + b.real;
+  if (a.overflowed || b.overflowed)
+    return isnan(real) || a.error + b.error == INFINITY ? number_unknown() : overflow(real);
+  if (isinf(real) && isfinite(a.real) && isfinite(b.real) && a.error + b.error < INFINITY)
+    return overflow(real);
   return rounded(p, real, a.error + b.error, real - a.real == b.real && real - b.real == a.real);
 }
 
@@ -147,8 +154,13 @@ static bool may_cross_zero(number x) {
   return x.error > 0 && fabs(x.real) <= x.error;
 }
 
+/* A provider that orders a formula otherwise may avoid an overflow on the way. */
 number number_multiply(const precision *p, number a, number b) {
   double real = a.real * b.real;
+  if (a.overflowed || b.overflowed || number_is_unknown(a) || number_is_unknown(b))
+    return number_unknown();
+  if (isinf(real) && isfinite(a.real) && isfinite(b.real) && a.error + b.error == 0)
+    return overflow(real);
   if (isfinite(a.real) && isfinite(b.real))
     return rounded(p, real, product_error(&a, &b), fma(a.real, b.real, -real) == 0);
   return may_cross_zero(a) || may_cross_zero(b) ? number_unknown() : number_exact(real);
@@ -156,7 +168,8 @@ number number_multiply(const precision *p, number a, number b) {
 
 number number_divide(const precision *p, number a, number b) {
   double real = a.real / b.real;
-  if (number_is_unknown(a) || may_cross_zero(b)) return number_unknown();
+  if (number_is_unknown(a) || may_cross_zero(b) || a.overflowed || b.overflowed)
+    return number_unknown();
   if (b.real == 0 && (may_cross_zero(a) || (isinf(real) && !b.signed_zero)))
     return number_unknown();
   if (!isfinite(real) || !isfinite(b.real)) return number_exact(real);
@@ -218,11 +231,17 @@ number number_root(const precision *p, number x, uint32_t degree) {
   return number_inexact(p, y.real, y.error, FUNCTION_ULPS * (1 + logarithm));
 }
 
-/* Each addition rounds by half an ulp of at most the summed magnitudes. Beyond 64 terms the
- * roundings are taken to be independent, so that the bound grows with the root of their count. */
+/* Each addition rounds by half an ulp of at most the summed magnitudes. Unless terms repeat, the
+ * roundings are independent, and by Hoeffding's inequality n of them exceed 8 sqrt(n) times that
+ * with a probability below 3e-14. */
 number sum_result(const precision *p, const sum *s) {
   if (s->magnitude > p->largest && isfinite(s->total) && s->count > 1) return number_unknown();
-  double roundings = fmin((double)s->count, 8 * sqrt((double)s->count));
+  double count = (double)s->count,
+         roundings = p->repeated_terms ? count : fmin(count, 8 * sqrt(count));
   double own = isfinite(s->total) ? (2 + roundings / 2) * p->ulp * s->magnitude : 0;
   return number_inexact(p, s->total, s->inherited + own, 0);
+}
+
+number whole_sum_result(const precision *p, const sum *s) {
+  return s->magnitude * p->ulp <= 1 ? number_exact(s->total) : sum_result(p, s);
 }

@@ -14,13 +14,15 @@ typedef struct number {
   };
   double error;     /* infinite if any answer is right; an integer has no other inexact state */
   bool signed_zero; /* if it is zero, the sign counts; only copying keeps this */
+  bool overflowed;  /* infinite only because of the format's range */
 } number;
 
 /* The format that an operator computes in. */
 typedef struct precision {
-  double ulp;     /* of 1 */
-  double tiny;    /* covers subnormals that are flushed to zero */
-  double largest; /* finite */
+  double ulp;          /* of 1 */
+  double tiny;         /* covers subnormals that are flushed to zero */
+  double largest;      /* finite */
+  bool repeated_terms; /* the terms of a sum may repeat, so that its roundings all go one way */
 } precision;
 
 const precision *precision_for(pml_data_type type);
@@ -115,5 +117,8 @@ static inline void sum_add_product(sum *s, const number *a, const number *b) {
 }
 
 number sum_result(const precision *p, const sum *s);
+
+/* The same for whole numbers, which add up exactly in any order while the format holds them. */
+number whole_sum_result(const precision *p, const sum *s);
 
 #endif

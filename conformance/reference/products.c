@@ -5,7 +5,8 @@
 enum { WINOGRAD_ULPS = 64 };
 
 /* Folding a later scale into float16 weights rounds each of them again. */
-static number product_sum(const evaluation *e, sum total) {
+static number product_sum(const evaluation *e, sum total, bool whole) {
+  if (whole) return whole_sum_result(e->precision, &total);
   if (e->allowed.fusion && e->output->type == PML_FLOAT16 && isfinite(total.magnitude))
     total.inherited += 0x1p-11 * total.magnitude;
   return sum_result(e->precision, &total);
@@ -29,16 +30,17 @@ void evaluate_gemm(const evaluation *e) {
   size_t k = e->input->shape.sizes[out->rank - (gemm->trans_a ? 2 : 1)];
   const number *a = contiguous_rows(e->scratch, e->input, gemm->trans_a);
   const number *b = contiguous_rows(e->scratch, e->inputs[1], !gemm->trans_b);
+  bool whole = gemm->alpha == 1 && gemm->beta == 1 && e->whole;
   for (size_t at = 0; at < e->output->count; at++) {
     const number *row = a + at / n * k, *column = b + (at / (m * n) * n + at % n) * k;
     sum total = {0};
     for (size_t i = 0; i < k; i++) sum_add_product(&total, &row[i], &column[i]);
-    number result = number_multiply(p, number_exact(gemm->alpha), product_sum(e, total));
+    number result = number_multiply(p, number_exact(gemm->alpha), product_sum(e, total, whole));
     if (e->inputs[2]) {
       /* C may be where the accumulation starts. */
       sum start = {.count = k};
       sum_add(&start, number_multiply(p, number_exact(gemm->beta), e->inputs[2]->items[at]));
-      result = number_add(p, result, product_sum(e, start));
+      result = number_add(p, result, product_sum(e, start, whole));
     }
     e->output->items[at] = result;
   }
@@ -133,6 +135,7 @@ void evaluate_convolution(const evaluation *e) {
   shape result = spatial_shape(e->output);
   size_t image_size = shape_count(&image), result_size = shape_count(&result);
   size_t channels = e->input->shape.sizes[1], features = e->output->shape.sizes[1];
+
   tap *taps = NEW(e->scratch, tap, shape_count(&window));
   uint32_t position[PML_MAX_RANK] = {0};
   for (size_t at = 0; at < result_size; at++, index_next(&result, position)) {
@@ -147,7 +150,7 @@ void evaluate_convolution(const evaluation *e) {
           sum_add_product(&total, &x[taps[t].input],
                           &row.first[c * row.channel_stride + taps[t].filter]);
       if (e->inputs[2]) sum_add(&total, e->inputs[2]->items[plane % e->inputs[2]->count]);
-      e->output->items[plane * result_size + at] = product_sum(e, total);
+      e->output->items[plane * result_size + at] = product_sum(e, total, e->whole);
     }
   }
   if (suits_winograd(e)) allow_for_winograd(e);

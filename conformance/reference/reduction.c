@@ -20,14 +20,14 @@ number reference_arg_extreme(const array *a, const rows *r, size_t row, int dire
 typedef struct accumulator {
   const precision *precision;
   pml_data_type type;
-  bool multiplies;
+  bool multiplies, whole;
   sum total;      /* of floats */
   number running; /* otherwise */
 } accumulator;
 
-static accumulator accumulator_start(const evaluation *e, bool multiplies) {
+static accumulator accumulator_start(const evaluation *e, bool multiplies, bool whole) {
   pml_data_type type = e->input->type;
-  return (accumulator){e->precision, type, multiplies,
+  return (accumulator){e->precision, type, multiplies, whole,
                        .running = number_cast(number_integer(multiplies), PML_UINT8, type)};
 }
 
@@ -47,7 +47,7 @@ static void accumulate(accumulator *a, number x) {
 
 static number accumulated(const accumulator *a) {
   if (a->multiplies || !data_type_is_float(a->type)) return a->running;
-  return sum_result(a->precision, &a->total);
+  return (a->whole ? whole_sum_result : sum_result)(a->precision, &a->total);
 }
 
 static number row_extreme(const array *a, const rows *r, size_t row, bool largest) {
@@ -71,7 +71,8 @@ static number log_sum_exp(const evaluation *e, const rows *r, size_t row) {
 
 static number row_total(const evaluation *e, pml_reduce_function function, const rows *r,
                         size_t row) {
-  accumulator a = accumulator_start(e, function == PML_REDUCE_MULTIPLY);
+  accumulator a = accumulator_start(e, function == PML_REDUCE_MULTIPLY,
+                                    e->whole && function != PML_REDUCE_AVERAGE);
   for (size_t i = 0; i < r->length; i++) {
     number x = *row_at(e->input, r, row, i);
     if (function == PML_REDUCE_L2 || function == PML_REDUCE_SUM_SQUARE) x = multiply(&a, x, x);
@@ -115,7 +116,8 @@ void evaluate_scan(const evaluation *e) {
   const pml_cumulative_desc *scan = e->desc->desc;
   rows r = rows_over(e->scratch, &e->input->shape, 1u << scan->axis);
   for (size_t row = 0; row < r.count; row++) {
-    accumulator a = accumulator_start(e, e->desc->type == PML_OPERATOR_CUMULATIVE_PRODUCT);
+    accumulator a =
+        accumulator_start(e, e->desc->type == PML_OPERATOR_CUMULATIVE_PRODUCT, e->whole);
     for (size_t step = 0; step < r.length; step++) {
       size_t i = scan->axis_direction == PML_AXIS_DECREASING ? r.length - 1 - step : step;
       number before = accumulated(&a);

@@ -20,6 +20,27 @@ uint32_t axes_field(const pml_operator_desc *desc, uint32_t rank) {
   return axes ? mask : 1u << (rank - 1);
 }
 
+static bool operands_are_whole(const evaluation *e) {
+  if (!e->input || !data_type_is_float(e->input->type) || e->allowed.fusion ||
+      field_pointer(e->desc, "fused_activation"))
+    return false;
+  for (uint32_t slot = 0; slot < pml_operator_desc_input_count(e->desc); slot++)
+    for (size_t i = 0; e->inputs[slot] && i < e->inputs[slot]->count; i++) {
+      number x = e->inputs[slot]->items[i];
+      if (x.error != 0 || x.real != trunc(x.real)) return false;
+    }
+  return true;
+}
+
+static bool repeats_elements(const pml_operator_desc *desc) {
+  const pml_tensor_desc *input =
+      pml_operator_desc_input_count(desc) ? pml_operator_desc_input(desc, 0) : NULL;
+  const pml_buffer_tensor_desc *tensor = input ? input->desc : NULL;
+  for (uint32_t axis = 0; tensor && axis < tensor->dimension_count; axis++)
+    if (tensor->sizes[axis] > 1 && !tensor_stride(tensor, axis)) return true;
+  return false;
+}
+
 /* Allows for the rounding to float16. In a fused group it may be skipped, so that an overflow may
  * or may not show, and it may also happen to a bias that the operator was folded into. */
 static number store_half(number x, bool fusion) {
@@ -40,7 +61,10 @@ void reference_evaluate(arena *scratch, const pml_operator_desc *desc, liberties
   bool float_output = e.output && data_type_is_float(e.output->type);
   pml_data_type computed = float_output || !e.input ? e.output->type : e.input->type;
   bool narrowed = allowed.half_precision && computed != PML_FLOAT64;
-  e.precision = narrowed ? &half_precision : precision_for(computed);
+  precision format = narrowed ? half_precision : *precision_for(computed);
+  format.repeated_terms = allowed.fusion || repeats_elements(desc);
+  e.precision = &format;
+  e.whole = operands_are_whole(&e);
   routine_for(desc->type)(&e);
   reference_activate(&e, field_pointer(desc, "fused_activation"), e.output);
   if (desc->type == PML_OPERATOR_CAST) return;
