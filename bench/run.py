@@ -14,6 +14,7 @@ import cpu_runtimes
 import cpu_startup
 import gpu_rows
 import gpu_runtimes
+import gpu_startup
 from harness import Loader, Row, Runner, measure
 from models import BUILDERS, MAIN_MODELS, Variant, model_inputs, model_path
 from report import draw_chart, report
@@ -67,6 +68,13 @@ def cpu_row(name: str, threads: int, options: argparse.Namespace) -> Row:
     return Row(name, False, path, inputs, path, threads=threads, isa=options.isa)
 
 
+def publish(name: str, text: str, folder: Path | None) -> None:
+    print(f"## {name}\n\n{text}", flush=True)
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{name}.md").write_text(text)
+
+
 def run_part(name: str, rows: list[Row], runtimes: list[str], options: argparse.Namespace) -> bool:
     """Prints and stores one table. Returns whether PortML gave no wrong result."""
     loaders = {runtime: LOADERS[runtime] for runtime in options.runtimes or runtimes}
@@ -76,21 +84,18 @@ def run_part(name: str, rows: list[Row], runtimes: list[str], options: argparse.
     else:
         table = measure(rows, loaders, options.rounds, options.lanes)
         text = report(table)
-    print(f"## {name}\n\n{text}", flush=True)
+    publish(name, text, options.output_dir)
     results = [result for row in table for result in row]
-    if folder := options.output_dir:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / f"{name}.md").write_text(text)
-        if table:
-            stored = {"version": 1, "results": [asdict(result) for result in results]}
-            (folder / f"{name}.json").write_text(json.dumps(stored))
-            draw_chart(table, folder / f"{name}.svg")
+    if table and (folder := options.output_dir):
+        stored = {"version": 1, "results": [asdict(result) for result in results]}
+        (folder / f"{name}.json").write_text(json.dumps(stored))
+        draw_chart(table, folder / f"{name}.svg")
     return not any(result.is_our_fault() for result in results)
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Times PortML beside its peers.")
-    parser.add_argument("suites", nargs="+", choices=[*CPU_SUITES, *GPU_SUITES])
+    parser.add_argument("suites", nargs="+", choices=[*CPU_SUITES, *GPU_SUITES, "gpu-startup"])
     parser.add_argument("--runtimes", nargs="+", choices=LOADERS, help="default: all that apply")
     parser.add_argument("--rows", default="", help="only those whose label holds this text")
     parser.add_argument("--rounds", type=int, default=3, help="turns that each runtime takes")
@@ -106,6 +111,10 @@ def parse_options() -> argparse.Namespace:
 
 
 def run_suite(suite: str, options: argparse.Namespace) -> bool:
+    if suite == "gpu-startup":
+        providers = [name for name in GPU_PROVIDERS if name in (options.runtimes or GPU_PROVIDERS)]
+        publish(suite, gpu_startup.report(providers), options.output_dir)
+        return True
     if suite in GPU_SUITES:
         make_rows, peers = GPU_SUITES[suite]
         parts = {suite: [row for row in make_rows() if options.rows in row.label]}
