@@ -18,7 +18,7 @@ PROFILE = 0x10000
 DATA_TYPES = ["V1", "f4", "f2", "u4", "u2", "u1", "i4", "i2", "i1", "f8", "u8", "i8"]
 
 os.environ.setdefault("PORTML_PROVIDER_PATH", str(BUILD.resolve() / "share/portml/providers.d"))
-_api = ctypes.CDLL(str(BUILD / "lib/libportml_onnx.so"))
+_api = ctypes.CDLL(str(BUILD / "lib/libportml-onnx.so"))
 
 
 class Option(Structure):
