@@ -1,1 +1,6 @@
 add_subdirectory(digits)
+
+foreach(example first_graph explicit_dispatch)
+  add_executable(${example} ${example}.c)
+  target_link_libraries(${example} PRIVATE PortML::portml)
+endforeach()
