@@ -10,7 +10,7 @@ target_link_libraries(portml_cpu PRIVATE portml_common portml_cpu_pool)
 set(isas baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND isas avx2 avx512)
-  set(wide_flags -mavx2 -mfma -mf16c -mbmi2 -mtune=skylake-avx512)
+  set(wide_flags -mavx2 -mfma -mf16c -mbmi -mbmi2 -mtune=skylake-avx512)
   if(MINGW)
     # GCC spills wide vectors with aligned moves, to a stack that Windows aligns to 16 bytes only.
     list(APPEND wide_flags -Wa,-muse-unaligned-vector-move)

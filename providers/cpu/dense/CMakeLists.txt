@@ -1,6 +1,6 @@
-set(sources attention.c convolution.c depthwise.c finish.c gemm.c grid.c layout.c matmul.c matvec.c
+set(sources attention.c cells.c convolution.c depthwise.c finish.c gemm.c grid.c layout.c matmul.c matvec.c
   packing.c panel.c patches.c recurrent.c select.c)
-cpu_add_isa_sources(${sources} chain.c sparse.c winograd.c)
+cpu_add_isa_sources(${sources} chain.c sparse.c strips.c winograd.c)
 
 # The same sources again, for float64.
 foreach(source IN LISTS sources)

@@ -1,4 +1,5 @@
 /* Attention, a block of queries at a time: the scores never leave the cache. */
+#include "providers/cpu/dense/matvec.h"
 #include "providers/cpu/dense/packing.h"
 #include "providers/cpu/dense/selectors.h"
 
@@ -13,6 +14,7 @@ typedef struct attention {
   size_t values_offset, scores_offset, results_offset, factors_offset;
   uint32_t task_count;
   bool masked;
+  bool packs; /* a lone query reads the keys and the values where they lie */
 } attention;
 
 static void pack_head(const cpu_call *call, size_t head, real *keys, real *values) {
@@ -20,7 +22,7 @@ static void pack_head(const cpu_call *call, size_t head, real *keys, real *value
   const ir_view *key = &call->step->inputs[KEY], *value = &call->step->inputs[VALUE];
   for (size_t column = 0; column < plan->keys; column += PANEL) {
     cpu_tile rows = dense_tile(key, call->inputs[KEY], head, column, 0);
-    cpu_tile transposed = {rows.data, rows.column_stride, rows.row_stride};
+    cpu_tile transposed = cpu_transposed(&rows);
     dense_pack_panel(keys + column * plan->depth, &transposed, key->type, plan->depth,
                      MIN(PANEL, plan->keys - column));
   }
@@ -73,7 +75,13 @@ static void attend(const cpu_call *call, size_t head, size_t first, size_t rows,
   cpu_tile queries = dense_tile(&views[QUERY], call->inputs[QUERY], head, first, 0);
   dense_product product = {queries.data, queries.row_stride, .rows = rows, .depth = plan->depth};
   product.target = (dense_target){scores, plan->score_stride};
-  multiply(product, scratch, plan->keys);
+  if (plan->packs) {
+    multiply(product, scratch, plan->keys);
+  } else {
+    cpu_tile keys = dense_tile(&views[KEY], call->inputs[KEY], head, 0, 0);
+    keys = cpu_transposed(&keys);
+    dense_multiply_row(scores, queries.data, &keys, plan->depth, plan->keys);
+  }
 
   cpu_tile mask = {0};
   if (plan->masked) mask = dense_tile(&views[MASK], call->inputs[MASK], head, first, 0);
@@ -86,7 +94,12 @@ static void attend(const cpu_call *call, size_t head, size_t first, size_t rows,
 
   product = (dense_product){scores, plan->score_stride, .rows = rows, .depth = plan->keys};
   product.target = (dense_target){results, plan->result_stride};
-  multiply(product, scratch + plan->values_offset, plan->value_depth);
+  if (plan->packs) {
+    multiply(product, scratch + plan->values_offset, plan->value_depth);
+  } else {
+    cpu_tile values = dense_tile(&views[VALUE], call->inputs[VALUE], head, 0, 0);
+    dense_multiply_row(results, scores, &values, plan->keys, plan->value_depth);
+  }
   for (size_t row = 0; row < rows; row++) {
     real *result = results + row * plan->result_stride;
     for (size_t i = 0; i < plan->value_depth; i += LANES)
@@ -105,7 +118,8 @@ static void attend_blocks(const void *context, uint32_t task, uint32_t thread) {
   size_t end = cpu_share_start(plan->block_count, plan->task_count, task + 1);
   for (size_t i = start; i < end; i++) {
     size_t head = i / plan->blocks_per_head, first = i % plan->blocks_per_head * plan->query_block;
-    if (i == start || first == 0) pack_head(call, head, scratch, scratch + plan->values_offset);
+    if (plan->packs && (i == start || first == 0))
+      pack_head(call, head, scratch, scratch + plan->values_offset);
     attend(call, head, first, MIN(plan->query_block, plan->queries - first), scratch);
   }
 }
@@ -137,8 +151,12 @@ void dense_select_attention(cpu_compiler *compiler, const ir_step *step) {
   plan->block_count = (size_t)sizes[0] * sizes[1] * plan->blocks_per_head;
   plan->task_count = cpu_task_count(compiler, plan->block_count, ir_step_flops(step) / LANES);
 
-  plan->values_offset = round_up(plan->keys, PANEL) * plan->depth;
-  plan->scores_offset = plan->values_offset + round_up(plan->value_depth, PANEL) * plan->keys;
+  plan->packs = plan->queries > 1 || !dense_suits_matvec(&step->inputs[KEY]) ||
+                !dense_suits_matvec(&step->inputs[VALUE]);
+  if (plan->packs) {
+    plan->values_offset = round_up(plan->keys, PANEL) * plan->depth;
+    plan->scores_offset = plan->values_offset + round_up(plan->value_depth, PANEL) * plan->keys;
+  }
   plan->results_offset = plan->scores_offset + plan->query_block * plan->score_stride;
   plan->factors_offset = plan->results_offset + plan->query_block * plan->result_stride;
   plan->kernel = dense_kernel(run_attention, "attention", plan->factors_offset + plan->query_block);

@@ -3,6 +3,7 @@
  *
  * Each stage is planned as if it stood alone. It then runs with the address of a tensor between
  * stages moved, so that the line in hand falls into scratch memory. */
+#include "base/shape.h"
 #include "providers/common/edit.h"
 #include "providers/cpu/dense/convolution.h"
 
@@ -81,14 +82,37 @@ static bool is_stage(const cpu_compiler *compiler, const ir_step *step, int role
   if (!step || step->kind != IR_CONVOLUTION || step->window.transposed) return false;
   const ir_view *filter = &step->inputs[1];
   if (step->inputs[0].sizes[2] > 1 || step->outputs[0].sizes[2] > 1 ||
-      byte_count(filter) > compiler->level2_size / 4 ||
-      ir_step_phase(compiler->program, step) != IR_PHASE_EXECUTE)
+      byte_count(filter) > compiler->level2_size / 4)
     return false;
   if (role == DEPTHWISE)
     return filter->sizes[0] > 1 && filter->sizes[1] == 1 && filter->sizes[2] == 1 &&
            step->window.dilations[HEIGHT] == 1;
   dense_geometry geometry = dense_describe_convolution(step);
   return geometry.groups == 1 && (role == BEFORE || dense_is_pointwise(&geometry));
+}
+
+/* A pointwise convolution arrives as a matmul. This turns it back, given the depthwise stage's
+ * tensor on its side, and returns any other step as it is. */
+static const ir_step *as_convolution(const ir_step *step, const ir_view *image,
+                                     dense_draft *draft) {
+  if (!step || step->kind != IR_MATMUL || step->inputs[0].rank != 3 ||
+      step->inputs[0].sizes[0] != 1 || !dense_is_readable(&step->inputs[0], 2))
+    return step;
+  dense_start_draft(draft, step);
+  for (uint32_t i = 0; i < ir_step_view_count(step); i++) {
+    ir_view *view = ir_step_view(&draft->step, i), pixels;
+    if (view == &draft->inputs[1]) continue;
+    uint32_t sizes[] = {image->sizes[0], 1, image->sizes[3], image->sizes[4], view->sizes[2]};
+    if (view->sizes[1] != shape_element_count(4, sizes) ||
+        !ir_view_reshape(view, 5, sizes, &pixels))
+      return step;
+    *view = ir_view_permute(&pixels, 5, (const uint32_t[]){0, 4, 1, 2, 3});
+  }
+  draft->inputs[1] = ir_view_permute(&step->inputs[1], 6,
+                                     (const uint32_t[]){0, 2, 1, PML_NONE, PML_NONE, PML_NONE});
+  draft->step.kind = IR_CONVOLUTION;
+  draft->step.window = (ir_window){{1, 1, 1}, {1, 1, 1}, {1, 1, 1}};
+  return &draft->step;
 }
 
 static uint32_t count_later_reads(const cpu_compiler *compiler, uint32_t buffer) {
@@ -133,16 +157,18 @@ static bool is_worthwhile(const cpu_compiler *compiler, const ir_step *depthwise
 
 /* Returns the position after the last stage, or 0 if there is no chain. */
 static uint32_t find_stages(const cpu_compiler *compiler, const ir_step *first,
-                            const ir_step *steps[STAGE_COUNT]) {
+                            const ir_step *steps[STAGE_COUNT], dense_draft drafts[STAGE_COUNT]) {
   uint32_t position = compiler->next;
-  steps[BEFORE] = is_stage(compiler, first, BEFORE) ? first : NULL;
-  steps[DEPTHWISE] = steps[BEFORE] ? find_next(compiler, &position) : first;
-  if (!is_stage(compiler, steps[DEPTHWISE], DEPTHWISE) ||
-      !is_worthwhile(compiler, steps[DEPTHWISE], steps[BEFORE]) ||
-      (steps[BEFORE] && !can_hide(compiler, first, steps[DEPTHWISE])))
+  bool has_before = !is_stage(compiler, first, DEPTHWISE);
+  const ir_step *depthwise = steps[DEPTHWISE] = has_before ? find_next(compiler, &position) : first;
+  if (!is_stage(compiler, depthwise, DEPTHWISE) || !is_worthwhile(compiler, depthwise, has_before))
+    return 0;
+  steps[BEFORE] = has_before ? as_convolution(first, depthwise->inputs, &drafts[BEFORE]) : NULL;
+  if (has_before &&
+      !(is_stage(compiler, steps[BEFORE], BEFORE) && can_hide(compiler, steps[BEFORE], depthwise)))
     return 0;
   uint32_t end = position, input_count = 1;
-  steps[AFTER] = find_next(compiler, &position);
+  steps[AFTER] = as_convolution(find_next(compiler, &position), depthwise->outputs, &drafts[AFTER]);
   if (is_stage(compiler, steps[AFTER], AFTER) && can_hide(compiler, steps[DEPTHWISE], steps[AFTER]))
     end = position;
   else
@@ -165,7 +191,9 @@ static bool add_stage(const cpu_compiler *compiler, const ir_step *step, int rol
     kernel->geometry = geometry;
     added->plan = dense_plan_depthwise(&alone, &draft, &geometry);
   } else {
-    dense_gemm *gemm = dense_plan_patches(&alone, &draft, &geometry);
+    dense_gemm *gemm = dense_suits_strips(compiler, step)
+                           ? dense_plan_strips(&alone, &draft, &geometry)
+                           : dense_plan_patches(&alone, &draft, &geometry);
     if (!gemm) return false;
     gemm->right_stays_cached = true;
     gemm->target_is_cold &= role == AFTER;
@@ -205,14 +233,18 @@ static void plan_chain(const cpu_compiler *compiler, chain *kernel) {
 
 bool dense_try_chain(cpu_compiler *compiler, const ir_step *step) {
   const ir_step *steps[STAGE_COUNT];
-  uint32_t end = dense_allows_shortcuts(compiler) ? find_stages(compiler, step, steps) : 0;
+  dense_draft drafts[STAGE_COUNT];
+  bool allowed = dense_allows_shortcuts(compiler) &&
+                 ir_step_phase(compiler->program, step) == IR_PHASE_EXECUTE;
+  uint32_t end = allowed ? find_stages(compiler, step, steps, drafts) : 0;
   chain *kernel = end ? CPU_NEW(compiler, chain) : NULL;
   if (!kernel) return false;
   for (; compiler->next < end; compiler->next++) {
     ir_step *passed = compiler->steps.items[compiler->next];
-    if (passed != steps[DEPTHWISE] && passed != steps[AFTER]) ir_append(compiler->program, passed);
+    if (ir_step_phase(compiler->program, passed) != IR_PHASE_EXECUTE)
+      ir_append(compiler->program, passed);
   }
-  ir_view inputs[CPU_MAX_INPUTS] = {step->inputs[0]};
+  ir_view inputs[CPU_MAX_INPUTS] = {steps[steps[BEFORE] ? BEFORE : DEPTHWISE]->inputs[0]};
   ir_step fused = {IR_CUSTOM, 1, 1, inputs};
   for (int role = 0; role < STAGE_COUNT; role++)
     if (steps[role] && !add_stage(compiler, steps[role], role, kernel, &fused)) return true;

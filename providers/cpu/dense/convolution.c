@@ -21,6 +21,19 @@ dense_geometry dense_describe_convolution(const ir_step *step) {
   return geometry;
 }
 
+void dense_start_convolution(cpu_compiler *compiler, dense_draft *draft,
+                             const dense_geometry *geometry, const uint32_t *order,
+                             dense_gemm *gemm) {
+  gemm->plan.grid =
+      (dense_grid){geometry->groups, dense_position_count(geometry), geometry->output_channels};
+  gemm->depth = dense_tap_count(geometry) * geometry->input_channels;
+  gemm->side_by_side = gemm->packed = true;
+  ir_view filter = ir_view_permute(&draft->inputs[1], 6, order);
+  ir_view packed = dense_emit_packing(compiler, &filter, 4);
+  dense_use_packed(draft, &packed);
+  draft->inputs[1].strides[0] = (int64_t)(round_up(geometry->output_channels, PANEL) * gemm->depth);
+}
+
 /* A small channel multiplier makes that many convolutions, whose output channels interleave. */
 static void select_depthwise(cpu_compiler *compiler, const ir_step *step,
                              const dense_geometry *geometry) {
@@ -96,10 +109,17 @@ static void select_phase(cpu_compiler *compiler, const ir_step *step, dense_geom
 void dense_select_convolution(cpu_compiler *compiler, const ir_step *step) {
   dense_draft draft;
   dense_start_draft(&draft, step);
-  draft.inputs[0] = dense_stage(compiler, &step->inputs[0], 1);
+  bool in_strips = dense_suits_strips(compiler, step);
+  if (!in_strips) draft.inputs[0] = dense_stage(compiler, &step->inputs[0], 1);
+  if (dense_try_chain(compiler, &draft.step)) return;
   dense_geometry geometry = dense_describe_convolution(&draft.step);
+  if (in_strips) {
+    dense_gemm *gemm = dense_plan_strips(compiler, &draft, &geometry);
+    if (gemm) cpu_emit(compiler, &draft.step, &gemm->plan.kernel);
+    return;
+  }
   if (!step->window.transposed) {
-    if (!dense_try_chain(compiler, &draft.step)) select_forward(compiler, &draft.step, &geometry);
+    select_forward(compiler, &draft.step, &geometry);
     return;
   }
   ptrdiff_t counts[SPATIAL_RANK];

@@ -81,7 +81,13 @@ static inline const real *dense_input_line(const dense_geometry *geometry, const
          y * height->pitch;
 }
 
-/* Both emit the filter's packing, put that in the draft, and return null if memory runs out. */
+/* Sizes a convolution's product, and packs the filter with its axes in `order`. */
+#define dense_start_convolution REAL_SYMBOL(dense_start_convolution)
+void dense_start_convolution(cpu_compiler *compiler, dense_draft *draft,
+                             const dense_geometry *geometry, const uint32_t *order,
+                             dense_gemm *gemm);
+
+/* These emit the filter's packing, put that in the draft, and return null if memory runs out. */
 #define dense_plan_patches REAL_SYMBOL(dense_plan_patches)
 dense_gemm *dense_plan_patches(cpu_compiler *compiler, dense_draft *draft,
                                const dense_geometry *geometry);
@@ -98,14 +104,26 @@ void dense_convolve_ring(const cpu_call *call, const dense_plan *plan, size_t li
 #define dense_describe_convolution REAL_SYMBOL(dense_describe_convolution)
 dense_geometry dense_describe_convolution(const ir_step *step);
 
-/* Shortcuts, for float32 and with meta commands only. The first two read the same packed weights as
- * `direct`, and return a faster plan or else the one that they were given. */
+/* The rest is for float32 only. */
 #ifdef DENSE_FLOAT64
 #define dense_plan_winograd(compiler, geometry, direct) (&(direct)->plan)
 #define dense_plan_sparse(compiler, geometry, direct, otherwise)                                   \
   ((void)(compiler), (void)(geometry), (otherwise))
+#define dense_suits_strips(compiler, step) false
+#define dense_plan_strips(compiler, draft, geometry) NULL
 #define dense_try_chain(compiler, step) false
 #else
+/* Whether to read the input where it lies, with dense_plan_strips in place of dense_plan_patches.
+ */
+#define dense_suits_strips REAL_SYMBOL(dense_suits_strips)
+bool dense_suits_strips(const cpu_compiler *compiler, const ir_step *step);
+
+#define dense_plan_strips REAL_SYMBOL(dense_plan_strips)
+dense_gemm *dense_plan_strips(cpu_compiler *compiler, dense_draft *draft,
+                              const dense_geometry *geometry);
+
+/* Shortcuts, which count as meta commands. The first two read the same packed weights as `direct`,
+ * and return a faster plan or else the one that they were given. */
 #define dense_plan_winograd REAL_SYMBOL(dense_plan_winograd)
 dense_plan *dense_plan_winograd(cpu_compiler *compiler, const dense_geometry *geometry,
                                 dense_gemm *direct);

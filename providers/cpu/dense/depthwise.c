@@ -33,14 +33,15 @@ static const real *channel_filter(const output_line *line, size_t channel) {
 }
 
 /* Adds one input line's share to a run of outputs. Each input is loaded once for all its taps.
- * Unless the run is `clear` of the padding, only the inputs `inside` exist. */
+ * Only the inputs `inside` exist; in a `clear` run, all but half a window at each end do. */
 ALWAYS_INLINE void slide(vreal sums[RUN], const real *inputs, ptrdiff_t pitch, const real *filter,
                          int taps, int stride, bool clear, dense_span inside) {
   vreal weights[MOST_TAPS];
   UNROLL for (int tap = 0; tap < taps; tap++) weights[tap] = real_load(filter + tap * PANEL);
-  UNROLL for (int x = 0; x < (RUN - 1) * stride + taps; x++) {
-    if (!clear && x < inside.first) continue;
-    if (!clear && x >= inside.end) break;
+  int reach = (RUN - 1) * stride + taps;
+  UNROLL for (int x = 0; x < reach; x++) {
+    if ((!clear || x < taps / 2) && x < inside.first) continue;
+    if ((!clear || x >= reach - taps / 2) && x >= inside.end) break;
     vreal value = real_load(inputs);
     inputs += pitch;
     UNROLL for (int tap = 0; tap < taps; tap++) {
@@ -56,7 +57,7 @@ ALWAYS_INLINE void convolve_run(const output_line *line, ptrdiff_t first, int ta
   const dense_axis *width = line->width;
   ptrdiff_t start = dense_input_position(width, first, 0), reach = (RUN - 1) * stride + taps;
   dense_span inside = dense_inside((dense_span){0, reach}, start, 1, width->inputs);
-  bool clear = inside.first == 0 && inside.end == reach;
+  bool clear = inside.first <= taps / 2 && inside.end >= reach - taps / 2;
   size_t source_count = inside.first < inside.end ? line->source_count : 0;
   ptrdiff_t pitch = width->pitch, offset = (start + inside.first) * pitch;
   int count = (int)MIN(RUN, line->outputs.end - first);

@@ -86,7 +86,8 @@ ALWAYS_INLINE void dense_finish_tile(const dense_target *target, vreal *sums, in
   if (columns < (size_t)width * LANES) {
     real ragged[VECTOR_REGISTERS * LANES];
     UNROLL for (int i = 0; i < height * width; i++) real_store(ragged + i * LANES, sums[i]);
-    dense_finish_rows(target, ragged, (size_t)width * LANES, rows, columns);
+    dense_target copy = *target; /* so that the caller's can stay in registers */
+    dense_finish_rows(&copy, ragged, (size_t)width * LANES, rows, columns);
     return;
   }
   const real *bias = target->bias, *addend = target->addend;
@@ -99,17 +100,22 @@ ALWAYS_INLINE void dense_finish_tile(const dense_target *target, vreal *sums, in
       UNROLL for (int v = 0; v < width; v++) sums[row * width + v] += real_load(addend + v * LANES);
     }
   }
-  if (target->clamps) {
-    vreal low = real_splat(target->low), high = real_splat(target->high);
-    UNROLL for (int i = 0; i < height * width; i++) {
-      sums[i] = real_min(high, real_max(low, sums[i]));
-    }
-  }
   real *data = target->data;
   size_t stride = target->stride;
+  if (!target->clamps) {
+    UNROLL for (int row = 0; row < height; row++, data += stride) {
+      if (row >= rows) break;
+      UNROLL for (int v = 0; v < width; v++) real_store(data + v * LANES, sums[row * width + v]);
+    }
+    return;
+  }
+  /* Stores alternate with the arithmetic, so that the two overlap. */
+  vreal low = real_splat(target->low), high = real_splat(target->high);
   UNROLL for (int row = 0; row < height; row++, data += stride) {
     if (row >= rows) break;
-    UNROLL for (int v = 0; v < width; v++) real_store(data + v * LANES, sums[row * width + v]);
+    UNROLL for (int v = 0; v < width; v++) {
+      real_store(data + v * LANES, real_min(high, real_max(low, sums[row * width + v])));
+    }
   }
 }
 

@@ -127,6 +127,9 @@ static void multiply_block(const cpu_call *call, const dense_plan *plan, size_t 
   for (size_t row = 0; row < block->rows; row += work.part.rows) {
     work.part.first_row = block->first_row + row;
     work.part.rows = MIN(work.gemm->row_block, block->rows - row);
+    size_t line_rows = work.gemm->line_rows;
+    if (line_rows)
+      work.part.rows = MIN(work.part.rows, line_rows - work.part.first_row % line_rows);
     for (work.first_column = block->first_column; work.first_column < column_end;
          work.first_column += work.columns) {
       work.columns = MIN(plan->grid.column_block, column_end - work.first_column);
@@ -141,6 +144,7 @@ static void choose_blocks(const cpu_compiler *compiler, dense_gemm *gemm) {
   size_t level2 = compiler->level2_size / sizeof(real);
   dense_grid *grid = &gemm->plan.grid;
   gemm->depth_block = dense_even_block(gemm->depth, 2 * level1 / PANEL, VECTOR_LANES);
+  if (gemm->line_rows) gemm->depth_block = gemm->depth;
   grid->row_block =
       dense_even_block(grid->rows, level2 / 3 / MAX(gemm->depth_block, 256), TILE_ROWS);
   grid->column_block = grid->columns;
@@ -157,6 +161,8 @@ static void choose_blocks(const cpu_compiler *compiler, dense_gemm *gemm) {
     size_t rows = level1 / 2 / MAX(gemm->depth_block, grid->column_block / 2);
     gemm->row_block = dense_even_block(grid->row_block, MAX(rows, TILE_ROWS), TILE_ROWS);
   }
+  if (gemm->line_rows)
+    gemm->row_block = dense_even_block(gemm->line_rows, level1 / 2 / gemm->left_stride, TILE_ROWS);
   gemm->target_is_cold = gemm->epilogue.output_stride;
 }
 
@@ -164,8 +170,11 @@ void dense_plan_gemm(cpu_compiler *compiler, const ir_step *step, dense_gemm *ge
                      uint32_t column_axis, const char *name) {
   gemm->epilogue = dense_split_epilogue(compiler, step, column_axis);
   choose_blocks(compiler, gemm);
-  if (gemm->gather) gemm->left_stride = dense_spread_stride(gemm->depth_block + LANES - 1);
-  gemm->panel_offset = gemm->gather ? gemm->row_block * gemm->left_stride : 0;
+  if (gemm->gather && !gemm->line_rows)
+    gemm->left_stride = dense_spread_stride(gemm->depth_block + LANES - 1);
+  gemm->panel_offset =
+      gemm->gather ? round_up(gemm->row_block * gemm->left_stride + gemm->overrun, LINE_ELEMENTS)
+                   : 0;
   gemm->spare_offset = gemm->panel_offset + (gemm->packed ? 0 : gemm->depth_block * PANEL);
   size_t spare = dense_spare_count(&gemm->epilogue, gemm->row_block, gemm->plan.grid.column_block);
   dense_set_worker(&gemm->plan, multiply_block, name, gemm->spare_offset + spare);

@@ -24,6 +24,9 @@ struct dense_gemm {
   bool packed;          /* input 1 leads to panels; otherwise each is packed when it is needed */
   dense_gather *gather; /* null reads input 0 in place */
   size_t left_stride;   /* of input 0 if it is read in place */
+  /* For a gather whose rows overlap, and which sets `left_stride` itself: it gets all the depth of
+   * rows from one line, and may write `overrun` elements past the start of a further row. */
+  size_t line_rows, overrun;
 
   /* Set by dense_plan_gemm. */
   dense_epilogue epilogue;

@@ -1,5 +1,6 @@
 #include "base/shape.h"
 #include "providers/cpu/dense/convolution.h"
+#include "providers/cpu/dense/matvec.h"
 #include "providers/cpu/dense/selectors.h"
 
 static void gather_rows(const cpu_call *call, const dense_gemm *gemm, const dense_rows *part,
@@ -60,6 +61,7 @@ static dense_plan *skip_zeros(cpu_compiler *compiler, const ir_view *left, dense
 }
 
 void dense_select_matmul(cpu_compiler *compiler, const ir_step *step) {
+  if (dense_try_chain(compiler, step)) return;
   dense_draft draft;
   dense_start_draft(&draft, step);
   if (prefers_transposed(compiler, step)) transpose_product(&draft);
@@ -67,7 +69,7 @@ void dense_select_matmul(cpu_compiler *compiler, const ir_step *step) {
   uint32_t last = left->rank - 1;
   bool weight = ir_is_weight(compiler->program, right);
   if (left->sizes[last - 1] == 1 && (!weight || right->sizes[last] == 1) &&
-      (dense_is_readable(right, last) || dense_is_readable(right, last - 1))) {
+      dense_suits_matvec(right)) {
     dense_select_matvec(compiler, &draft.step);
     return;
   }

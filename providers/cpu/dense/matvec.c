@@ -1,7 +1,7 @@
-/* A row times a matrix that is read once, so that packing it would cost more than the product. */
+#include "providers/cpu/dense/matvec.h"
+
 #include "base/shape.h"
 #include "providers/cpu/dense/grid.h"
-#include "providers/cpu/dense/selectors.h"
 
 /* Streams that are read together, and the most columns whose sums are held at once. */
 enum { STREAMS = 8, MOST_COLUMNS = 2048 };
@@ -10,7 +10,6 @@ typedef struct matvec {
   dense_plan plan;
   dense_epilogue epilogue;
   size_t depth;
-  bool by_dot_products;
 } matvec;
 
 ALWAYS_INLINE void add_rows(real *sums, const real *factors, const real *matrix, size_t stride,
@@ -57,6 +56,15 @@ static void dot_products(real *sums, const real *row, const real *matrix, size_t
     dot_columns(sums + column, row, matrix + column * stride, stride, depth, 1);
 }
 
+void dense_multiply_row(real *sums, const real *row, const cpu_tile *matrix, size_t depth,
+                        size_t columns) {
+  memset(sums, 0, round_up(columns, LANES) * sizeof(real));
+  if (columns > 1 ? matrix->column_stride == 1 : depth > 1 && matrix->row_stride != 1)
+    sum_rows(sums, row, matrix->data, matrix->row_stride, depth, columns);
+  else
+    dot_products(sums, row, matrix->data, matrix->column_stride, depth, columns);
+}
+
 static void multiply_block(const cpu_call *call, const dense_plan *plan, size_t matrix,
                            const dense_block *part, real *sums) {
   const matvec *kernel = (const matvec *)plan;
@@ -64,11 +72,7 @@ static void multiply_block(const cpu_call *call, const dense_plan *plan, size_t 
   dense_block block = {matrix, part->first_column, 1, part->columns};
   const real *row = dense_tile(&views[0], call->inputs[0], matrix, 0, 0).data;
   cpu_tile right = dense_tile(&views[1], call->inputs[1], matrix, 0, block.first_column);
-  memset(sums, 0, round_up(block.columns, LANES) * sizeof(real));
-  if (kernel->by_dot_products)
-    dot_products(sums, row, right.data, right.column_stride, kernel->depth, block.columns);
-  else
-    sum_rows(sums, row, right.data, right.row_stride, kernel->depth, block.columns);
+  dense_multiply_row(sums, row, &right, kernel->depth, block.columns);
   dense_target target = dense_open_block(&kernel->epilogue, call, &block, sums);
   dense_finish_rows(&target, sums, 0, 1, block.columns);
   dense_close_block(&kernel->epilogue, call, &block, &target);
@@ -85,8 +89,6 @@ void dense_select_matvec(cpu_compiler *compiler, const ir_step *step) {
 
   kernel->epilogue = dense_split_epilogue(compiler, step, last);
   kernel->depth = matrix->sizes[last - 1];
-  kernel->by_dot_products =
-      kernel->depth > 1 ? dense_is_readable(matrix, last - 1) : !dense_is_readable(matrix, last);
   dense_plan *plan = &kernel->plan;
   plan->grid = (dense_grid){shape_element_count(last - 1, matrix->sizes), 1, matrix->sizes[last], 1,
                             MOST_COLUMNS};

@@ -11,11 +11,9 @@ enum {
 
 /* A series of tiles, and how far it has come. */
 typedef struct tiles {
-  const dense_product *product;
-  dense_series series;
-  const real *left, *panel;
-  dense_target target;
-  const char *upcoming, *upcoming_end;
+  const real *left, *panel, *addend;
+  real *sums;
+  const char *upcoming;
   size_t upcoming_step; /* bytes for each round of DEPTH_UNROLL */
 } tiles;
 
@@ -48,13 +46,23 @@ ALWAYS_INLINE void advance(left_rows *left, int count, int rows) {
   }
 }
 
-ALWAYS_INLINE void multiply_tile(tiles *current, int rows, int width) {
-  const dense_product *product = current->product;
-  if (product->target_is_cold) dense_prefetch_target(&current->target, rows, width);
+ALWAYS_INLINE void multiply_tile(const dense_product *product, tiles *current, int rows,
+                                 int width) {
+  const dense_target *whole = &product->target;
+  if (product->target_is_cold)
+    dense_prefetch_target(
+        &(dense_target){current->sums, whole->stride, NULL, current->addend, whole->addend_stride},
+        rows, width);
   int count = rows * width;
   int ways = 4 * count <= LEAST_CHAINS ? 4 : count < LEAST_CHAINS ? 2 : 1;
-  vreal sums[MAX(2 * TILE_ROWS, 2 * LEAST_CHAINS)];
-  UNROLL for (int i = 0; i < ways * count; i++) sums[i] = real_splat(0);
+  vreal sums[MAX(2 * TILE_ROWS, 2 * LEAST_CHAINS)], bias[2] = {0};
+  if (whole->bias) {
+    UNROLL for (size_t v = 0; v < (size_t)width; v++) {
+      bias[v] = real_load_up_to(whole->bias + v * LANES, product->columns - v * LANES);
+    }
+  }
+  UNROLL for (int i = 0; i < ways * count; i++) sums[i] =
+      i < count ? bias[i % width] : real_splat(0);
 
   size_t stride = product->left_stride * sizeof(real);
   left_rows left = {.stride = stride, .triple_stride = 3 * stride};
@@ -76,24 +84,28 @@ ALWAYS_INLINE void multiply_tile(tiles *current, int rows, int width) {
     advance(&left, DEPTH_UNROLL, rows);
   }
   current->upcoming = upcoming;
-  if (upcoming >= current->upcoming_end) current->upcoming_step = 0;
   for (; panel < end; panel += PANEL) {
     accumulate(sums, &left, panel, 0, rows, width);
     advance(&left, 1, rows);
   }
   UNROLL for (int i = count; i < ways * count; i++) sums[i % count] += sums[i];
-  dense_finish_tile(&current->target, sums, rows, product->columns, rows, width);
+  dense_target target = {current->sums,        whole->stride, NULL,       current->addend,
+                         whole->addend_stride, whole->clamps, whole->low, whole->high};
+  dense_finish_tile(&target, sums, rows, product->columns, rows, width);
 }
 
-ALWAYS_INLINE void multiply_tiles(tiles *current, int rows, int width) {
-  for (size_t left = current->series.count; left; left--) {
-    multiply_tile(current, rows, width);
-    current->left += current->series.left_step;
-    current->panel += current->series.panel_step;
-    current->target.data += current->series.target_step;
-    if (current->target.addend) current->target.addend += current->series.addend_step;
+ALWAYS_INLINE void multiply_tiles(const dense_product *product, const dense_series *series,
+                                  tiles *current, int rows, int width) {
+  for (size_t left = series->count; left; left--) {
+    multiply_tile(product, current, rows, width);
+    current->left += series->left_step;
+    current->panel += series->panel_step;
+    current->sums += series->target_step;
+    if (current->addend) current->addend += series->addend_step;
   }
 }
+
+typedef void tile_kernel(const dense_product *product, const dense_series *series, tiles *current);
 
 #if DENSE_TILE_ROWS == 14
 #define TILE_HEIGHTS(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14)
@@ -101,34 +113,31 @@ ALWAYS_INLINE void multiply_tiles(tiles *current, int rows, int width) {
 #define TILE_HEIGHTS(X) X(1) X(2) X(3) X(4) X(5) X(6)
 #endif
 
-#define X(rows)                                                                                    \
-  static void multiply_narrow_##rows(tiles *current) {                                             \
-    multiply_tiles(current, rows, 1);                                                              \
-  }                                                                                                \
-  static void multiply_wide_##rows(tiles *current) {                                               \
-    multiply_tiles(current, rows, 2);                                                              \
+#define DEFINE_KERNEL(name, rows, width)                                                           \
+  static void name(const dense_product *product, const dense_series *series, tiles *current) {     \
+    multiply_tiles(product, series, current, rows, width);                                         \
   }
+#define X(rows)                                                                                    \
+  DEFINE_KERNEL(multiply_narrow_##rows, rows, 1) DEFINE_KERNEL(multiply_wide_##rows, rows, 2)
 TILE_HEIGHTS(X)
 #undef X
 
-static void run_tiles(tiles *current, size_t rows) {
-  static void (*const kernels[TILE_ROWS][2])(tiles *) = {
+static tile_kernel *find_kernel(size_t rows, size_t columns) {
+  static tile_kernel *const kernels[TILE_ROWS][2] = {
 #define X(rows) {multiply_narrow_##rows, multiply_wide_##rows},
       TILE_HEIGHTS(X)
 #undef X
   };
-  kernels[rows - 1][current->product->columns > LANES](current);
+  return kernels[rows - 1][columns > LANES];
 }
 
 /* Spreads the prefetching evenly over `tile_count` tiles. */
-static tiles start_tiles(const dense_product *product, size_t tile_count) {
-  tiles start = {product, {0}, product->left, product->panel, product->target};
+ALWAYS_INLINE tiles start_tiles(const dense_product *product, size_t tile_count) {
+  tiles start = {product->left, product->panel, product->target.addend, product->target.data,
+                 product->upcoming};
   if (product->upcoming_size && product->depth >= DEPTH_UNROLL) {
-    start.upcoming = product->upcoming;
-    start.upcoming_end = start.upcoming + product->upcoming_size;
-    start.upcoming_step =
-        divide_up(divide_up(product->upcoming_size / CPU_CACHE_LINE, tile_count) * CPU_CACHE_LINE,
-                  product->depth / DEPTH_UNROLL);
+    size_t lines = divide_up(product->upcoming_size / CPU_CACHE_LINE, tile_count);
+    start.upcoming_step = divide_up(lines * CPU_CACHE_LINE, product->depth / DEPTH_UNROLL);
   }
   return start;
 }
@@ -139,22 +148,22 @@ void dense_multiply_panel(const dense_product *product) {
   size_t height = divide_up(product->rows, count), short_count = height * count - product->rows;
   tiles current = start_tiles(product, count);
   for (size_t run = count - short_count; count; count -= run, run = count, height--) {
-    current.series =
-        (dense_series){run, height * product->left_stride, 0, height * product->target.stride,
-                       height * product->target.addend_stride};
-    run_tiles(&current, height);
+    dense_series series = {run, height * product->left_stride, 0, height * product->target.stride,
+                           height * product->target.addend_stride};
+    find_kernel(height, product->columns)(product, &series, &current);
   }
 }
 
 void dense_multiply_series(const dense_product *product, const dense_series *series) {
+  const dense_target *target = &product->target;
   size_t count = divide_up(product->rows, TILE_ROWS);
   tiles current = start_tiles(product, count * series->count);
-  current.series = *series;
   for (size_t row = 0, height; count; count--, row += height) {
-    height = divide_up(product->rows - row, count);
+    height = count > 1 ? divide_up(product->rows - row, count) : product->rows - row;
     current.left = product->left + row * product->left_stride;
     current.panel = product->panel;
-    current.target = dense_target_at(&product->target, row, 0);
-    run_tiles(&current, height);
+    current.sums = target->data + row * target->stride;
+    if (target->addend) current.addend = target->addend + row * target->addend_stride;
+    find_kernel(height, product->columns)(product, series, &current);
   }
 }

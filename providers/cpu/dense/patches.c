@@ -112,19 +112,10 @@ dense_gemm *dense_plan_patches(cpu_compiler *compiler, dense_draft *draft,
   plan->geometry = *geometry;
   plan->taps_adjoin = width->dilation == 1 && (size_t)width->pitch == geometry->input_channels;
   dense_gemm *gemm = &plan->gemm;
-  gemm->plan.grid =
-      (dense_grid){geometry->groups, dense_position_count(geometry), geometry->output_channels};
-  gemm->depth = dense_tap_count(geometry) * geometry->input_channels;
-  gemm->side_by_side = gemm->packed = true;
+  dense_start_convolution(compiler, draft, geometry, (const uint32_t[]){0, 1, 3, 4, 5, 2}, gemm);
   if (!dense_is_pointwise(geometry) || !dense_is_matrix(&draft->inputs[0], 1, &gemm->left_stride) ||
       dense_rows_collide(gemm))
     gemm->gather = gather_patches;
-
-  ir_view filter = ir_view_permute(&draft->inputs[1], 6, (const uint32_t[]){0, 1, 3, 4, 5, 2});
-  ir_view packed = dense_emit_packing(compiler, &filter, 4);
-  dense_use_packed(draft, &packed);
-  draft->inputs[1].strides[0] = (int64_t)(round_up(geometry->output_channels, PANEL) * gemm->depth);
-  dense_plan_gemm(compiler, &draft->step, gemm, 1,
-                  dense_is_pointwise(geometry) ? "convolution.pointwise" : "convolution.patches");
+  dense_plan_gemm(compiler, &draft->step, gemm, 1, "convolution.patches");
   return gemm;
 }

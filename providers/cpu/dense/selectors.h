@@ -11,8 +11,4 @@
 cpu_selector dense_select_matmul, dense_select_convolution, dense_select_attention,
     dense_select_recurrent;
 
-/* For a matmul of one row, whose right matrix is readable along either axis. */
-#define dense_select_matvec REAL_SYMBOL(dense_select_matvec)
-cpu_selector dense_select_matvec;
-
 #endif

@@ -1,6 +1,6 @@
 /* Winograd's F(4x4, 3x3): 36 products for a tile of 16 outputs, where the direct method takes 144.
  *
- * The filter is transformed as it is used, a few channels at a time within the first-level cache.
+ * The filter is transformed as it is used, a few channels at a time, and stays in the cache.
  * Storing its transform would take four times the memory, and fetching that costs more than making
  * it. So the direct method's packed weights serve here too. */
 #include "providers/cpu/dense/convolution.h"
@@ -21,6 +21,7 @@ typedef struct winograd {
   dense_geometry geometry;
   size_t tiles_down, tiles_across, channel_block;
   size_t point_stride, tile_stride; /* of the transformed inputs: {tile, point, channel} */
+  size_t filter_stride;             /* between the points of the filter: {point, channel, PANEL} */
   size_t sum_stride;                /* between the points of the sums: {point, tile, PANEL} */
   /* In a thread's scratch memory, which starts with the transformed inputs. */
   size_t zeros_offset, filter_offset, sums_offset, spare_offset;
@@ -128,66 +129,60 @@ static void transform_inputs(const job *work) {
   }
 }
 
-/* Writes {point, channel, PANEL} for one row of the points, from `count` elements of each tap. The
- * first and the last row come from one row of taps, and the others weigh all three by `place`. */
-ALWAYS_INLINE void transform_filter(real *to, const real *from, size_t tap_stride, size_t count,
-                                    bool weighs, real place) {
-  for (size_t i = 0; i < count; i += LANES) {
-    vreal g[TAPS];
-    UNROLL for (int x = 0; x < TAPS; x++) {
-      const real *tap = from + x * tap_stride + i;
-      g[x] = real_load(tap);
-      if (weighs)
-        g[x] = add_times(add_times(g[x], place, real_load(tap + TAPS * tap_stride)), place * place,
-                         real_load(tap + tap_stride * 2 * TAPS));
+/* From three values that lie `step` apart, to six. */
+ALWAYS_INLINE void transform_taps(vreal *values, int step) {
+  vreal first = values[0], middle = values[step], last = values[2 * step];
+  vreal near = add_times(first, NEAR_SQUARED, last), far = add_times(first, FAR_SQUARED, last);
+  values[step] = add_times(near, NEAR, middle);
+  values[2 * step] = add_times(near, -NEAR, middle);
+  values[3 * step] = add_times(far, FAR, middle);
+  values[4 * step] = add_times(far, -FAR, middle);
+  values[5 * step] = last;
+}
+
+/* From {tap, channel, PANEL} to {point, channel, PANEL}, for `count` channels. */
+static void transform_filter(const winograd *kernel, const real *from, size_t count, real *to) {
+  size_t tap_stride = kernel->geometry.input_channels * PANEL, stride = kernel->filter_stride;
+  for (size_t i = 0; i < count * PANEL; i += LANES) {
+    vreal values[POINTS];
+    const real *tap = from + i;
+    UNROLL for (int index = 0; index < TAPS * TAPS; index++, tap += tap_stride) {
+      OPAQUE(tap);
+      values[index / TAPS * SPAN + index % TAPS] = real_load(tap);
     }
-    vreal near = add_times(g[0], NEAR_SQUARED, g[2]), far = add_times(g[0], FAR_SQUARED, g[2]);
-    vreal result[SPAN] = {g[0],
-                          add_times(near, NEAR, g[1]),
-                          add_times(near, -NEAR, g[1]),
-                          add_times(far, FAR, g[1]),
-                          add_times(far, -FAR, g[1]),
-                          g[2]};
-    UNROLL for (int x = 0; x < SPAN; x++) real_store(to + x * count + i, result[x]);
+    UNROLL for (int x = 0; x < TAPS; x++) transform_taps(values + x, SPAN);
+    real *point = to + i;
+    UNROLL for (int y = 0; y < SPAN; y++) {
+      transform_taps(values + y * SPAN, 1);
+      UNROLL for (int x = 0; x < SPAN; x++, point += stride) {
+        OPAQUE(point);
+        real_store(point, values[y * SPAN + x]);
+      }
+    }
   }
 }
 
-static void transform_filter_row(real *to, const real *from, size_t tap_stride, size_t count,
-                                 size_t row) {
-  static const real places[] = {0, NEAR, -NEAR, FAR, -FAR};
-  if (row == 0 || row == SPAN - 1)
-    transform_filter(to, from + (row ? tap_stride * 2 * TAPS : 0), tap_stride, count, false, 0);
-  else
-    transform_filter(to, from, tap_stride, count, true, places[row]);
-}
-
 /* Adds the share of some channels to the sums of one panel. `upcoming` is the first tap of the
- * weights that come next, or null. */
+ * weights that come next, or null; each part of the points fetches one tap. */
 static void multiply_channels(const job *work, const real *panel, size_t first, size_t count,
                               size_t columns, const real *upcoming) {
-  enum { HALF = SPAN / 2 };
   const winograd *kernel = work->kernel;
-  size_t tap_stride = kernel->geometry.input_channels * PANEL;
   real *filter = work->scratch + kernel->filter_offset;
-  dense_series series = {HALF, kernel->point_stride, count * PANEL, kernel->sum_stride,
-                         kernel->sum_stride};
+  transform_filter(kernel, panel + first * PANEL, count, filter);
+  dense_series series = {POINTS / (TAPS * TAPS), kernel->point_stride, kernel->filter_stride,
+                         kernel->sum_stride, kernel->sum_stride};
   dense_product product = {.left_stride = kernel->tile_stride,
                            .rows = work->block->rows,
                            .columns = round_up(columns, LANES),
                            .depth = count,
-                           .target = {.stride = PANEL, .addend_stride = PANEL}};
-  for (size_t point = 0, tap = 0; point < POINTS; point += HALF) {
-    if (point % SPAN == 0)
-      transform_filter_row(filter, panel + first * PANEL, tap_stride, count * PANEL, point / SPAN);
+                           .target = {.stride = PANEL, .addend_stride = PANEL},
+                           .upcoming_size = upcoming ? count * PANEL * sizeof(real) : 0};
+  for (size_t point = 0, tap = 0; point < POINTS; point += series.count, tap++) {
     product.left = work->scratch + point * kernel->point_stride + first;
-    product.panel = filter + point % SPAN * count * PANEL;
+    product.panel = filter + point * kernel->filter_stride;
     product.target.data = work->scratch + kernel->sums_offset + point * kernel->sum_stride;
     product.target.addend = first ? product.target.data : NULL;
-    product.upcoming_size = 0;
-    if (upcoming && tap < (size_t)TAPS * TAPS) {
-      product.upcoming = upcoming + tap++ * tap_stride;
-      product.upcoming_size = kernel->channel_block * PANEL * sizeof(real);
-    }
+    if (upcoming) product.upcoming = upcoming + tap * kernel->geometry.input_channels * PANEL;
     dense_multiply_series(&product, &series);
   }
 }
@@ -305,14 +300,13 @@ static bool suits(const dense_geometry *geometry) {
 
 static void choose_blocks(const cpu_compiler *compiler, winograd *kernel) {
   /* In cycles for a vector. */
-  enum { INPUT_CYCLES = 120, FILTER_CYCLES = 50, OUTPUT_CYCLES = 150 };
-  enum { LEAST_TILES = 16, MOST_TILES = 56 };
+  enum { INPUT_CYCLES = 120, FILTER_CYCLES = 130, OUTPUT_CYCLES = 150 };
+  enum { LEAST_TILES = 16, MOST_TILES = 56, CHANNEL_BLOCK = 64 };
   const dense_geometry *geometry = &kernel->geometry;
   size_t channels = geometry->input_channels;
-  size_t level1 = compiler->level1_size / sizeof(real);
   size_t level2 = compiler->level2_size / sizeof(real);
-  kernel->channel_block = dense_even_block(channels, level1 / 2 / SPAN / PANEL, LINE_ELEMENTS);
-  size_t tiles = MIN(MAX(level2 * 5 / 10 / POINTS / channels, LEAST_TILES), MOST_TILES);
+  kernel->channel_block = dense_even_block(channels, CHANNEL_BLOCK, LINE_ELEMENTS);
+  size_t tiles = MIN(MAX(level2 * 9 / 10 / POINTS / channels, LEAST_TILES), MOST_TILES);
   kernel->plan.grid = (dense_grid){1, geometry->images * kernel->tiles_down * kernel->tiles_across,
                                    geometry->output_channels, tiles, geometry->output_channels};
   dense_costs costs = {dense_multiply_cycles(POINTS * channels) + (double)OUTPUT_CYCLES / LANES,
@@ -337,9 +331,10 @@ dense_plan *dense_plan_winograd(cpu_compiler *compiler, const dense_geometry *ge
   kernel->point_stride = dense_spread_stride(geometry->input_channels);
   kernel->tile_stride = dense_spread_stride(POINTS * kernel->point_stride);
   kernel->sum_stride = dense_spread_stride(tiles * PANEL);
+  kernel->filter_stride = dense_spread_stride(kernel->channel_block * PANEL);
   kernel->zeros_offset = tiles * kernel->tile_stride;
   kernel->filter_offset = kernel->zeros_offset + kernel->point_stride;
-  kernel->sums_offset = kernel->filter_offset + SPAN * kernel->channel_block * PANEL;
+  kernel->sums_offset = kernel->filter_offset + POINTS * kernel->filter_stride;
   kernel->spare_offset = kernel->sums_offset + POINTS * kernel->sum_stride;
   size_t count =
       kernel->spare_offset + dense_spare_count(&direct->epilogue, tiles * TILE * TILE, PANEL);
