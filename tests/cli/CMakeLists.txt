@@ -1,0 +1,5 @@
+add_library(skewed_provider MODULE skewed_provider.c)
+target_compile_definitions(skewed_provider PRIVATE PML_BUILDING_PROVIDER)
+target_link_libraries(skewed_provider PRIVATE portml_base)
+set_target_properties(skewed_provider PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
