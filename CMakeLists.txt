@@ -16,6 +16,10 @@ foreach(folder core providers/common providers/cpu providers/gpu providers/vulka
   endif()
 endforeach()
 
+if(TARGET portml)
+  include(Packaging)
+endif()
+
 if(PORTML_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

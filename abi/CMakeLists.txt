@@ -7,3 +7,4 @@ target_include_directories(portml_abi INTERFACE
 
 install(TARGETS portml_abi EXPORT PortML)
 install(DIRECTORY include/portml TYPE INCLUDE COMPONENT development)
+install(FILES manifest.schema.json DESTINATION ${CMAKE_INSTALL_DATADIR}/portml COMPONENT development)

@@ -27,7 +27,10 @@ if(NOT WIN32)
 endif()
 
 add_executable(portml_write_manifest tools/write_manifest.c)
+add_executable(PortML::write_manifest ALIAS portml_write_manifest)
+set_target_properties(portml_write_manifest PROPERTIES EXPORT_NAME write_manifest)
 target_link_libraries(portml_write_manifest PRIVATE portml portml_base)
+install(TARGETS portml_write_manifest EXPORT PortML RUNTIME COMPONENT development)
 
 install(TARGETS portml EXPORT PortML
   RUNTIME COMPONENT runtime
