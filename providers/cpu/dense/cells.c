@@ -35,7 +35,7 @@ void recurrent_add_inputs(const recurrent_part *part, size_t first_gate, size_t 
 /* The usual functions are inlined, since a part may be only a few vectors. */
 static void activate(const recurrent_part *part, int index, size_t gate, size_t gate_count) {
   const recurrent_function *function = &part->plan->functions[part->direction][index];
-  size_t rows = gate_count * part->plan->batch, stride = 2 * part->plan->stride;
+  size_t rows = gate_count * part->plan->batch, stride = 2 * part->plan->own_stride;
   real *values = sums(part, gate, 0);
 #ifndef DENSE_FLOAT64
   if (function->opcode == IR_SIGMOID || function->opcode == IR_TANH) {
@@ -124,7 +124,7 @@ static void reset_plane(const recurrent_part *part, size_t to_plane, size_t from
 }
 
 void recurrent_reset_hidden(const recurrent_part *part) {
-  reset_plane(part, CELL_PLANE, HIDDEN_PLANE);
+  reset_plane(part, RESET_PLANE, HIDDEN_PLANE);
 }
 
 static void update_gru(const recurrent_part *part) {

@@ -82,6 +82,7 @@ static bool restrict_to_phase(dense_draft *draft, dense_axis *axis, uint32_t ind
   axis->stride = 1;
   if (!count) axis->padding = axis->outputs;
 
+  draft->step.window.sizes[index] = (uint32_t)axis->taps;
   dense_subsample(&draft->inputs[1], 3 + index, last, axis->taps, -period);
   ir_view *view;
   for (uint32_t i = 0; (view = dense_epilogue_view(draft, i)); i++)

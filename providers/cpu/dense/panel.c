@@ -55,14 +55,8 @@ ALWAYS_INLINE void multiply_tile(const dense_product *product, tiles *current, i
         rows, width);
   int count = rows * width;
   int ways = 4 * count <= LEAST_CHAINS ? 4 : count < LEAST_CHAINS ? 2 : 1;
-  vreal sums[MAX(2 * TILE_ROWS, 2 * LEAST_CHAINS)], bias[2] = {0};
-  if (whole->bias) {
-    UNROLL for (size_t v = 0; v < (size_t)width; v++) {
-      bias[v] = real_load_up_to(whole->bias + v * LANES, product->columns - v * LANES);
-    }
-  }
-  UNROLL for (int i = 0; i < ways * count; i++) sums[i] =
-      i < count ? bias[i % width] : real_splat(0);
+  vreal sums[MAX(2 * TILE_ROWS, 2 * LEAST_CHAINS)];
+  UNROLL for (int i = 0; i < ways * count; i++) sums[i] = real_splat(0);
 
   size_t stride = product->left_stride * sizeof(real);
   left_rows left = {.stride = stride, .triple_stride = 3 * stride};
@@ -89,8 +83,8 @@ ALWAYS_INLINE void multiply_tile(const dense_product *product, tiles *current, i
     advance(&left, 1, rows);
   }
   UNROLL for (int i = count; i < ways * count; i++) sums[i % count] += sums[i];
-  dense_target target = {current->sums,        whole->stride, NULL,       current->addend,
-                         whole->addend_stride, whole->clamps, whole->low, whole->high};
+  dense_target target = {current->sums,        whole->stride, whole->bias, current->addend,
+                         whole->addend_stride, whole->clamps, whole->low,  whole->high};
   dense_finish_tile(&target, sums, rows, product->columns, rows, width);
 }
 

@@ -26,13 +26,15 @@ typedef struct factors {
 static void multiply(const recurrent_part *part, const factors *what) {
   if (what->first_unit == what->end_unit) return;
   const recurrent *plan = part->plan;
-  size_t step = what->both_steps ? 0 : part->step, stride = plan->stride * (2 - what->both_steps);
-  size_t plane_size = 2 * plan->batch * plan->stride;
+  size_t step = what->both_steps ? 0 : part->step, spacing = 2 - what->both_steps;
+  size_t stride = spacing * plan->own_stride;
+  size_t plane_size = 2 * plan->batch * plan->own_stride;
   size_t gate_size = plan->panel_count * PANEL * plan->width;
-  dense_series series = {what->end_gate - what->first_gate, 0, gate_size, plane_size, plane_size};
+  size_t panels = divide_up(part->units, PANEL), gates = what->end_gate - what->first_gate;
+  dense_series series = {panels == 1 ? gates : 1, 0, gate_size, plane_size, plane_size};
   dense_product product = {.left = recurrent_row(part, what->plane, 0, step) - part->first_unit +
                                    what->first_unit,
-                           .left_stride = stride,
+                           .left_stride = spacing * plan->stride,
                            .rows = plan->batch * (1 + what->both_steps),
                            .columns = PANEL,
                            .depth = what->end_unit - what->first_unit,
@@ -41,11 +43,12 @@ static void multiply(const recurrent_part *part, const factors *what) {
                         (part->direction * plan->gates + what->first_gate) * gate_size +
                         part->first_unit * plan->width + what->first_unit * PANEL;
   real *sums = recurrent_row(part, GATE_PLANES + what->first_gate, 0, step);
-  for (size_t i = 0, count = divide_up(part->units, PANEL); i < count; i++) {
+  for (size_t i = 0, count = panels == 1 ? 1 : panels * gates; i < count; i++) {
     /* Turning round at each step starts with the weights that are still cached. */
-    size_t unit = (part->step % 2 ? count - 1 - i : i) * PANEL;
-    product.panel = weights + unit * plan->width;
-    product.target.addend = product.target.data = sums + unit;
+    uint32_t index = (uint32_t)(part->step % 2 ? count - 1 - i : i);
+    size_t gate = index ? index / (uint32_t)panels : 0, unit = (index - gate * panels) * PANEL;
+    product.panel = weights + gate * gate_size + unit * plan->width;
+    product.target.addend = product.target.data = sums + gate * plane_size + unit;
     dense_multiply_series(&product, &series);
   }
 }
@@ -61,6 +64,8 @@ static void sweep(const recurrent_part *share) {
     size_t low = first + (falls ? count - 1 - i : i) * plan->block;
     size_t high = MIN(low + plan->block, end);
     part.first_unit = low;
+    part.common = share->common + (low - first);
+    part.own = share->own + (low - first);
     part.units = high - low;
     multiply(&part, &(factors){HIDDEN_PLANE, low, share->step ? high : end, 0, gates});
     multiply(&part,
@@ -71,7 +76,7 @@ static void sweep(const recurrent_part *share) {
 
 static void clear_planes(const recurrent_part *part, size_t first_plane, size_t step) {
   size_t rows = (GATE_PLANES + part->plan->gates - first_plane) * part->plan->batch;
-  size_t stride = 2 * part->plan->stride, count = round_up(part->units, PANEL);
+  size_t stride = 2 * part->plan->own_stride, count = round_up(part->units, PANEL);
   for (real *row = recurrent_row(part, first_plane, 0, step); rows; rows--, row += stride)
     for (size_t i = 0; i < count; i += LANES) real_store(row + i, real_splat(0));
 }
@@ -123,7 +128,7 @@ static void take_first_half(const recurrent_part *part) {
 }
 
 static void take_second_half(const recurrent_part *part) {
-  multiply(part, &(factors){CELL_PLANE, 0, part->plan->width, GRU_NEW, GRU_NEW + 1});
+  multiply(part, &(factors){RESET_PLANE, 0, part->plan->width, GRU_NEW, GRU_NEW + 1});
   recurrent_update_hidden(part);
   write_sequence(part);
 }
@@ -139,26 +144,41 @@ static void load_plane(const recurrent_part *part, size_t plane, ir_recurrent_sl
 }
 
 static void start(const recurrent_part *part) {
-  clear_planes(part, HIDDEN_PLANE, 0);
+  clear_planes(part, CELL_PLANE, 0);
+  for (size_t row = 0; row < part->plan->batch; row++)
+    memset(recurrent_row(part, HIDDEN_PLANE, row, 0), 0,
+           round_up(part->units, LANES) * sizeof(real));
   load_plane(part, HIDDEN_PLANE, IR_RECURRENT_HIDDEN);
   load_plane(part, CELL_PLANE, IR_RECURRENT_CELL);
 }
 
-static void store_plane(const recurrent_part *part, const real *rows, ir_recurrent_slot slot) {
+static void store_plane(const recurrent_part *part, size_t plane, size_t step,
+                        ir_recurrent_slot slot) {
   const ir_view *view = &part->call->step->outputs[slot];
-  if (!part->call->outputs[slot]) return;
-  cpu_tile to = dense_tile(view, part->call->outputs[slot], part->direction, 0, part->first_unit);
-  cpu_store_tile(&to, view->type, rows, 2 * (ptrdiff_t)part->plan->stride, part->plan->batch,
-                 part->units);
+  for (size_t row = 0; part->call->outputs[slot] && row < part->plan->batch; row++) {
+    cpu_tile to =
+        dense_tile(view, part->call->outputs[slot], part->direction, row, part->first_unit);
+    cpu_store_tile(&to, view->type, recurrent_row(part, plane, row, step), 0, 1, part->units);
+  }
 }
 
 static void finish(const recurrent_part *part) {
-  store_plane(part, recurrent_row(part, HIDDEN_PLANE, 0, part->step), IR_RECURRENT_OUT_HIDDEN);
-  store_plane(part, recurrent_row(part, CELL_PLANE, 0, 0), IR_RECURRENT_OUT_CELL);
+  store_plane(part, HIDDEN_PLANE, part->step, IR_RECURRENT_OUT_HIDDEN);
+  store_plane(part, CELL_PLANE, 0, IR_RECURRENT_OUT_CELL);
+}
+
+static size_t common_count(const recurrent *plan) {
+  return plan->stride * plan->batch * 2 * CELL_PLANE;
+}
+
+/* A gap keeps one core's prefetcher from taking the lines that the next one writes. */
+static size_t own_count(const recurrent *plan) {
+  enum { GAP = 4096 / sizeof(real) };
+  return plan->own_stride * plan->batch * 2 * (1 + plan->gates) + GAP;
 }
 
 static size_t state_count(const recurrent *plan) {
-  return saturating_multiply((GATE_PLANES + plan->gates) * 2 * plan->stride, plan->batch);
+  return common_count(plan) + plan->share_count * own_count(plan);
 }
 
 static void run_share(const void *context, uint32_t task, uint32_t thread) {
@@ -169,8 +189,9 @@ static void run_share(const void *context, uint32_t task, uint32_t thread) {
   size_t first = cpu_share_start(plan->panel_count, count, index) * PANEL;
   size_t end = MIN(cpu_share_start(plan->panel_count, count, index + 1) * PANEL, plan->width);
   real *state = (real *)current->call->outputs[STATE_OUTPUT] + direction * state_count(plan);
-  current->run(
-      &(recurrent_part){current->call, plan, state, current->step, direction, first, end - first});
+  real *own = state + index * own_count(plan), *common = state + count * own_count(plan) + first;
+  current->run(&(recurrent_part){current->call, plan, common, own, current->step, direction, first,
+                                 end - first});
 }
 
 static void run_pass(const cpu_call *call, void (*run)(const recurrent_part *), size_t step) {
@@ -199,6 +220,7 @@ static void plan_shares(const cpu_compiler *compiler, recurrent *plan) {
   size_t panels = divide_up(plan->panel_count, most), block = LEAST_BLOCK;
   plan->share_count = divide_up(plan->panel_count, panels);
   plan->stride = dense_spread_stride(plan->panel_count * PANEL);
+  plan->own_stride = dense_spread_stride(panels * PANEL);
   if (!resets_first(plan) && plan->batch <= MOST_SWEEPING_BATCH && panels * PANEL >= 2 * block)
     plan->block = block;
 }

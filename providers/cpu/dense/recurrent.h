@@ -8,10 +8,11 @@ enum { F, G, Q, FUNCTION_COUNT };
 enum { LSTM_INPUT, LSTM_OUTPUT, LSTM_FORGET, LSTM_CELL };
 enum { GRU_UPDATE, GRU_RESET, GRU_NEW };
 
-/* The state is {direction, plane, batch, 2, stride}. Of each pair of rows, one belongs to the even
- * steps and one to the odd. The cell plane holds an Lstm's cells, in the even rows, or a Gru's
- * hidden values times its reset gate. A plane of sums for each gate follows. */
-enum { HIDDEN_PLANE, CELL_PLANE, GATE_PLANES };
+/* The state is planes of {batch, 2, unit}. Of each pair of rows, one belongs to the even steps and
+ * one to the odd. A direction's shares all read the first two planes: the hidden values, and a
+ * Gru's times its reset gate. Each has the rest to itself: an Lstm's cells, in the even rows, and
+ * the gates' sums. */
+enum { HIDDEN_PLANE, RESET_PLANE, CELL_PLANE, GATE_PLANES };
 
 typedef struct recurrent_function {
   const cpu_expression *expression;
@@ -23,7 +24,7 @@ typedef struct recurrent {
   ir_recurrence network;
   recurrent_function functions[2][FUNCTION_COUNT];
   size_t steps, directions, batch, width, gates;
-  size_t stride, panel_count, share_count;
+  size_t stride, own_stride, panel_count, share_count;
   size_t block; /* the units of one move of a sweep; 0 if steps do not sweep */
 } recurrent;
 
@@ -31,14 +32,16 @@ typedef struct recurrent {
 typedef struct recurrent_part {
   const cpu_call *call;
   const recurrent *plan;
-  real *state; /* the direction's */
+  real *common, *own; /* the direction's planes and the share's, at the first unit */
   size_t step, direction, first_unit, units;
 } recurrent_part;
 
 static inline real *recurrent_row(const recurrent_part *part, size_t plane, size_t row,
                                   size_t step) {
-  size_t index = (plane * part->plan->batch + row) * 2 + step % 2;
-  return part->state + index * part->plan->stride + part->first_unit;
+  bool is_own = plane >= CELL_PLANE;
+  size_t index = ((plane - is_own * CELL_PLANE) * part->plan->batch + row) * 2 + step % 2;
+  return is_own ? part->own + index * part->plan->own_stride
+                : part->common + index * part->plan->stride;
 }
 
 static inline size_t recurrent_length(const recurrent_part *part, size_t row) {
@@ -63,7 +66,7 @@ static inline ptrdiff_t recurrent_offset(const recurrent_part *part, const ir_vi
 #define recurrent_add_inputs REAL_SYMBOL(recurrent_add_inputs)
 void recurrent_add_inputs(const recurrent_part *part, size_t first_gate, size_t gate_count);
 
-/* For a Gru that resets first: from the sums of its first two gates, fills the cell plane. */
+/* For a Gru that resets first: from the sums of its first two gates, fills the reset plane. */
 #define recurrent_reset_hidden REAL_SYMBOL(recurrent_reset_hidden)
 void recurrent_reset_hidden(const recurrent_part *part);
 

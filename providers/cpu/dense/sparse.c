@@ -226,7 +226,7 @@ static void run_faster_way(const cpu_call *call) {
 
 /* Fitted to measurements. A narrow group takes as long as a whole one. */
 static dense_costs costs_at(const sparse *kernel, double density) {
-  const double cycles_per_pass = 30, cycles_per_value = 52 / 10.;
+  const double cycles_per_pass = 25, cycles_per_value = 4.9;
   size_t columns = kernel->plan.grid.columns;
   double per_group = cycles_per_pass * (double)kernel->pass_count +
                      cycles_per_value * density * (double)kernel->depth;
