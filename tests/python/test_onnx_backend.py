@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import portml as pml
+from onnx_support import reference_session
 import pytest
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
@@ -61,18 +62,22 @@ def exact_inverse_transform(x, *_):
     return np.stack([result.real, result.imag], -1).astype(np.float32)
 
 
-# Stored results that contradict the operator's definition, and the definition in their place. Four
-# wrap around where QLinearMatMul saturates; two hold rounding noise beyond ONNX's own tolerance.
-CORRECTED = {
+# Some stored results contradict the operator's definition. These wrap around where QLinearMatMul
+# saturates, or hold rounding noise beyond ONNX's own tolerance:
+DEFINED_HERE = {
     r"test_qlinearmatmul_.D_int8_.*": saturated_product,
     r"test_dft_inverse(_opset19)?": exact_inverse_transform,
 }
+# These align corners to a fractional size, or cap Attention's mask, as later ONNX no longer does:
+TAKEN_FROM_ONNX_RUNTIME = r"test_resize_downsample_scales_.*_align_corners|.*_qk_matmul_softcap"
 
 
-def expected_results(data):
-    for pattern, define in CORRECTED.items():
+def expected_results(data, inputs):
+    for pattern, define in DEFINED_HERE.items():
         if re.fullmatch(pattern, data.parent.name):
-            return [define(*tensors(data, "input"))]
+            return [define(*inputs.values())]
+    if re.fullmatch(TAKEN_FROM_ONNX_RUNTIME, data.parent.name):
+        return reference_session(data.parent / "model.onnx").run(None, inputs)
     return tensors(data, "output")
 
 
@@ -96,7 +101,7 @@ def check_case(folder, device):
         inputs = dict(
             zip((port.name for port in session.inputs), tensors(data, "input"), strict=True)
         )
-        for result, expected in zip(session.run(inputs), expected_results(data), strict=True):
+        for result, expected in zip(session.run(inputs), expected_results(data, inputs), strict=True):
             if expected.dtype.kind == "f":
                 np.testing.assert_allclose(result, expected, rtol=1e-3, atol=1e-7, strict=True)
             else:

@@ -122,6 +122,20 @@ def test_grid_sampling(check, data):
     check(f"y = GridSample<{attributes}>(x, g)", inputs)
 
 
+def test_corners_align_at_any_scale(check):
+    nodes = 'y = Resize<mode = "linear", coordinate_transformation_mode = "align_corners">(x, "", s)'
+    check(nodes, {"x": normal(1, 2, 7, 5)}, s=np.float32([1, 1, 0.5, 1.5]))
+
+
+def test_capped_attention_stays_causal(check):
+    check("y = Attention<softcap = 1.0, is_causal = 1>(x, x, x)", {"x": normal(1, 2, 5, 8)}, 23)
+
+
+@pytest.mark.parametrize("length", [2, 5])
+def test_compress_with_a_condition_of_another_length(check, length):
+    check("y = Compress<axis = 0>(x, c)", {"x": normal(3, 2), "c": np.arange(length) != 0})
+
+
 EMPTY = {
     "element-wise": "y = Add(x, x)",
     "matrix product with no rows": "y = MatMul(x, w)",

@@ -14,9 +14,9 @@ print(portml.Session("model.onnx", ["cpu"]).run({"x": [1, -2]})[0])
 
 
 def test_the_wheel_holds_the_library_a_provider_and_the_command(root, tmp_path):
-    # Unoptimized and without the GPU providers, which builds in a fraction of the time.
+    # Barely optimized, and without the GPU providers, which builds in a fraction of the time.
     settings = [
-        "cmake.build-type=None",
+        "cmake.define.CMAKE_C_FLAGS_RELEASE=-Og",
         "cmake.define.PORTML_SKIP=examples;bench;"
         + ";".join(f"providers/{name}" for name in ("gpu", "vulkan", "opencl", "d3d12")),
     ]

@@ -82,14 +82,15 @@ RULE(map_attention) {
   if (scales_first) query = with_scalar(m, OP(MULTIPLY), query, scale);
   stages[SCALED] = matmul(m, query, move_axis(m, key, FEATURE, TOKEN));
   if (!scales_first) stages[SCALED] = with_scalar(m, OP(MULTIPLY), stages[SCALED], scale);
-  stages[CAPPED] = stages[MASKED] = add_to(m, attention_bias(m, stages[SCALED]), stages[SCALED]);
+  operand *scores = stages[SCALED];
+  /* The cap goes first, since it would turn a mask's -infinity into a number. */
   float cap = attribute_float(m, "softcap", 0);
   if (cap > 0) {
     pml_activation_scaled_tanh_desc desc = {.alpha = cap, .beta = 1 / cap};
-    stages[CAPPED] = emit(m, ACTIVATION(SCALED_TANH), &desc, query->type, stages[MASKED]->shape,
-                          OPERANDS(stages[MASKED]));
+    scores = emit(m, ACTIVATION(SCALED_TANH), &desc, scores->type, scores->shape, OPERANDS(scores));
   }
-  operand *scores = cast(m, stages[CAPPED], attribute_type(m, "softmax_precision", query->type));
+  stages[CAPPED] = stages[MASKED] = scores = add_to(m, attention_bias(m, scores), scores);
+  scores = cast(m, scores, attribute_type(m, "softmax_precision", query->type));
   stages[WEIGHTS] = cast(m, softmax(m, ACTIVATION(SOFTMAX1), scores, AXIS(3)), query->type);
   uint64_t reported = (uint64_t)attribute_int(m, "qk_matmul_output_mode", SCALED);
   REQUIRE(m, reported < STAGE_COUNT, "'qk_matmul_output_mode' is out of range");

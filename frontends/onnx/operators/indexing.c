@@ -139,7 +139,10 @@ RULE(map_nonzero) {
 RULE(map_compress) {
   operand *x = input_at(m, 0);
   if (!find_attribute(m, "axis")) x = reshape(m, x, DIMS(count_of(x)));
-  return gather(m, x, attribute_axis(m, 0, x), nonzero_positions(m, input_at(m, 1)));
+  uint32_t axis = attribute_axis(m, 0, x);
+  operand *keep = input_of_rank(m, 1, 1, 1);
+  keep = slice(m, keep, 0, 0, MIN(count_of(keep), x->shape.sizes[axis]));
+  return gather(m, x, axis, nonzero_positions(m, keep));
 }
 
 const onnx_rule indexing_rules[] = {

@@ -39,9 +39,9 @@ static void place(axis_map *map, uint32_t coordinates) {
   map->denominator = map->exact_size;
   if (coordinates == ALIGN_CORNERS || coordinates == CROP) {
     double span = (map->crop_end - map->crop_start) * last;
-    bool single = map->exact_size <= 1 || !span;
+    bool single = map->output_size <= 1 || !span;
     map->numerator = single ? 0 : span;
-    map->denominator = single ? 1 : map->exact_size - 1;
+    map->denominator = single ? 1 : map->output_size - 1.0;
     map->shift = map->crop_start * last + (single && coordinates == CROP ? span / 2 : 0);
   } else if (coordinates == PYTORCH && map->output_size == 1) {
     map->numerator = 0;
