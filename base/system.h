@@ -7,6 +7,9 @@
 void *system_allocate(size_t size, size_t alignment);
 void system_free(void *memory);
 
+/* Those that this process may run on; at least 1. */
+uint32_t system_processor_count(void);
+
 /* Monotonic. */
 uint64_t system_time_ns(void);
 

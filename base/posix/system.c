@@ -1,5 +1,6 @@
 #include "base/system.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -20,6 +21,11 @@ void *system_allocate(size_t size, size_t alignment) {
 
 void system_free(void *memory) {
   free(memory);
+}
+
+uint32_t system_processor_count(void) {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : (uint32_t)CPU_COUNT(&allowed);
 }
 
 uint64_t system_time_ns(void) {

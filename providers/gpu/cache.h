@@ -13,7 +13,7 @@ typedef struct gpu_cache {
   const pml_allocator *allocator;
   const char *folder; /* null turns the cache off */
   uint64_t max_bytes;
-  atomic_uint_fast64_t unswept_bytes; /* stored since the folder's size was last checked */
+  atomic_uint_fast64_t stored_bytes; /* by this process, which paces its sweeps by them */
 } gpu_cache;
 
 /* The key is a hash of all that decides the bytes. They are copied into `pool`. */

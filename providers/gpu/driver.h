@@ -37,7 +37,8 @@ enum {
   GPU_HALF_MATH = 0x20,      /* the type `half`, in registers and shared arrays */
   GPU_MATRIX_UNITS = 0x40,   /* float16 products summed in float32, one tile per subgroup */
   GPU_GROUP_MATRICES = 0x80, /* the same with one tile per group (NV cooperative matrix 2) */
-  GPU_IMAGES = 0x100
+  GPU_IMAGES = 0x100,
+  GPU_RESIDENT_GROUPS = 0x200 /* up to compute_units groups may wait for each other's writes */
 };
 
 typedef struct gpu_capabilities {

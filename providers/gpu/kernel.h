@@ -7,8 +7,8 @@
  *   gpu_kernel_argument(kernel, "count", count);
  *   return gpu_kernel_emit(kernel, divide_up(count, 256), 1, 1);
  *
- * One kernel is built at a time. Failures are sticky, and gpu_kernel_emit reports them. Names must
- * live until then. */
+ * One kernel is built at a time. Failures are sticky, and gpu_kernel_emit reports them. The names
+ * of the file and of functions must live as long as the device. */
 #ifndef GPU_KERNEL_H
 #define GPU_KERNEL_H
 
@@ -29,9 +29,10 @@ typedef uint32_t gpu_access;
 enum {
   GPU_READ = 0x1,
   GPU_WRITE = 0x2,
-  GPU_BITS = 0x4,     /* values are the stored bits, as uint or, for 64-bit types, uint2 */
-  GPU_INDEX = 0x8,    /* values are int, saturated, whatever the integer type */
-  GPU_COHERENT = 0x10 /* a group reads what it wrote, across MEMORY_BARRIER */
+  GPU_BITS = 0x4,      /* values are the stored bits, as uint or, for 64-bit types, uint2 */
+  GPU_INDEX = 0x8,     /* values are int, saturated, whatever the integer type */
+  GPU_COHERENT = 0x10, /* a group reads what it wrote, across MEMORY_BARRIER */
+  GPU_POLLED = 0x20    /* each load may see another group's store; needs GPU_RESIDENT_GROUPS */
 };
 
 /* How a kernel's coordinates name elements. Coordinate i counts row-major over the next counts[i]
@@ -54,6 +55,10 @@ void gpu_kernel_name(gpu_kernel *kernel, const char *format, ...) PML_PRINTF(2, 
 /* Turns on GPU_SUBGROUPS, GPU_HALF_MATH, GPU_MATRIX_UNITS or GPU_GROUP_MATRICES. */
 void gpu_kernel_use(gpu_kernel *kernel, gpu_features features);
 
+/* Makes all strides arguments, even 0 and 1, so that one compiled kernel serves every layout. For
+ * small tensors, which are not worth a variant. Call it before binding any. */
+void gpu_kernel_generalize(gpu_kernel *kernel);
+
 /* A macro. Each distinct value costs a compilation. */
 void gpu_kernel_define(gpu_kernel *kernel, const char *name, int64_t value);
 
@@ -65,6 +70,9 @@ void gpu_kernel_real(gpu_kernel *kernel, const char *name, double value);
  * or, for an absent view, as 0. */
 void gpu_kernel_tensor(gpu_kernel *kernel, const char *name, const ir_view *view, gpu_access access,
                        const gpu_axes *axes);
+
+/* Makes the binding of the latest tensor cover all of `reach`, which has the same offset. */
+void gpu_kernel_reach(gpu_kernel *kernel, const ir_view *reach);
 
 /* Binds a view that gpu_emit_image made. */
 void gpu_kernel_image(gpu_kernel *kernel, const char *name, const ir_view *view);
@@ -88,6 +96,9 @@ pml_status gpu_kernel_emit(gpu_kernel *kernel, uint64_t groups_x, uint64_t group
 /* Whether `width` elements along `axis`, from any multiple of `width`, are adjacent and aligned to
  * their total size or to 16 bytes. It does not ask that `width` divide the axis. */
 bool gpu_view_is_wide(const ir_view *view, uint32_t axis, uint32_t width);
+
+/* The most elements that one binding can span. */
+uint64_t gpu_max_span(const gpu_device *device, pml_data_type type);
 
 /* Whether one binding can hold the view. */
 bool gpu_view_fits(const gpu_device *device, const ir_view *view);

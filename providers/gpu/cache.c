@@ -1,0 +1,82 @@
+#include "providers/gpu/cache.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/hash.h"
+#include "base/numeric.h"
+
+enum { FORMAT_VERSION = 1, NAME_LENGTH = 2 * sizeof(pml_guid), BLOCK_BYTES = 4096 };
+
+typedef struct entry_header {
+  char magic[4];
+  uint32_t version;
+  pml_guid checksum; /* of the key and the bytes that follow */
+} entry_header;
+
+static entry_header header_of(const pml_guid *key, const void *bytes, size_t size) {
+  entry_header header = {{'P', 'M', 'L', 'K'}, FORMAT_VERSION, *key};
+  hash_add(&header.checksum, bytes, size);
+  return header;
+}
+
+static const char *path_of(const gpu_cache *cache, const pml_guid *key, arena *pool) {
+  char name[NAME_LENGTH + 1];
+  for (size_t i = 0; i < sizeof *key; i++)
+    snprintf(name + 2 * i, 3, "%02x", ((const unsigned char *)key)[i]);
+  return arena_format(pool, "%s/%s", cache->folder, name);
+}
+
+bool gpu_cache_load(gpu_cache *cache, const pml_guid *key, arena *pool, file_mapping *out_bytes) {
+  *out_bytes = (file_mapping){0};
+  const char *path = cache->folder ? path_of(cache, key, pool) : NULL;
+  file_mapping file;
+  if (!path || file_map(path, &file)) return false;
+  if (file.size >= sizeof(entry_header)) {
+    size_t size = file.size - sizeof(entry_header);
+    const void *bytes = arena_copy(pool, (const char *)file.bytes + sizeof(entry_header), size, 1);
+    entry_header expected = bytes ? header_of(key, bytes, size) : (entry_header){0};
+    if (bytes && !memcmp(&expected, file.bytes, sizeof expected))
+      *out_bytes = (file_mapping){bytes, size};
+  }
+  file_unmap(&file);
+  return out_bytes->bytes != NULL;
+}
+
+static int newest_first(const void *a, const void *b) {
+  int64_t first = ((const file_entry *)a)->modified_seconds;
+  int64_t second = ((const file_entry *)b)->modified_seconds;
+  return (first < second) - (first > second);
+}
+
+/* Removes the oldest entries, leaving room for what is stored before the next sweep. Files that a
+ * killed process left half written start with an entry's name, and go the same way. */
+static void sweep(const gpu_cache *cache, arena *pool) {
+  file_entries files;
+  if (file_list_folder(pool, cache->folder, &files) || !files.count) return;
+  qsort(files.items, files.count, sizeof *files.items, newest_first);
+  uint64_t total = 0;
+  for (const file_entry *file = files.items; file < files.items + files.count; file++) {
+    if (strspn(file->name, "0123456789abcdef") != NAME_LENGTH) continue;
+    total += round_up(file->size, BLOCK_BYTES);
+    if (total <= cache->max_bytes - cache->max_bytes / 8) continue;
+    const char *path = arena_format(pool, "%s/%s", cache->folder, file->name);
+    if (path) file_remove(path);
+  }
+}
+
+void gpu_cache_store(gpu_cache *cache, const pml_guid *key, const void *bytes, size_t size) {
+  if (!cache->folder || size > cache->max_bytes / 2) return;
+  arena pool = {.allocator = cache->allocator};
+  const char *path = path_of(cache, key, &pool);
+  entry_header header = header_of(key, bytes, size);
+  const file_mapping parts[] = {{&header, sizeof header}, {bytes, size}};
+  if (path && !file_make_folders(cache->folder) && !file_replace(path, COUNT_OF(parts), parts)) {
+    uint64_t added = round_up(sizeof header + size, BLOCK_BYTES);
+    uint64_t before = atomic_fetch_add(&cache->stored_bytes, added);
+    uint64_t period = cache->max_bytes / 8 + 1;
+    if (!before || before / period != (before + added) / period) sweep(cache, &pool);
+  }
+  arena_release(&pool);
+}

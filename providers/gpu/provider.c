@@ -1,0 +1,259 @@
+/* The provider's table: compiling partitions, recording commands, and passing the rest on. */
+#include "base/try.h"
+#include "providers/common/plan.h"
+#include "providers/gpu/lower.h"
+#include "providers/gpu/recorder.h"
+#include "providers/gpu/weights.h"
+
+typedef struct executable {
+  ir_program *program; /* its arena holds this */
+  gpu_timer *timer;    /* when profiling */
+} executable;
+
+/* What gpu_provider_of was given, and returns. */
+static _Atomic(const gpu_driver *) driver;
+static pml_provider table;
+
+static bool accepts(const ir_target *target, const ir_step *fused) {
+  const gpu_device *device = target->user_data;
+  bool dense =
+      fused->kind == IR_MATMUL || fused->kind == IR_CONVOLUTION || fused->kind == IR_ATTENTION;
+  if (fused->kind == IR_NORMALIZE && fused->normalization.function == IR_HARDMAX) return false;
+  /* One more tensor may be needed for partial results. */
+  return gpu_can_bind(device, ir_step_view_count(fused) + (fused->kind != IR_MAP)) &&
+         (!dense || gpu_dense_accepts(device, fused));
+}
+
+static ir_target target_of(const gpu_device *device) {
+  return (ir_target){accepts, device, .merge_sibling_matmuls = true};
+}
+
+/* Names the kernels from `first` on after the step, and credits the busiest with its work. */
+static void attribute(const ir_program *program, uint32_t first, const ir_step *step) {
+  gpu_dispatch *busiest = NULL;
+  bool runs_early = ir_is_weight(program, &step->outputs[0]);
+  for (uint32_t i = first; i < program->steps.count; i++) {
+    ir_step *emitted = program->steps.items[i];
+    gpu_dispatch *dispatch = emitted->kernel;
+    emitted->origin = step->origin;
+    if (ir_is_weight(program, &emitted->outputs[0]) && !runs_early) continue;
+    if (!busiest || dispatch->bytes >= busiest->bytes) busiest = dispatch;
+  }
+  if (!busiest) return;
+  busiest->flops = ir_step_flops(step);
+  if (program->steps.count == first + 1) busiest->bytes = ir_step_bytes(step);
+}
+
+static pml_status lower_steps(gpu_compiler *compiler) {
+  ir_steps steps = ir_take_steps(compiler->program);
+  for (uint32_t i = 0; i < steps.count; i++) {
+    uint32_t first = compiler->program->steps.count;
+    TRY(gpu_lower_step(compiler, steps.items[i]));
+    attribute(compiler->program, first, steps.items[i]);
+  }
+  return compiler->checking ? PML_OK : gpu_build_pipelines(compiler);
+}
+
+static pml_status lower_program(gpu_compiler compiler) {
+  gpu_workspace workspace;
+  pml_status status = gpu_workspace_begin(&compiler, &workspace);
+  if (status == PML_OK) status = lower_steps(&compiler);
+  gpu_workspace_end(&workspace);
+  return status;
+}
+
+static pml_status supports(const pml_context *context, const pml_operator_desc *desc,
+                           pml_execution_flags flags) {
+  ir_target target = target_of(context->device);
+  ir_program *program;
+  TRY(ir_program_create_for_operator(context, desc, &target, &program));
+  pml_status status = lower_program((gpu_compiler){context->device, program, flags, true});
+  ir_program_release(program);
+  return status;
+}
+
+static pml_status make_executable(gpu_device *device, ir_program *program,
+                                  pml_executable_info *out_info) {
+  pml_execution_flags flags = program->partition->flags;
+  TRY(lower_program((gpu_compiler){device, program, flags}));
+  executable *made = ARENA_NEW(&program->arena, executable, 1);
+  TRY(ir_plan(program, out_info));
+  TRY(gpu_acquire_weights(program));
+  made->program = program;
+  if (flags & PML_EXECUTION_PROFILE)
+    TRY(device->driver->create_timer(device->queue, program->phases[IR_PHASE_EXECUTE].count + 1,
+                                     &made->timer));
+  out_info->executable = made;
+  return PML_OK;
+}
+
+static pml_status compile(const pml_context *context, const pml_partition *partition,
+                          pml_executable_info *out_info) {
+  ir_target target = target_of(context->device);
+  ir_program *program;
+  TRY(ir_program_create(context, partition, &target, &program));
+  pml_status status = make_executable(context->device, program, out_info);
+  if (status != PML_OK) ir_program_release(program);
+  return status;
+}
+
+static gpu_queue *queue_of(const pml_context *context) {
+  return ((gpu_device *)context->device)->queue;
+}
+
+static void release_executable(const pml_context *context, void *handle) {
+  executable *self = handle;
+  if (self->timer) driver->release_timer(queue_of(context), self->timer);
+  ir_program_release(self->program);
+}
+
+static pml_status describe_kernel(const pml_context *context, void *handle, uint32_t index,
+                                  pml_kernel_info *out_info) {
+  const executable *self = handle;
+  const pml_host *host = context->host;
+  const ir_steps *steps = &self->program->phases[IR_PHASE_EXECUTE];
+  if (index >= steps->count) return host->fail(PML_ERROR_NOT_FOUND, "there is no kernel %u", index);
+  const gpu_dispatch *dispatch = steps->items[index]->kernel;
+  ir_describe_step(steps->items[index], out_info);
+  out_info->name = dispatch->name;
+  out_info->flops = dispatch->flops;
+  out_info->bytes = dispatch->bytes;
+  if (!self->timer) return PML_OK;
+
+  uint64_t *times = MEMORY_NEW(host->allocator, uint64_t, steps->count + 1);
+  if (!times) return gpu_out_of_memory(host);
+  pml_status status = driver->read_timer(queue_of(context), self->timer, times);
+  out_info->start_ns = times[index];
+  out_info->duration_ns = times[index + 1] - times[index];
+  memory_free(host->allocator, times);
+  return status;
+}
+
+static pml_status set_resident(const pml_context *context, void *handle, pml_bool resident) {
+  return gpu_set_weights_resident(context->device, ((executable *)handle)->program, resident);
+}
+
+static pml_status record_command(gpu_recorder *recorder, const pml_command *command) {
+  if (command->kind == PML_COMMAND_COPY) {
+    gpu_record_copy(recorder, command->outputs, command->inputs);
+    return PML_OK;
+  }
+  const executable *self = command->executable;
+  bool initializes = command->kind == PML_COMMAND_INITIALIZE;
+  if (initializes) TRY(gpu_fill_weights(recorder->device, self->program));
+  const pml_range *buffers = gpu_resolve_buffers(self->program, command, &recorder->arena);
+  if (!buffers) return gpu_out_of_memory(recorder->device->host);
+
+  const ir_steps *steps =
+      &self->program->phases[initializes ? IR_PHASE_INITIALIZE : IR_PHASE_EXECUTE];
+  for (uint32_t i = 0; i <= steps->count; i++) {
+    if (self->timer && !initializes) gpu_record_timestamp(recorder, self->timer, i);
+    if (i < steps->count) gpu_record_step(recorder, steps->items[i], buffers);
+  }
+  return PML_OK;
+}
+
+static pml_status record(const pml_context *context, uint32_t count,
+                         const pml_command *const *commands, const pml_native_handle *native_list,
+                         void **out_recording) {
+  gpu_recorder recorder = gpu_recorder_start(context->device);
+  gpu_recording *recording = NULL;
+  pml_status status = PML_OK;
+  for (uint32_t i = 0; i < count && status == PML_OK; i++)
+    status = record_command(&recorder, commands[i]);
+  if (status == PML_OK) status = gpu_recorder_finish(&recorder, native_list, &recording);
+  gpu_recorder_clear(&recorder);
+  *out_recording = recording;
+  return status;
+}
+
+static pml_data_types operator_data_types(const pml_context *context, pml_operator_type type) {
+  const gpu_device *device = context->device;
+  return ir_operator_data_types(type) & (device ? device->info.data_types : PML_ALL_TYPES);
+}
+
+static pml_status create(const pml_host *host, void **out_provider) {
+  gpu_instance *instance = NULL;
+  TRY(driver->create(host, &instance));
+  *out_provider = instance;
+  return PML_OK;
+}
+
+static void destroy(const pml_context *context) {
+  driver->destroy(context->provider);
+}
+
+static pml_status describe_device(const pml_context *context, uint32_t index,
+                                  pml_device_info *out_info) {
+  gpu_capabilities capabilities = {0};
+  TRY(driver->describe_device(context->provider, index, out_info, &capabilities));
+  out_info->data_types = gpu_data_types(&capabilities);
+  return PML_OK;
+}
+
+static pml_status open_device(const pml_context *context, const pml_open_info *info,
+                              pml_device_info *out_info, void **out_device) {
+  gpu_device *device;
+  TRY(gpu_open_device(context->host, driver, context->provider, info, out_info, &device));
+  *out_device = device;
+  return PML_OK;
+}
+
+static void close_device(const pml_context *context) {
+  gpu_close_device(context->device);
+}
+
+static pml_status create_buffer(const pml_context *context, pml_buffer_info *info) {
+  return driver->create_buffer(queue_of(context), info);
+}
+
+static void release_buffer(const pml_context *context, void *buffer) {
+  driver->release_buffer(queue_of(context), buffer);
+}
+
+static void release_recording(const pml_context *context, void *recording) {
+  driver->release_recording(queue_of(context), recording);
+}
+
+static pml_status submit(const pml_context *context, void *recording, uint64_t *out_ticket) {
+  return driver->submit(queue_of(context), recording, out_ticket);
+}
+
+static pml_status wait_for(const pml_context *context, uint64_t ticket, uint64_t timeout_ns) {
+  return driver->wait(queue_of(context), ticket, timeout_ns);
+}
+
+static void fill_table(void) {
+  table = (pml_provider){.struct_size = sizeof table,
+                         .abi_version = PML_PROVIDER_ABI_VERSION,
+                         .name = driver->name,
+                         .version = PORTML_VERSION,
+                         .flags = PML_PROVIDER_WHOLE_PARTITIONS,
+                         .priority = driver->priority,
+                         .data_types = PML_ALL_TYPES,
+                         .device_kind = PML_DEVICE_KIND_GPU,
+                         .supports = supports,
+                         .compile = compile,
+                         .release_executable = release_executable,
+                         .operator_data_types = operator_data_types,
+                         .create = create,
+                         .destroy = destroy,
+                         .describe_device = describe_device,
+                         .open_device = open_device,
+                         .close_device = close_device,
+                         .create_buffer = create_buffer,
+                         .release_buffer = release_buffer,
+                         .record = record,
+                         .release_recording = release_recording,
+                         .submit = submit,
+                         .wait = wait_for,
+                         .describe_kernel = describe_kernel,
+                         .set_resident = set_resident};
+}
+
+const pml_provider *gpu_provider_of(const gpu_driver *plugin_driver) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  driver = plugin_driver;
+  pthread_once(&once, fill_table);
+  return &table;
+}

@@ -1,0 +1,228 @@
+/* Turns scalar expressions into functions. Each opcode is the library's function of its name. */
+#include <stdio.h>
+
+#include "base/data_type.h"
+#include "providers/gpu/source/draft.h"
+
+static void write_constant(gpu_kernel *kernel, const char *function,
+                           const ir_expression *expression, uint32_t index) {
+  const ir_instruction *constant = &expression->instructions[index];
+  const char *codec =
+      gpu_type_is_pair(kernel, constant->type) ? "bits" : data_type_name(constant->type);
+  text *out = &kernel->piece;
+  if (data_type_size(constant->type) == 8) {
+    text_format(out, "decode_%s(make_uint2(0x%xu, 0x%xu))", codec, (uint32_t)constant->value.uint64,
+                (uint32_t)(constant->value.uint64 >> 32));
+    return;
+  }
+  /* A known exponent or zero simplifies code. Any other value is an argument, to share kernels. */
+  bool baked = constant->value.uint32 == 0;
+  for (uint32_t i = index + 1; i < expression->instruction_count; i++)
+    baked |= expression->instructions[i].opcode == IR_POWER &&
+             expression->instructions[i].arguments[1] == index;
+  if (baked) {
+    text_format(out, "decode_%s(0x%xu)", codec, constant->value.uint32);
+    return;
+  }
+  const gpu_value *value = gpu_draft_value(kernel, GPU_VALUE_GENERATED, constant->value.uint32,
+                                           "%s_constant%u", function, index);
+  text_format(out, "decode_%s(to_uint(%s))", codec, value->name);
+}
+
+static void write_float_to_integer(gpu_kernel *kernel, const char *value, pml_data_type from,
+                                   pml_data_type to) {
+  const char *source = gpu_type_name(kernel, from);
+  uint32_t bits = 8 * data_type_size(to);
+  if (bits >= 32) {
+    text_format(&kernel->piece, "saturated_%s_%s(%s)", gpu_type_name(kernel, to), source, value);
+    return;
+  }
+  int low = data_type_is_signed(to) ? -(1 << (bits - 1)) : 0;
+  text_format(&kernel->piece, "to_%s(clamp(saturated_int_%s(%s), %d, %d))",
+              gpu_type_name(kernel, to), source, value, low, low + (1 << bits) - 1);
+}
+
+static void write_integer_to_integer(gpu_kernel *kernel, const char *value, pml_data_type from,
+                                     pml_data_type to) {
+  text *out = &kernel->piece;
+  uint32_t size = data_type_size(to);
+  bool from_pair = gpu_type_is_pair(kernel, from);
+  if (gpu_type_is_pair(kernel, to)) {
+    if (from_pair)
+      text_append(out, value);
+    else
+      text_format(out, "pair_of_%s(%s)", gpu_type_name(kernel, from), value);
+  } else if (size == 8) {
+    text_format(out, "to_%s(%s(%s))", gpu_type_name(kernel, to),
+                data_type_is_signed(from) ? "to_long" : "to_ulong", value);
+  } else {
+    text_format(out, "decode_%s(to_uint(%s%s) & 0x%xu)", data_type_name(to), value,
+                from_pair ? ".x" : "", UINT32_MAX >> (32 - 8 * size));
+  }
+}
+
+static void write_to_float(gpu_kernel *kernel, const char *value, pml_data_type from,
+                           pml_data_type to) {
+  text *out = &kernel->piece;
+  if (to == PML_FLOAT16) text_append(out, "round_to_half(");
+  if (gpu_type_is_pair(kernel, from))
+    text_format(out, "float_of_%s(%s)", gpu_type_name(kernel, from), value);
+  else if (from == PML_FLOAT64 && to == PML_FLOAT16)
+    text_format(out, "round_to_odd(%s)", value);
+  else
+    text_format(out, "to_%s(%s)", gpu_type_name(kernel, to), value);
+  if (to == PML_FLOAT16) text_append(out, ")");
+}
+
+static void decline_type(gpu_kernel *kernel, pml_data_type type) {
+  gpu_draft_decline(kernel, "the device cannot compute in %s", data_type_name(type));
+}
+
+static void write_conversion(gpu_kernel *kernel, const char *value, pml_data_type from,
+                             pml_data_type to) {
+  bool from_float = data_type_is_float(from), to_float = data_type_is_float(to);
+  if (from == to)
+    text_append(&kernel->piece, value);
+  else if (gpu_type_is_pair(kernel, to) && (from_float || to_float))
+    decline_type(kernel, to);
+  else if (gpu_type_is_pair(kernel, from) && (from_float || to == PML_FLOAT64))
+    decline_type(kernel, from);
+  else if (to_float)
+    write_to_float(kernel, value, from, to);
+  else if (from_float)
+    write_float_to_integer(kernel, value, from, to);
+  else
+    write_integer_to_integer(kernel, value, from, to);
+}
+
+static void write_call(gpu_kernel *kernel, const ir_expression *expression,
+                       const ir_instruction *instruction) {
+  uint32_t count = ir_opcode_argument_count(instruction->opcode);
+  pml_data_type type = expression->instructions[instruction->arguments[count - 1]].type;
+  const char *opcode = ir_opcode_name(instruction->opcode), *name = gpu_type_name(kernel, type);
+  char function[GPU_NAME_SIZE] = "";
+  for (size_t i = 0; opcode[i]; i++)
+    function[i] = (char)(opcode[i] >= 'A' && opcode[i] <= 'Z' ? opcode[i] - 'A' + 'a' : opcode[i]);
+  if (gpu_type_is_pair(kernel, type) && !gpu_library_has(function, name))
+    decline_type(kernel, type);
+  bool truth = instruction->opcode >= IR_EQUAL && instruction->opcode <= IR_IS_NAN;
+  text_format(&kernel->piece, "%s_%s(", function, name);
+  for (uint32_t i = 0; i < count; i++)
+    text_format(&kernel->piece, "%sv%u_", i ? ", " : "", instruction->arguments[i]);
+  text_append(&kernel->piece, truth ? ") ? 1u : 0u" : ")");
+}
+
+/* The statements of a function whose parameters are `value_` and a `loaded<i>_` per operand. */
+static void write_body(gpu_kernel *kernel, const char *function, const ir_expression *expression) {
+  text *out = &kernel->piece;
+  for (uint32_t i = 0; i < expression->instruction_count; i++) {
+    const ir_instruction *instruction = &expression->instructions[i];
+    char argument[GPU_NAME_SIZE];
+    snprintf(argument, sizeof argument, "v%u_", instruction->arguments[0]);
+    text_format(out, "  PRECISE %s v%u_ = ", gpu_type_name(kernel, instruction->type), i);
+    switch (instruction->opcode) {
+      case IR_LOAD: text_format(out, "loaded%u_", instruction->operand); break;
+      case IR_CONSTANT: write_constant(kernel, function, expression, i); break;
+      case IR_RESULT:
+        text_format(out, "to_%s(value_)", gpu_type_name(kernel, instruction->type));
+        break;
+      case IR_CONVERT:
+        write_conversion(kernel, argument, expression->instructions[instruction->arguments[0]].type,
+                         instruction->narrow_type);
+        break;
+      default: write_call(kernel, expression, instruction);
+    }
+    text_append(out, ";\n");
+  }
+  text_format(out, "  return v%u_;\n", expression->instruction_count - 1);
+}
+
+static void write_finish(gpu_kernel *kernel, const char *width) {
+  if (!gpu_draft_names(kernel, "finish", width)) return;
+  uint32_t count = kernel->tensors[kernel->result_tensor].coordinate_count;
+  const char *at = gpu_coordinate_list(count);
+  char type[GPU_NAME_SIZE];
+  snprintf(type, sizeof type, "%s%s", gpu_type_name(kernel, kernel->type), width);
+  gpu_begin_accessor(kernel, "void", "finish", width, count, type);
+  text_format(&kernel->piece, "  write%s_result(%s, evaluate%s(%s, value_));\n", width, at, width,
+              at);
+  gpu_end_accessor(kernel, "finish", width, count, true);
+}
+
+static void write_evaluate(gpu_kernel *kernel, const char *width) {
+  if (!gpu_draft_names(kernel, "evaluate", width)) return;
+  uint32_t count = kernel->tensors[kernel->result_tensor].coordinate_count;
+  char type[GPU_NAME_SIZE];
+  snprintf(type, sizeof type, "%s%s", gpu_type_name(kernel, kernel->type), width);
+  gpu_begin_accessor(kernel, *width ? "RESULT4" : "RESULT", "evaluate", width, count, type);
+  text_format(&kernel->piece, "  return apply%s(PASS fetch_operands%s(%s), value_);\n", width,
+              width, gpu_coordinate_list(count));
+  gpu_end_accessor(kernel, "evaluate", width, count, true);
+}
+
+static void write_fetch_and_apply(gpu_kernel *kernel, const char *width) {
+  if (!gpu_draft_names(kernel, "apply", width)) return;
+  text *out = &kernel->piece;
+  const gpu_tensor *result = &kernel->tensors[kernel->result_tensor];
+  uint32_t operand_count = kernel->epilogue->operand_count, count = result->coordinate_count;
+  text_format(out, "struct operands%s_ {\n%s", width, operand_count ? "" : "  int unused_;\n");
+  for (uint32_t i = 0; i < operand_count; i++)
+    text_format(out, "  %s%s loaded%u_;\n", gpu_tensor_type_name(kernel, &result[1 + i]), width, i);
+  text_format(out, "};\n#define OPERANDS%s STRUCT(operands%s_)\n", width, width);
+
+  text_format(out,
+              "RESULT%s apply%s(CONTEXT OPERANDS%s all_, %s%s value_) {\n  RESULT%s result_;\n",
+              width, width, width, gpu_type_name(kernel, kernel->type), width, width);
+  static const char *const fields[] = {"", ".x", ".y", ".z", ".w"};
+  for (uint32_t field = *width ? 1 : 0; field < (*width ? 5 : 1); field++) {
+    text_format(out, "  result_%s = fused(PASS value_%s", fields[field], fields[field]);
+    for (uint32_t i = 0; i < operand_count; i++)
+      text_format(out, ", all_.loaded%u_%s", i, fields[field]);
+    text_append(out, ");\n");
+  }
+  text_append(out, "  return result_;\n}\n");
+
+  gpu_begin_accessor(kernel, *width ? "OPERANDS4" : "OPERANDS", "fetch_operands", width, count,
+                     NULL);
+  text_format(out, "  OPERANDS%s all_;\n%s", width, operand_count ? "" : "  all_.unused_ = 0;\n");
+  for (uint32_t i = 0; i < operand_count; i++)
+    text_format(out, "  all_.loaded%u_ = read%s_operand%u(%s);\n", i, width, i,
+                gpu_coordinate_list(count));
+  text_append(out, "  return all_;\n");
+  gpu_end_accessor(kernel, "fetch_operands", width, count, false);
+}
+
+static void write_epilogue(gpu_kernel *kernel) {
+  text *out = &kernel->piece;
+  const gpu_tensor *result = &kernel->tensors[kernel->result_tensor];
+  const char *type = gpu_tensor_type_name(kernel, result);
+  write_finish(kernel, "");
+  write_finish(kernel, "4");
+  write_evaluate(kernel, "");
+  write_evaluate(kernel, "4");
+  write_fetch_and_apply(kernel, "");
+  write_fetch_and_apply(kernel, "4");
+  text_format(out, "#define RESULT %s\n#define RESULT4 %s4\nRESULT fused(CONTEXT %s value_", type,
+              type, gpu_type_name(kernel, kernel->type));
+  for (uint32_t i = 0; i < kernel->epilogue->operand_count; i++)
+    text_format(out, ", %s loaded%u_", gpu_tensor_type_name(kernel, &result[1 + i]), i);
+  text_append(out, ") {\n");
+  if (result->access & GPU_BITS)
+    text_append(out, "  return loaded0_;\n");
+  else
+    write_body(kernel, "fused", kernel->epilogue);
+  text_append(out, "}\n");
+  gpu_draft_prepend(kernel);
+}
+
+void gpu_write_expressions(gpu_kernel *kernel) {
+  const char *type = gpu_type_name(kernel, kernel->type);
+  if (kernel->epilogue) write_epilogue(kernel);
+  for (uint32_t i = 0; i < kernel->function_count; i++) {
+    const char *name = kernel->functions[i].name;
+    text_format(&kernel->piece, "%s %s_(CONTEXT %s value_) {\n", type, name, type);
+    write_body(kernel, name, kernel->functions[i].expression);
+    text_format(&kernel->piece, "}\n#define %s(value_) %s_(PASS value_)\n", name, name);
+    gpu_draft_prepend(kernel);
+  }
+}

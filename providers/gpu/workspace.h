@@ -1,0 +1,50 @@
+/* What kernels become, and the state of one compilation. */
+#ifndef GPU_WORKSPACE_H
+#define GPU_WORKSPACE_H
+
+#include "providers/gpu/kernel.h"
+
+/* A kernel's compiled form, which every dispatch of the same source shares. */
+typedef struct gpu_code {
+  pml_guid key;
+  gpu_source source;      /* its text lives as long as the workspace */
+  gpu_pipeline *pipeline; /* null until gpu_build_pipelines */
+} gpu_code;
+
+typedef struct gpu_binding {
+  uint32_t view; /* as ir_step_view counts */
+  uint32_t
+      origin_slot; /* the argument for the view's offset in the binding; PML_NONE in an image */
+} gpu_binding;
+
+/* The `kernel` of an IR_CUSTOM step. */
+typedef struct gpu_dispatch {
+  const char *name;
+  const gpu_code *code; /* null for a copy to an image */
+  gpu_binding *bindings;
+  uint32_t *arguments;
+  uint32_t groups[3];
+  uint32_t first_group_slots[3]; /* PML_NONE where one dispatch holds all the groups */
+  uint32_t repeat_count, repeat_slot;
+  uint64_t flops, bytes;
+} gpu_dispatch;
+
+typedef struct gpu_workspace {
+  arena arena;
+  gpu_kernel *kernel;
+  lookup code_indices;
+  ARENA_LIST(gpu_code *) codes;
+} gpu_workspace;
+
+/* Sets compiler->workspace, which is to be ended even if this fails. */
+pml_status gpu_workspace_begin(gpu_compiler *compiler, gpu_workspace *workspace);
+void gpu_workspace_end(gpu_workspace *workspace);
+
+/* The code with this key, made in the program's arena if need be. Unless it has a pipeline or a
+ * text, the caller gives it a text. Null means out of memory. */
+gpu_code *gpu_find_code(gpu_compiler *compiler, const pml_guid *key, const gpu_source *source);
+
+/* Compiles, in parallel, the kernels emitted since the last call that the device does not have. */
+pml_status gpu_build_pipelines(gpu_compiler *compiler);
+
+#endif
