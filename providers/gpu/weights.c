@@ -40,8 +40,8 @@ pml_status gpu_emit_image(gpu_compiler *compiler, const ir_view *source, ir_view
   return PML_OK;
 }
 
-static pml_status allocate(const pml_context *context, const ir_buffer *buffer,
-                           pml_range *out_range) {
+pml_status gpu_allocate_storage(const pml_context *context, const ir_buffer *buffer,
+                                pml_range *out_range) {
   gpu_device *device = context->device;
   if (!buffer->storage) return gpu_allocate(device, PML_HEAP_DEFAULT, buffer->size, out_range);
   pml_data_type type = buffer->storage & 1 ? PML_FLOAT16 : PML_FLOAT32;
@@ -58,7 +58,7 @@ static void release(const pml_context *context, const pml_range *range) {
 }
 
 pml_status gpu_acquire_weights(ir_program *program) {
-  static const ir_storage storage = {allocate, release};
+  static const ir_storage storage = {gpu_allocate_storage, release};
   /* An image that only other weights are made from still needs memory of its own. */
   for (uint32_t i = 0; i < program->buffers.count; i++)
     if (program->buffers.items[i].storage) program->buffers.items[i].place = IR_PLACE_SHARED;

@@ -4,6 +4,10 @@
 
 #include "providers/gpu/kernel.h"
 
+/* A buffer of the default heap, or the image that `buffer` asks for. */
+pml_status gpu_allocate_storage(const pml_context *context, const ir_buffer *buffer,
+                                pml_range *out_range);
+
 /* Finds or allocates them for a planned program. */
 pml_status gpu_acquire_weights(ir_program *program);
 

@@ -1,0 +1,5 @@
+find_package(OpenCL 1.2 REQUIRED)
+
+portml_add_provider(opencl capabilities.c commands.c devices.c errors.c memory.c programs.c
+  provider.c)
+target_link_libraries(portml_opencl PRIVATE portml_gpu OpenCL::OpenCL)
