@@ -1,8 +1,11 @@
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 add_library(portml_base STATIC
-  arena.c data_type.c half.c hash.c lookup.c memory.c offset_heap.c text.c
-  posix/file.c posix/system.c)
+  arena.c data_type.c file.c half.c hash.c lookup.c memory.c offset_heap.c text.c
+  ${PORTML_PLATFORM}/file.c ${PORTML_PLATFORM}/system.c)
 target_include_directories(portml_base PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(portml_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(portml_base PUBLIC portml_abi Threads::Threads m)
+if(WIN32)
+  target_sources(portml_base PRIVATE windows/native.c)
+endif()

@@ -31,6 +31,9 @@ typedef ARENA_LIST(file_entry) file_entries;
 /* Sorted by name. A dangling link is listed, with size 0. */
 int file_list_folder(arena *pool, const char *path, file_entries *out_entries);
 
+/* Appends them in the system's own order. */
+int file_list_unsorted(arena *pool, const char *path, file_entries *entries);
+
 /* The absolute path of an existing file, with links resolved and '/' between its parts. */
 int file_resolve(arena *pool, const char *path, const char **out_path);
 

@@ -25,6 +25,14 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set(CMAKE_INSTALL_RPATH $ORIGIN $ORIGIN/${bin_to_lib})
 
+# The name of the subfolders that hold the operating system's calls.
+set(PORTML_PLATFORM posix)
+if(WIN32)
+  set(PORTML_PLATFORM windows)
+  add_compile_definitions(WIN32_LEAN_AND_MEAN _WIN32_WINNT=0x0A00)
+  add_link_options(-static) # the compiler's runtime and threads, so that there is no DLL to ship
+endif()
+
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wundef
   -Wno-missing-field-initializers -ffunction-sections -fdata-sections)

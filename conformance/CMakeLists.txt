@@ -13,7 +13,7 @@ add_library(portml_conformance STATIC
   reference/pooling.c reference/products.c reference/recurrent.c reference/reduction.c
   reference/reference.c reference/resampling.c
   runner/crew.c runner/filter.c runner/report_json.c runner/report_markup.c runner/run.c
-  runner/trial.c runner/worker.c runner/posix/process.c)
+  runner/trial.c runner/worker.c runner/${PORTML_PLATFORM}/process.c)
 # A case's data must be the same on every processor.
 target_compile_options(portml_conformance PRIVATE -ffp-contract=off)
 target_link_libraries(portml_conformance PUBLIC portml portml_base PRIVATE PkgConfig::CJSON)

@@ -9,7 +9,7 @@ add_library(portml SHARED
   execute/binding_table.c execute/command_list.c execute/dispatchable.c execute/initializer.c
   execute/session.c execute/worklist.c
   loader/host.c loader/instance.c loader/manifest.c loader/plugin.c loader/probe.c loader/search.c
-  posix/child.c posix/platform.c)
+  ${PORTML_PLATFORM}/child.c ${PORTML_PLATFORM}/platform.c)
 add_library(PortML::portml ALIAS portml)
 foreach(folder operators graph)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
@@ -21,7 +21,12 @@ target_compile_definitions(portml PRIVATE PML_BUILDING_CORE
   PORTML_LIBRARY_TO_DATA="${library_to_data}")
 target_link_libraries(portml PUBLIC portml_abi PRIVATE portml_base PkgConfig::CJSON ${CMAKE_DL_LIBS})
 set_target_properties(portml PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-if(NOT WIN32)
+if(WIN32)
+  add_executable(portml-probe windows/probe_program.c)
+  target_link_libraries(portml-probe PRIVATE portml portml_base)
+  target_link_options(portml-probe PRIVATE -municode)
+  install(TARGETS portml-probe RUNTIME COMPONENT runtime)
+else()
   target_link_options(portml PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
   set_target_properties(portml PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 endif()

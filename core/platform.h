@@ -24,9 +24,4 @@ const char *platform_library_folder(arena *pool);
 const char *platform_settings_path(arena *pool); /* the user's and the administrator's */
 const char *platform_packages_path(arena *pool); /* installed software */
 
-/* Gives the status and message of `call`, made in a copy of this process. PML_ERROR_PROVIDER if
- * the copy ends before that, and PML_ERROR_TIMEOUT if it had to be killed. */
-pml_status platform_call_in_child(pml_status (*call)(void *user_data), void *user_data,
-                                  uint64_t timeout_ns);
-
 #endif

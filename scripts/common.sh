@@ -33,3 +33,11 @@ install_build_packages() {
   install_packages build-essential cmake ninja-build pkg-config libcjson-dev libxxhash-dev \
     nanopb libnanopb-dev
 }
+
+# private_apt FOLDER ARGUMENT... runs apt-get on FOLDER/sources.list, with its state in FOLDER too.
+private_apt() {
+  mkdir -p "$1"/{lists/partial,cache}
+  apt-get -qq -o Dir::Etc::SourceList="$1/sources.list" -o Dir::Etc::SourceParts=/dev/null \
+    -o Dir::State::Lists="$1/lists" -o Dir::Cache="$1/cache" -o Acquire::Languages=none \
+    -o APT::Sandbox::User="$(id -un)" "${@:2}"
+}

@@ -75,12 +75,7 @@ int file_make_folders(const char *path) {
   return S_ISDIR(status.st_mode) ? 0 : ENOTDIR;
 }
 
-static int compare_names(const void *a, const void *b) {
-  return strcmp(((const file_entry *)a)->name, ((const file_entry *)b)->name);
-}
-
-int file_list_folder(arena *pool, const char *path, file_entries *out_entries) {
-  *out_entries = (file_entries){0};
+int file_list_unsorted(arena *pool, const char *path, file_entries *entries) {
   DIR *folder = opendir(path);
   if (!folder) return errno;
   int error = 0;
@@ -92,11 +87,9 @@ int file_list_folder(arena *pool, const char *path, file_entries *out_entries) {
       entry.size = (uint64_t)status.st_size;
       entry.modified_seconds = status.st_mtime;
     }
-    if (!entry.name || !ARENA_PUSH(pool, out_entries, entry)) error = ENOMEM;
+    if (!entry.name || !ARENA_PUSH(pool, entries, entry)) error = ENOMEM;
   }
   closedir(folder);
-  if (out_entries->count)
-    qsort(out_entries->items, out_entries->count, sizeof(file_entry), compare_names);
   return error;
 }
 

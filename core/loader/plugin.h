@@ -31,6 +31,10 @@ pml_status plugin_start(pml_instance *instance, plugin *self);
 pml_status plugin_load(pml_instance *instance, plugin *self);
 void plugin_unload(pml_instance *instance, plugin *self);
 
+/* Loads it and lists its devices in a child process, and gives that status and message.
+ * PML_ERROR_PROVIDER if the child ends early, and PML_ERROR_TIMEOUT if it had to be killed. */
+pml_status plugin_try_in_child(const plugin *tried, uint64_t timeout_ns);
+
 /* Makes `status` and the thread's message the answer to every later load, and a diagnostic. The
  * caller holds the instance's lock. */
 pml_status plugin_reject(pml_instance *instance, plugin *self, pml_status status);

@@ -1,3 +1,4 @@
+/* Tries a plugin in a copy of this process. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -11,8 +12,7 @@
 
 #include "base/numeric.h"
 #include "base/system.h"
-#include "core/platform.h"
-#include "core/status.h"
+#include "core/loader/instance.h"
 
 /* Short enough for one atomic write to a pipe. */
 typedef struct verdict {
@@ -20,15 +20,29 @@ typedef struct verdict {
   char message[PIPE_BUF - sizeof(pml_status)];
 } verdict;
 
+/* In the child, which has none of the application's callbacks and shares no lock with it. */
+static pml_status load_and_list(const plugin *tried) {
+  const pml_instance_desc desc = {sizeof desc, PML_INSTANCE_NO_SEARCH};
+  pml_instance *instance;
+  TRY(pml_instance_create(&desc, &instance));
+  plugin copy = {.manifest = tried->manifest};
+  pml_status status = plugin_start(instance, &copy);
+  for (uint32_t index = 0; status == PML_OK && index < MAX_DEVICES_PER_PROVIDER; index++) {
+    pml_device_info info;
+    status = plugin_describe_device(&copy, index, &info);
+  }
+  return status == PML_ERROR_NOT_FOUND && copy.loaded ? PML_OK : status;
+}
+
 /* A crash here must not run the application's handlers or leave a core file, and nothing that the
  * child prints or flushes may reach the application's output. */
-static _Noreturn void answer(pml_status (*call)(void *), void *user_data, int pipe_end) {
+static _Noreturn void answer(const plugin *tried, int pipe_end) {
   for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);
   setrlimit(RLIMIT_CORE, &(struct rlimit){0});
   pipe_end = fcntl(pipe_end, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
   int nothing = open("/dev/null", O_RDWR);
   for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) dup2(nothing, stream);
-  verdict result = {call(user_data)};
+  verdict result = {load_and_list(tried)};
   snprintf(result.message, sizeof result.message, "%.*s", (int)sizeof result.message - 1,
            pml_error_message());
   _exit(write(pipe_end, &result, sizeof result) != sizeof result);
@@ -60,12 +74,11 @@ static pml_status collect(pid_t child, int pipe_end, uint64_t timeout_ns) {
   return pml_fail(PML_ERROR_PROVIDER, "it ended the process with status %d", WEXITSTATUS(end));
 }
 
-pml_status platform_call_in_child(pml_status (*call)(void *user_data), void *user_data,
-                                  uint64_t timeout_ns) {
+pml_status plugin_try_in_child(const plugin *tried, uint64_t timeout_ns) {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC)) return status_from_errno(errno);
   pid_t child = fork();
-  if (!child) answer(call, user_data, ends[1]);
+  if (!child) answer(tried, ends[1]);
   int error = errno;
   close(ends[1]);
   pml_status status = child < 0 ? status_from_errno(error) : collect(child, ends[0], timeout_ns);

@@ -2,11 +2,14 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
 
 add_executable(portml_cli
-  main.c arguments.c cli.c divergence.c inputs.c model.c npy.c output.c profile.c tensor.c posix/entry.c
+  main.c arguments.c cli.c divergence.c inputs.c model.c npy.c output.c profile.c tensor.c ${PORTML_PLATFORM}/entry.c
   commands/bench.c commands/compare.c commands/conformance.c
   commands/explain.c commands/providers.c commands/run.c
   commands/tune.c)
 set_target_properties(portml_cli PROPERTIES OUTPUT_NAME portml)
 target_link_libraries(portml_cli PRIVATE portml portml_conformance portml_onnx portml_base PkgConfig::CJSON)
+if(WIN32)
+  target_link_options(portml_cli PRIVATE -municode)
+endif()
 
 install(TARGETS portml_cli RUNTIME COMPONENT runtime)

@@ -1,5 +1,5 @@
 # The pool stands alone so that tests can link it.
-add_library(portml_cpu_pool STATIC pool.c posix/machine.c)
+add_library(portml_cpu_pool STATIC pool.c ${PORTML_PLATFORM}/machine.c)
 target_link_libraries(portml_cpu_pool PUBLIC portml_base)
 
 portml_add_in_tree_provider(cpu axes.c device.c executable.c provider.c

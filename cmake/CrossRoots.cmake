@@ -1,0 +1,11 @@
+# Keeps a cross build for ${triplet} away from the host's headers and libraries.
+set(cross_prefix $ENV{PORTML_TOOLS}/cross/${triplet})
+if(NOT DEFINED ENV{PORTML_TOOLS})
+  set(cross_prefix $ENV{HOME}/.cache/portml-tools/cross/${triplet})
+endif()
+set(CMAKE_FIND_ROOT_PATH ${cross_prefix} /usr/${triplet})
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
+set(ENV{PKG_CONFIG_LIBDIR} ${cross_prefix}/lib/pkgconfig)
