@@ -1,0 +1,5 @@
+find_package(Vulkan QUIET)
+if(Vulkan_FOUND)
+  add_executable(vulkan_shared_device shared_device.c)
+  target_link_libraries(vulkan_shared_device PRIVATE PortML::portml Vulkan::Vulkan)
+endif()

@@ -1,0 +1,38 @@
+/* What a physical device offers, and what of it a logical device has turned on. */
+#ifndef VULKAN_HARDWARE_H
+#define VULKAN_HARDWARE_H
+
+#include "providers/vulkan/api.h"
+
+/* The features that kernels can use. */
+typedef struct vulkan_features {
+  bool timeline, float64, int64, int16, int8, float16, storage16, storage8;
+  bool full_subgroups, memory_model, device_scope, matrices;
+} vulkan_features;
+
+typedef struct vulkan_hardware {
+  VkPhysicalDevice handle;
+  VkPhysicalDeviceProperties properties;
+  VkPhysicalDeviceMemoryProperties memory;
+  uint64_t max_allocation_bytes;
+  uint32_t queue_family, timestamp_bits;
+  bool keeps_nan, pushes_descriptors;
+  vulkan_features features;
+  pml_device_info info;
+  gpu_capabilities capabilities;
+} vulkan_hardware;
+
+/* Describes the device as the application `made` it, with its queue family, or else as
+ * vulkan_create_device will. Strings go into `pool`. PML_ERROR_UNSUPPORTED says why it is unfit. */
+pml_status vulkan_inspect(const pml_host *host, const vulkan_instance_api *api, arena *pool,
+                          VkPhysicalDevice handle, const VkDeviceCreateInfo *made,
+                          uint32_t queue_family, vulkan_hardware *out_hardware);
+
+/* features.c */
+vulkan_features vulkan_offered_features(const vulkan_instance_api *api, VkPhysicalDevice handle,
+                                        bool size_control, bool matrices);
+vulkan_features vulkan_enabled_features(const VkDeviceCreateInfo *made);
+pml_status vulkan_create_device(const pml_host *host, const vulkan_instance_api *api,
+                                const vulkan_hardware *hardware, VkDevice *out_device);
+
+#endif
