@@ -25,7 +25,7 @@ struct pml_onnx_model {
   text missing; /* what it needs and PortML lacks, as a list for the user */
   lookup missing_set;
   pml_onnx_variant *variants; /* most recently used first */
-  uint64_t request; /* counts the times that one was asked for */
+  uint64_t request;           /* counts the times that one was asked for */
 };
 
 pml_status model_create(pml_device *device, const pml_onnx_model_desc *desc,

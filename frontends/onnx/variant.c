@@ -205,7 +205,8 @@ static pml_status compile(pml_onnx_model *model, pml_onnx_variant *variant,
   return pml_session_create(variant->graph, model->flags, NULL, &variant->session);
 }
 
-static pml_status add_variant(pml_onnx_model *model, const pml_onnx_tensor *inputs, relative closest) {
+static pml_status add_variant(pml_onnx_model *model, const pml_onnx_tensor *inputs,
+                              relative closest) {
   pml_onnx_variant *variant = MEMORY_NEW(&model->allocator, pml_onnx_variant, 1);
   if (!variant) return out_of_memory();
   variant->model = model;
@@ -237,7 +238,8 @@ static pml_status count_agreeing_probes(pml_onnx_variant *variant, const pml_onn
 static pml_status find_or_add_variant(pml_onnx_model *model, const pml_onnx_tensor *inputs) {
   relative closest = {0};
   model->request++;
-  for (pml_onnx_variant **link = &model->variants, *variant; (variant = *link); link = &variant->older) {
+  for (pml_onnx_variant **link = &model->variants, *variant; (variant = *link);
+       link = &variant->older) {
     if (!inputs_match(variant, inputs)) continue;
     uint32_t agreeing;
     TRY(count_agreeing_probes(variant, inputs, &agreeing));

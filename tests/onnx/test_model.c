@@ -19,7 +19,8 @@ static void free_within(void *user_data, void *memory) {
   memory_free(NULL, memory);
 }
 
-static pml_status specialize(pml_onnx_model *model, uint32_t batch, pml_onnx_variant **out_variant) {
+static pml_status specialize(pml_onnx_model *model, uint32_t batch,
+                             pml_onnx_variant **out_variant) {
   pml_onnx_tensor input = {PML_FLOAT32, .rank = 4, .sizes = {batch, 1, 8, 8}};
   return pml_onnx_model_specialize(model, 1, &input, out_variant);
 }
@@ -86,8 +87,9 @@ static void misuse_is_named(void **state) {
                "struct_size");
   assert_ok(pml_onnx_model_open(*state, DIGITS, NULL, &model));
   assert_fails(pml_onnx_model_specialize(model, 0, NULL, &variant), invalid, "takes 1 inputs");
-  assert_fails(pml_onnx_model_specialize(model, 1, &(pml_onnx_tensor){PML_FLOAT32, .rank = 9}, &variant),
-               invalid, "'image' has an invalid type or rank");
+  assert_fails(
+      pml_onnx_model_specialize(model, 1, &(pml_onnx_tensor){PML_FLOAT32, .rank = 9}, &variant),
+      invalid, "'image' has an invalid type or rank");
   assert_ok(specialize(model, 1, &variant));
   assert_fails(pml_onnx_variant_run(variant, NULL, (void *[]){NULL}), invalid, "'image' is null");
   pml_onnx_model_close(model);

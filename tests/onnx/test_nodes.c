@@ -5,7 +5,8 @@
 
 enum { MOST_PORTS = 16 };
 
-static pml_onnx_tensor read_tensor(arena *pool, const char *folder, const char *side, uint32_t index) {
+static pml_onnx_tensor read_tensor(arena *pool, const char *folder, const char *side,
+                                   uint32_t index) {
   pml_onnx_tensor *read;
   assert_ok(pml_onnx_tensor_read(
       arena_format(pool, "%s/test_data_set_0/%s_%u.pb", folder, side, index), &read));

@@ -11,7 +11,8 @@ import onnx
 import pytest
 from onnx_support import normal, parse, save
 
-TYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64".split()
+TYPES = ["bool", "float16", "float32", "float64"]
+TYPES += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import portml as pml
-from onnx_support import reference_session
 import pytest
+from onnx_support import reference_session
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 LEAST_PASSED = {"node": 1383, "pytorch-converted": 82, "pytorch-operator": 35, "simple": 7}
@@ -101,7 +101,9 @@ def check_case(folder, device):
         inputs = dict(
             zip((port.name for port in session.inputs), tensors(data, "input"), strict=True)
         )
-        for result, expected in zip(session.run(inputs), expected_results(data, inputs), strict=True):
+        for result, expected in zip(
+            session.run(inputs), expected_results(data, inputs), strict=True
+        ):
             if expected.dtype.kind == "f":
                 np.testing.assert_allclose(result, expected, rtol=1e-3, atol=1e-7, strict=True)
             else:

@@ -123,7 +123,9 @@ def test_grid_sampling(check, data):
 
 
 def test_corners_align_at_any_scale(check):
-    nodes = 'y = Resize<mode = "linear", coordinate_transformation_mode = "align_corners">(x, "", s)'
+    nodes = (
+        'y = Resize<mode = "linear", coordinate_transformation_mode = "align_corners">(x, "", s)'
+    )
     check(nodes, {"x": normal(1, 2, 7, 5)}, s=np.float32([1, 1, 0.5, 1.5]))
 
 

@@ -18,10 +18,13 @@ typedef struct decoder {
 
 /* Declares `name` as the decoded message, or returns a failure. */
 #define DECODE(source, type, name, bytes) DECODE_IN(&(source)->scratch, source, type, name, bytes)
-#define DECODE_IN(scratch, source, type, name, bytes) \
-  struct { wire_frame frame; wire_##type message; } name##_memory = {{scratch, &(source)->part_count, bytes}}; \
-  _Static_assert(sizeof name##_memory == sizeof(wire_frame) + sizeof(wire_##type), "no gap"); \
-  const wire_##type *name = &name##_memory.message; /* NOLINT(bugprone-macro-parentheses) */ \
+#define DECODE_IN(scratch, source, type, name, bytes)                                              \
+  struct {                                                                                         \
+    wire_frame frame;                                                                              \
+    wire_##type message;                                                                           \
+  } name##_memory = {{scratch, &(source)->part_count, bytes}};                                     \
+  _Static_assert(sizeof name##_memory == sizeof(wire_frame) + sizeof(wire_##type), "no gap");      \
+  const wire_##type *name = &name##_memory.message; /* NOLINT(bugprone-macro-parentheses) */       \
   TRY(wire_decode(&name##_memory.frame, wire_##type##_fields))
 
 /* Copies a string into the pool. */

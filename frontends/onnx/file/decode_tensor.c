@@ -153,7 +153,8 @@ static pml_status decode_form(const wire_Tensor *message, pml_onnx_tensor *tenso
   return PML_OK;
 }
 
-static pml_status decode_weight(decoder *source, arena *lists, wire_field bytes, onnx_weight *out_weight) {
+static pml_status decode_weight(decoder *source, arena *lists, wire_field bytes,
+                                onnx_weight *out_weight) {
   DECODE_IN(lists, source, Tensor, message, bytes);
   TRY(decode_string(source, message->name, &out_weight->name));
   pml_status status = decode_form(message, &out_weight->tensor);
@@ -167,7 +168,8 @@ static pml_status decode_weight(decoder *source, arena *lists, wire_field bytes,
   return pml_fail(status, "tensor '%s': %s", out_weight->name, pml_error_message());
 }
 
-/* Elements that are stored as varints take 8 bytes each until they are narrowed, so not for long. */
+/* Elements that are stored as varints take 8 bytes each until they are narrowed, so not for long.
+ */
 pml_status decode_tensor(decoder *source, wire_field bytes, onnx_weight *out_weight) {
   arena lists = {.allocator = source->scratch.allocator};
   pml_status status = decode_weight(source, &lists, bytes, out_weight);

@@ -31,8 +31,8 @@ typedef struct operand {
   const void *data;    /* its dense elements, if they are known */
   onnx_weight *weight; /* the owner of `data`, if that is a whole weight */
   pml_value handle;    /* PML_NONE until the builder needs it */
-  uint32_t input; /* the run-time input that it is a view of, or PML_NONE */
-  bool varies; /* depends on some run-time input */
+  uint32_t input;      /* the run-time input that it is a view of, or PML_NONE */
+  bool varies;         /* depends on some run-time input */
 } operand;
 
 #define OPERANDS(...) COUNT_OF(((operand *[]){__VA_ARGS__})), ((operand *[]){__VA_ARGS__})

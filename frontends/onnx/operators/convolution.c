@@ -61,17 +61,21 @@ RULE(map_columns_to_image) {
   dims block = dims_from(m, required_integers(m, "block_shape", 2));
   uint32_t size = count_of(new_operand(m, x->type, block));
   REQUIRE(m, size && x->shape.sizes[1] % size == 0, "its blocks do not divide its input");
-  dims filter_shape = DIMS(size, 1), shape = DIMS(x->shape.sizes[0] * (x->shape.sizes[1] / size), 1);
+  dims filter_shape = DIMS(size, 1),
+       shape = DIMS(x->shape.sizes[0] * (x->shape.sizes[1] / size), 1);
   dims_extend(m, &filter_shape, block, 0, block.rank);
   dims_extend(m, &shape, image, 0, image.rank);
-  operand *picks = binary(m, OP(LOGICAL_EQUALS), align_at(m, positions(m, size), 0, 2), positions(m, size));
+  operand *picks =
+      binary(m, OP(LOGICAL_EQUALS), align_at(m, positions(m, size), 0, 2), positions(m, size));
   operand *filter = reshape(m, cast(m, picks, x->type), filter_shape);
   window frame = window_read(m, new_operand(m, x->type, shape), filter);
   operand *blocks = reshape(m, x, dims_with(window_slide(m, &frame, shape), 1, size));
   pml_convolution_desc desc = convolution_desc(m, &frame, no_padding);
   desc.direction = PML_CONVOLUTION_BACKWARD;
-  operand *y = emit(m, PML_OPERATOR_CONVOLUTION, &desc, x->type, shape, OPERANDS(blocks, filter, NULL));
-  return reshape(m, y, dims_with(dims_with(shape, 0, x->shape.sizes[0]), 1, x->shape.sizes[1] / size));
+  operand *y =
+      emit(m, PML_OPERATOR_CONVOLUTION, &desc, x->type, shape, OPERANDS(blocks, filter, NULL));
+  return reshape(m, y,
+                 dims_with(dims_with(shape, 0, x->shape.sizes[0]), 1, x->shape.sizes[1] / size));
 }
 
 const onnx_rule convolution_rules[] = {

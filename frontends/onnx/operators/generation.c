@@ -74,10 +74,7 @@ RULE(map_trilu) {
 }
 
 const onnx_rule generation_rules[] = {
-    {"Constant", map_constant},
-    {"ConstantOfShape", map_constant_of_shape},
-    {"EyeLike", map_eye_like},
-    {"Range", map_range},
-    {"Trilu", map_trilu},
-    {NULL},
+    {"Constant", map_constant}, {"ConstantOfShape", map_constant_of_shape},
+    {"EyeLike", map_eye_like},  {"Range", map_range},
+    {"Trilu", map_trilu},       {NULL},
 };

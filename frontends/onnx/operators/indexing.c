@@ -127,7 +127,8 @@ static operand *nonzero_positions(mapper *m, operand *x) {
 }
 
 RULE(map_nonzero) {
-  operand *x = input_of_rank(m, 0, 1, PML_MAX_RANK), *found = to_rank(m, nonzero_positions(m, x), 2);
+  operand *x = input_of_rank(m, 0, 1, PML_MAX_RANK),
+          *found = to_rank(m, nonzero_positions(m, x), 2);
   operand *rows[PML_MAX_RANK];
   for (uint32_t axis = 0, rank = x->shape.rank; axis < rank; axis++) {
     operand *row = with_scalar(m, OP(DIVIDE), found, dims_product(x->shape, axis + 1, rank));

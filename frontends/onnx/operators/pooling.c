@@ -117,6 +117,6 @@ const onnx_rule pooling_rules[] = {
     {"LpPool", map_lp_pool},
     {"MaxPool", map_max_pool},
     {"MaxRoiPool", map_roi_pool},
-{"MaxUnpool", map_max_unpool},
+    {"MaxUnpool", map_max_unpool},
     {NULL},
 };

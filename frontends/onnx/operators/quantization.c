@@ -79,7 +79,8 @@ static operand *integer_matmul(mapper *m, integer_slots slots) {
   operand *a = centred(m, slots.a, slots.a_zero, 2, PML_FLOAT32), *sums = NULL;
   operand *b = centred(m, slots.b, slots.b_zero, 1, PML_FLOAT32);
   uint32_t terms = a->shape.sizes[a_axis];
-  if (terms <= EXACT_TERMS || terms != b->shape.sizes[b_axis]) return cast(m, matmul(m, a, b), PML_INT32);
+  if (terms <= EXACT_TERMS || terms != b->shape.sizes[b_axis])
+    return cast(m, matmul(m, a, b), PML_INT32);
   for (uint32_t first = 0, count; first < terms; first += count) {
     count = MIN(terms - first, EXACT_TERMS);
     operand *part = matmul(m, slice(m, a, a_axis, first, count), slice(m, b, b_axis, first, count));

@@ -151,7 +151,8 @@ static double kernel_weight(const resize *plan, double distance) {
   double d = fabs(distance);
   if (plan->mode == LINEAR) return fmax(1 - d, 0);
   cubic_piece piece = cubic_kernel(plan->cubic_coefficient, d <= 1);
-  return d < 2 ? ((piece.terms[0] * d + piece.terms[1]) * d + piece.terms[2]) * d + piece.terms[3] : 0;
+  return d < 2 ? ((piece.terms[0] * d + piece.terms[1]) * d + piece.terms[2]) * d + piece.terms[3]
+               : 0;
 }
 
 static operand *interpolate_axis(mapper *m, const resize *plan, operand *x, uint32_t axis) {

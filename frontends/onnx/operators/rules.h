@@ -18,7 +18,8 @@ typedef struct onnx_rule {
 extern const onnx_rule attention_rules[], control_rules[], convolution_rules[], einsum_rules[],
     element_wise_rules[], generation_rules[], indexing_rules[], loss_rules[], matrix_rules[],
     movement_rules[], normalization_rules[], pooling_rules[], quantization_rules[],
-    recurrent_rules[], reduction_rules[], resize_rules[], sampling_rules[], shape_rules[], signal_rules[];
+    recurrent_rules[], reduction_rules[], resize_rules[], sampling_rules[], shape_rules[],
+    signal_rules[];
 
 /* Null if there is none. */
 const onnx_rule *rule_named(const char *name);

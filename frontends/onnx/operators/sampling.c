@@ -34,7 +34,8 @@ static operand *combined(mapper *m, pml_operator_type type, operand *so_far, ope
 
 /* Of the neighbour `offset` elements after the one at or before the position. */
 static operand *tap_weight(mapper *m, uint32_t mode, operand *fraction, int offset) {
-  operand *distance = offset > 0 ? scaled(m, fraction, -1, offset) : scaled(m, fraction, 1, -offset);
+  operand *distance =
+      offset > 0 ? scaled(m, fraction, -1, offset) : scaled(m, fraction, 1, -offset);
   if (mode == LINEAR) return scaled(m, distance, -1, 1);
   cubic_piece piece = cubic_kernel(USUAL_CUBIC_COEFFICIENT, offset == 0 || offset == 1);
   operand *weight = scalar_of(m, fraction->type, piece.terms[0]);
@@ -74,7 +75,8 @@ static operand *sample(mapper *m, const sampler *s, uint32_t axis, tap from) {
   operand *position = s->positions[axis], *result = NULL;
   if (s->mode == NEAREST)
     return sample(m, s, axis + 1, step_along(m, s, axis, from, round_to_even(m, position)));
-  operand *base = unary(m, OP(FLOOR), position), *fraction = binary(m, OP(SUBTRACT), position, base);
+  operand *base = unary(m, OP(FLOOR), position),
+          *fraction = binary(m, OP(SUBTRACT), position, base);
   int radius = s->mode == CUBIC ? 2 : 1;
   for (int offset = 1 - radius; offset <= radius; offset++) {
     tap next = step_along(m, s, axis, from, with_scalar(m, OP(ADD), base, offset));
@@ -95,7 +97,8 @@ static operand *image_input(mapper *m, uint32_t highest_rank, dims *out_image) {
 
 RULE(map_grid_sample) {
   static const uint32_t modes[] = {LINEAR, LINEAR, NEAREST, CUBIC, CUBIC};
-  sampler s = {.mode = modes[CHOICE(m, "mode", "linear", "bilinear", "nearest", "cubic", "bicubic")],
+  sampler s = {.mode =
+                   modes[CHOICE(m, "mode", "linear", "bilinear", "nearest", "cubic", "bicubic")],
                .outside = CHOICE(m, "padding_mode", "zeros", "border", "reflection"),
                .corners_aligned = attribute_int(m, "align_corners", 0),
                .combine = OP(ADD)};
@@ -127,7 +130,8 @@ RULE(map_affine_grid) {
   uint32_t count = theta->shape.sizes[1], rank = count + 2;
   REQUIRE(m, count <= WINDOW_MAX_AXES && size.rank == rank, "'size' does not fit the matrices");
   bool aligned = attribute_int(m, "align_corners", 0);
-  dims column = dims_with(align_at(m, positions(m, count), rank - 1, rank)->shape, 0, size.sizes[0]);
+  dims column =
+      dims_with(align_at(m, positions(m, count), rank - 1, rank)->shape, 0, size.sizes[0]);
   operand *grid = reshape(m, slice(m, theta, 2, count, 1), column);
   for (uint32_t axis = 0; axis < count; axis++) {
     uint32_t length = size.sizes[2 + axis];
@@ -141,23 +145,23 @@ RULE(map_affine_grid) {
 
 /* Broadcasts to `shape`, and lists all but the first `batch_axes` axes as samples. */
 static operand *as_samples(mapper *m, operand *x, dims shape, uint32_t batch_axes) {
-  return reshape(m, broadcast(m, x, shape),
-                 DIMS(dims_product(shape, 0, batch_axes), 1,
-                      dims_product(shape, batch_axes, shape.rank)));
+  return reshape(
+      m, broadcast(m, x, shape),
+      DIMS(dims_product(shape, 0, batch_axes), 1, dims_product(shape, batch_axes, shape.rank)));
 }
 
 RULE(map_roi_align) {
   enum { REGION, ROW, COLUMN, ROW_SAMPLE, COLUMN_SAMPLE, RANK };
   if (attribute_int(m, "sampling_ratio", 0) <= 0) UNSUPPORTED(m, "an adaptive 'sampling_ratio'");
   bool greatest = CHOICE(m, "mode", "avg", "max");
-  bool half_pixel = opset_of(m) >= 16 && !CHOICE(m, "coordinate_transformation_mode", "half_pixel",
-                                                 "output_half_pixel");
+  bool half_pixel = opset_of(m) >= 16 &&
+                    !CHOICE(m, "coordinate_transformation_mode", "half_pixel", "output_half_pixel");
   sampler s = {.mode = LINEAR, .outside = BORDER, .combine = greatest ? OP(MAX) : OP(ADD)};
   input_of_rank(m, 0, 4, 4);
   operand *x = image_input(m, 4, &s.image), *boxes = widen(m, input_of_rank(m, 1, 2, 2));
   uint32_t channels = x->shape.sizes[1], ratio = attribute_positive(m, "sampling_ratio", 0);
-  s.source = reshape(m, move_axis(m, x, 1, 0),
-                     DIMS(1, channels, x->shape.sizes[0] * x->shape.sizes[2]));
+  s.source =
+      reshape(m, move_axis(m, x, 1, 0), DIMS(1, channels, x->shape.sizes[0] * x->shape.sizes[2]));
   dims shape = DIMS(boxes->shape.sizes[0], attribute_positive(m, "output_height", 1),
                     attribute_positive(m, "output_width", 1), ratio, ratio);
   boxes = scaled(m, boxes, attribute_float(m, "spatial_scale", 1), half_pixel ? -0.5 : 0);
@@ -191,9 +195,10 @@ RULE(map_deformable_convolution) {
   sampler s = {.mode = LINEAR, .outside = ZEROS, .combine = OP(ADD)};
   operand *x = image_input(m, 4, &s.image), *filter = input_at(m, FILTER);
   window frame = window_read(m, input_of_rank(m, INPUT, 4, 4), filter);
-  dims result = dims_with(window_slide(m, &frame, input_at(m, INPUT)->shape), 1,
-                          filter->shape.sizes[0]);
-  uint32_t sets = attribute_positive(m, "offset_group", 1), groups = attribute_positive(m, "group", 1);
+  dims result =
+      dims_with(window_slide(m, &frame, input_at(m, INPUT)->shape), 1, filter->shape.sizes[0]);
+  uint32_t sets = attribute_positive(m, "offset_group", 1),
+           groups = attribute_positive(m, "group", 1);
   uint32_t batch = x->shape.sizes[0], images = checked_size(m, (int64_t)batch * sets);
   s.source = reshape(m, x, DIMS(images, x->shape.sizes[1] / sets, x->shape.sizes[2]));
   dims shape = DIMS(images, frame.sizes[0], frame.sizes[1], 2, result.sizes[2], result.sizes[3]);

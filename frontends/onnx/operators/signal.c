@@ -28,7 +28,8 @@ typedef struct transform {
   bool inverse, one_sided;
 } transform;
 
-/* What each frequency counts for: in a one-sided spectrum, most stand for their mirror image too. */
+/* What each frequency counts for: in a one-sided spectrum, most stand for their mirror image too.
+ */
 static operand *inverse_weights(mapper *m, transform kind, uint32_t count) {
   double *weights = NEW(m, double, count);
   for (uint32_t i = 0; i < count; i++)
@@ -46,7 +47,8 @@ static operand *transform_matrix(mapper *m, transform kind, uint32_t inputs, uin
     turns[i][0][1] = sine;
     turns[i][1][0] = -sine;
   }
-  operand *steps = binary(m, OP(MULTIPLY), align_at(m, positions(m, inputs), 0, 2), positions(m, outputs));
+  operand *steps =
+      binary(m, OP(MULTIPLY), align_at(m, positions(m, inputs), 0, 2), positions(m, outputs));
   operand *matrix = gather(m, constant(m, PML_FLOAT64, DIMS(kind.length, 2, 2), turns), 0,
                            with_scalar(m, OP(MODULUS_FLOOR), steps, kind.length));
   matrix = move_axis(m, matrix, 2, 1);
@@ -89,23 +91,22 @@ RULE(map_short_time_fourier) {
   enum { SIGNAL, STEP, WINDOW, LENGTH };
   operand *x = input_of_rank(m, SIGNAL, 2, 3), *window = optional_input(m, WINDOW);
   uint32_t step = checked_size(m, integer_at(known_scalar(m, STEP), 0)), size = x->shape.sizes[1];
-  transform kind = {
-      window ? count_of(window) : checked_size(m, integer_at(known_scalar(m, LENGTH), 0)),
-      .one_sided = attribute_int(m, "onesided", 1)};
+  transform kind = {window ? count_of(window)
+                           : checked_size(m, integer_at(known_scalar(m, LENGTH), 0)),
+                    .one_sided = attribute_int(m, "onesided", 1)};
   REQUIRE(m, step && kind.length <= size, "frames of %u, every %u, do not fit a signal of %u",
           kind.length, step, size);
-  operand *starts = with_scalar(m, OP(MULTIPLY), positions(m, (size - kind.length) / step + 1), step);
+  operand *starts =
+      with_scalar(m, OP(MULTIPLY), positions(m, (size - kind.length) / step + 1), step);
   operand *indices = binary(m, OP(ADD), align_at(m, starts, 0, 2), positions(m, kind.length));
   operand *frames = cast(m, gather(m, align_at(m, x, 0, 3), 1, indices), PML_FLOAT64);
-  if (window) frames = binary(m, OP(MULTIPLY), frames, align_at(m, cast(m, window, PML_FLOAT64), 0, 2));
+  if (window)
+    frames = binary(m, OP(MULTIPLY), frames, align_at(m, cast(m, window, PML_FLOAT64), 0, 2));
   return cast(m, fourier(m, frames, kind), x->type);
 }
 
 const onnx_rule signal_rules[] = {
-    {"BlackmanWindow", map_window, BLACKMAN},
-    {"DFT", map_fourier},
-    {"HammingWindow", map_window, HAMMING},
-    {"HannWindow", map_window, HANN},
-    {"STFT", map_short_time_fourier},
-    {NULL},
+    {"BlackmanWindow", map_window, BLACKMAN}, {"DFT", map_fourier},
+    {"HammingWindow", map_window, HAMMING},   {"HannWindow", map_window, HANN},
+    {"STFT", map_short_time_fourier},         {NULL},
 };

@@ -1,8 +1,8 @@
 /* libportml-onnx: runs ONNX models on a PortML device. Link it with libportml.
  *
  * A model holds the weights. A variant is the model compiled for one set of input shapes and, where
- * data decides a shape, an attribute or a branch, for one outcome of that. One thread at a time uses a model
- * and its variants. Failures leave their message in pml_error_message(). */
+ * data decides a shape, an attribute or a branch, for one outcome of that. One thread at a time
+ * uses a model and its variants. Failures leave their message in pml_error_message(). */
 #ifndef PORTML_ONNX_H
 #define PORTML_ONNX_H
 
