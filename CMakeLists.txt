@@ -4,21 +4,27 @@ project(PortML VERSION 0.1.0 LANGUAGES C
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(BuildSettings)
-include(InTreeProvider)
+include(Dependencies)
+include(Parts)
+include(PortMLProvider)
+include(Tools)
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
 
 add_subdirectory(abi)
 add_subdirectory(base)
-foreach(folder core providers/common providers/cpu providers/gpu providers/vulkan
-    providers/opencl providers/d3d12 conformance frontends/onnx frontends/cli
-    frontends/python frontends/onnxruntime examples bench)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt AND NOT folder IN_LIST PORTML_SKIP)
-    add_subdirectory(${folder})
-  endif()
-endforeach()
-
-if(TARGET portml)
-  include(Packaging)
+add_subdirectory(core)
+add_subdirectory(providers/common)
+add_subdirectory(conformance)
+portml_add_parts(providers/cpu providers/gpu frontends/onnx)
+if(TARGET portml_gpu)
+  portml_add_parts(providers/vulkan providers/opencl providers/d3d12)
 endif()
+if(TARGET portml_onnx)
+  portml_add_parts(frontends/cli frontends/python frontends/onnxruntime examples)
+endif()
+include(Packaging)
 
 if(PORTML_BUILD_TESTS)
   enable_testing()

@@ -1,8 +1,6 @@
 # Keeps a cross build for ${triplet} away from the host's headers and libraries.
-set(cross_prefix $ENV{PORTML_TOOLS}/cross/${triplet})
-if(NOT DEFINED ENV{PORTML_TOOLS})
-  set(cross_prefix $ENV{HOME}/.cache/portml-tools/cross/${triplet})
-endif()
+include(${CMAKE_CURRENT_LIST_DIR}/Tools.cmake)
+set(cross_prefix ${PORTML_TOOLS}/cross/${triplet})
 set(CMAKE_FIND_ROOT_PATH ${cross_prefix} /usr/${triplet})
 set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
 set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)

@@ -1,7 +1,4 @@
 # The kit is linked into the command. It uses the public API only.
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
-
 add_library(portml_conformance STATIC
   case.c claims.c content.c fields.c inert_device.c saved_case_read.c saved_case_write.c wiring.c
   cases/catalog.c cases/compose.c cases/contracts.c cases/draft.c cases/element_wise.c

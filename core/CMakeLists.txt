@@ -1,6 +1,3 @@
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
-
 add_library(portml SHARED
   adapter.c adapter_choice.c blob.c buffer.c constant.c device.c graph_check.c json_parse.c object.c
   status.c storage.c
@@ -11,11 +8,8 @@ add_library(portml SHARED
   loader/host.c loader/instance.c loader/manifest.c loader/plugin.c loader/probe.c loader/search.c
   ${PORTML_PLATFORM}/child.c ${PORTML_PLATFORM}/platform.c)
 add_library(PortML::portml ALIAS portml)
-foreach(folder operators graph)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
-endforeach()
+add_subdirectory(operators)
+add_subdirectory(graph)
 file(RELATIVE_PATH library_to_data ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_DATADIR})
 target_compile_definitions(portml PRIVATE PML_BUILDING_CORE
   PORTML_LIBRARY_TO_DATA="${library_to_data}")

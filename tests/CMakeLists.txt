@@ -1,4 +1,3 @@
-find_package(PkgConfig REQUIRED)
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
@@ -13,10 +12,13 @@ function(portml_add_test name)
     "PORTML_PROVIDER_PATH=${PROJECT_BINARY_DIR}/share/portml/providers.d;PORTML_CACHE_DIR=${PROJECT_BINARY_DIR}/cache")
 endfunction()
 
-file(GLOB suites RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS */CMakeLists.txt)
-foreach(suite IN LISTS suites)
-  get_filename_component(folder ${suite} DIRECTORY)
-  if(NOT tests/${folder} IN_LIST PORTML_SKIP)
-    add_subdirectory(${folder})
-  endif()
-endforeach()
+portml_add_parts(
+  base
+  cli
+  common
+  cpu
+  cpu_dense
+  gpu_dense
+  graph
+  onnx
+  operators)

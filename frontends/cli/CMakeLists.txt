@@ -1,6 +1,3 @@
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
-
 add_executable(portml_cli
   main.c arguments.c cli.c divergence.c inputs.c model.c npy.c output.c profile.c tensor.c ${PORTML_PLATFORM}/entry.c
   commands/bench.c commands/compare.c commands/conformance.c

@@ -1,13 +1,9 @@
-if(CMAKE_CROSSCOMPILING OR NOT TARGET portml_onnx_mapping)
-  return()
-endif()
 # Only the headers are needed: ONNX Runtime hands the plugin its functions.
 find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_ep_c_api.h
-  HINTS $ENV{PORTML_TOOLS}/onnxruntime/include $ENV{XDG_CACHE_HOME}/portml-tools/onnxruntime/include
-    $ENV{HOME}/.cache/portml-tools/onnxruntime/include $ENV{CONDA_PREFIX}/include
-  PATH_SUFFIXES onnxruntime onnxruntime/core/session)
+  HINTS ${PORTML_TOOLS}/onnxruntime/include $ENV{CONDA_PREFIX}/include
+  PATH_SUFFIXES onnxruntime onnxruntime/core/session NO_CMAKE_FIND_ROOT_PATH)
 if(NOT ONNXRUNTIME_INCLUDE_DIR)
-  message(STATUS "The ONNX Runtime plugin is not built: see docs/onnxruntime.md for its headers")
+  portml_leave_out("the ONNX Runtime plugin" "see docs/onnxruntime.md for its headers")
   return()
 endif()
 

@@ -1,6 +1,6 @@
 # The package's folder is an installation prefix. In the build folder it is python/portml, made of
 # links, so that PYTHONPATH=build/python imports it.
-if(CMAKE_CROSSCOMPILING OR PORTML_SANITIZERS OR NOT TARGET portml_onnx)
+if(CMAKE_CROSSCOMPILING OR PORTML_SANITIZERS)
   return()
 endif()
 if(SKBUILD)
@@ -8,7 +8,7 @@ if(SKBUILD)
 endif()
 find_package(Python 3.11 ${required} COMPONENTS Interpreter Development.Module)
 if(NOT Python_FOUND)
-  message(STATUS "The Python package is not built: it needs the headers of Python 3.11 or later")
+  portml_leave_out("the Python package" "it needs the headers of Python 3.11 or later")
   return()
 endif()
 

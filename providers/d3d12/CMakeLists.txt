@@ -1,4 +1,8 @@
-find_path(DIRECTX_INCLUDE_DIR directx/d3d12.h REQUIRED)
+find_path(DIRECTX_INCLUDE_DIR directx/d3d12.h)
+if(NOT DIRECTX_INCLUDE_DIR)
+  portml_leave_out("the Direct3D 12 provider" "scripts/setup-drivers installs DirectX-Headers")
+  return()
+endif()
 
 portml_add_provider(d3d12 commands.c devices.c errors.c memory.c pipelines.c provider.c timers.c)
 target_link_libraries(portml_d3d12 PRIVATE portml_gpu portml_d3d12_headers ${CMAKE_DL_LIBS})

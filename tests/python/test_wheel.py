@@ -17,8 +17,7 @@ def test_the_wheel_holds_the_library_a_provider_and_the_command(root, tmp_path):
     # Barely optimized, and without the GPU providers, which builds in a fraction of the time.
     settings = [
         "cmake.define.CMAKE_C_FLAGS_RELEASE=-Og",
-        "cmake.define.PORTML_SKIP=examples;bench;"
-        + ";".join(f"providers/{name}" for name in ("gpu", "vulkan", "opencl", "d3d12")),
+        "cmake.define.PORTML_SKIP=examples;providers/gpu",
     ]
     site = tmp_path / "site"
     install = ["install", "--quiet", "--no-deps", "--no-build-isolation", "--target", site, root]
