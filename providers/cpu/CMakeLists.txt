@@ -35,8 +35,9 @@ function(cpu_add_isa_sources)
   endforeach()
 endfunction()
 
-cpu_add_isa_sources(conversions.c epilogue.c expression.c expression_compile.c
-  operations.c tile.c kernels/fold.c kernels/indexed.c kernels/map.c kernels/normalize.c
-  kernels/reduce.c kernels/resample.c kernels/roi_pool.c kernels/scan.c kernels/select.c
-  kernels/top_k.c kernels/window.c)
+cpu_add_isa_sources(epilogue.c expression.c tile.c
+  stages/compile.c stages/conversions.c stages/operations.c stages/transfers.c
+  kernels/fold.c kernels/indexed.c kernels/map.c kernels/normalize.c kernels/reduce.c
+  kernels/resample.c kernels/roi_pool.c kernels/scan.c kernels/select.c kernels/top_k.c
+  kernels/window.c)
 add_subdirectory(dense)

@@ -1,6 +1,6 @@
 #include "base/data_type.h"
 #include "providers/cpu/axes.h"
-#include "providers/cpu/expression_code.h"
+#include "providers/cpu/expression.h"
 
 /* The views are the output, then the operands. */
 struct cpu_epilogue {

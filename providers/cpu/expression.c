@@ -1,130 +1,193 @@
-/* Cuts a tile into blocks, and runs each action over a whole block in turn. Operations read and
- * write tiles where they lie if they can; everything else passes through the workspace. */
+/* Runs an expression's stages along the rows of tiles. Stages read and write a tile where it lies
+ * if its rows are contiguous; other tiles pass through the workspace, a block at a time. */
 #include <stdalign.h>
 
-#include "providers/cpu/expression_code.h"
-#include "providers/cpu/vector.h"
+#include "providers/cpu/stages/code.h"
 
-typedef struct block {
-  size_t row, column, rows, columns;
-  size_t pitch; /* between rows in the workspace, in elements */
-  bool packed;  /* rows are too short for vectors, so operations see them joined into one */
-} block;
+enum { STAGING_SIZE = 24 << 10, WORKSPACE_SIZE = (IR_MAX_INSTRUCTIONS + 2 * MOST_TILES) * 512 };
 
-static bool is_usable_in_place(const cpu_tile *tile, size_t size, const block *part) {
-  return size >= 4 && tile->column_stride == 1 &&
-         (!part->packed || tile->row_stride == (ptrdiff_t)part->columns);
+typedef struct pass {
+  const cpu_expression *expression;
+  cpu_tile tiles[MOST_TILES]; /* the output first */
+  uint32_t staged, repeated;  /* a bit for each tile; a repeated one is constant along each line */
+  bool is_packed;             /* rows are shorter than a chunk, so a whole block is one line */
+  char *spare_chunks;         /* one for each tile */
+  char *blocks[MOST_TILES];   /* of the staged tiles */
+  cpu_source sources[SOURCE_TILES + MOST_TILES];
+} pass;
+
+ALWAYS_INLINE void run_chunk(const cpu_stage *first, const cpu_source *sources, size_t index,
+                             size_t count) {
+  const vfloat none = vector_zero();
+  first->run(first, sources, index, count, none, none, none, none, none, none, none, none);
 }
 
-static cpu_rows rows_in_place(const cpu_tile *tile, size_t size) {
-  return (cpu_rows){tile->data, tile->row_stride * (ptrdiff_t)size, VECTOR_BYTES};
-}
-
-static cpu_rows rows_in_slot(char *slot, size_t size, const block *part) {
-  return (cpu_rows){slot, (ptrdiff_t)(part->pitch * MAX(size, 4)), VECTOR_BYTES};
-}
-
-/* For a tile that is constant along its rows: one vector for each. */
-static cpu_rows splat_rows(const cpu_action *action, const cpu_tile *tile, size_t rows,
-                           char *slot) {
-  if (!tile->row_stride) rows = 1;
-  cpu_tile source = *tile;
-  if (action->size < 4) {
-    cpu_load_tile(slot, 0, &(cpu_tile){tile->data, 0, tile->row_stride}, action->type, 1, rows);
-    source = (cpu_tile){slot, 1, 0};
+/* Less than a chunk, by way of the spare chunks. */
+static void run_remainder(const pass *work, size_t index, size_t count) {
+  cpu_source sources[SOURCE_TILES + MOST_TILES];
+  for (uint32_t i = 0; i < SOURCE_TILES + work->expression->tile_count; i++) {
+    const cpu_source *given = &work->sources[i];
+    sources[i] = *given;
+    if (!given->scale) continue;
+    char *spare = work->spare_chunks + (i - SOURCE_TILES) * CHUNK_BYTES;
+    sources[i].address = (uintptr_t)spare;
+    if (i == SOURCE_TILES) continue;
+    const char *from = (const char *)given->address + index * given->scale;
+    size_t done = 0, size = count * given->scale;
+    for (; done + VECTOR_BYTES <= size; done += VECTOR_BYTES)
+      vector_store(spare + done, vector_load(from + done));
+    vfloat rest = vector_load_bytes(from + done, size - done);
+    for (; done < CHUNK_BYTES; done += VECTOR_BYTES, rest = vector_zero())
+      vector_store(spare + done, rest);
   }
-  for (size_t row = rows; row-- > 0;) {
-    const void *element = cpu_tile_at(&source, MAX(action->size, 4), row, 0).data;
-    vector_store(slot + row * VECTOR_BYTES, vector_splat_element(element, action->size));
+  run_chunk(work->expression->stages, sources, 0, count);
+  const cpu_source *output = &work->sources[SOURCE_TILES];
+  vector_copy_bytes((char *)output->address + index * output->scale, work->spare_chunks,
+                    count * output->scale);
+}
+
+static bool is_in_place(const pass *work) {
+  const cpu_source *tiles = work->sources + SOURCE_TILES;
+  for (uint32_t i = 1; i < work->expression->tile_count; i++)
+    if (tiles[i].address == tiles[0].address) return true;
+  return false;
+}
+
+/* Where doing so is harmless and cheap, a line's ends are whole chunks that overlap the others. */
+static void run_line(const pass *work, size_t length) {
+  enum { WORTH_ALIGNING = 16, CHEAP_CHUNK = 16 * CHUNK_VECTORS };
+  const cpu_stage *first = work->expression->stages;
+  const cpu_source *sources = work->sources, *output = &sources[SOURCE_TILES];
+  const size_t chunk = work->expression->chunk;
+  size_t index = 0;
+  if (length >= WORTH_ALIGNING * chunk && output->address % VECTOR_BYTES) {
+    index = (-output->address % VECTOR_BYTES) >> __builtin_ctzll(output->scale);
+    run_remainder(work, 0, index);
   }
-  return (cpu_rows){slot, rows > 1 ? VECTOR_BYTES : 0, 0};
+  for (; index + chunk <= length; index += chunk) run_chunk(first, sources, index, chunk);
+  if (index == length) return;
+  bool is_cheap = work->expression->cycles <= CHEAP_CHUNK || 2 * (length - index) > chunk;
+  if (length > chunk && is_cheap && !is_in_place(work))
+    run_chunk(first, sources, length - chunk, chunk);
+  else
+    run_remainder(work, index, length - index);
 }
 
-static inline cpu_rows load(const cpu_action *action, const cpu_tile *tile, const block *part,
-                            char *slot) {
-  if (is_usable_in_place(tile, action->size, part)) return rows_in_place(tile, action->size);
-  if (!tile->column_stride && !action->needs_every_column && (!part->packed || !tile->row_stride))
-    return splat_rows(action, tile, part->rows, slot);
-  bool repeats = !tile->row_stride && !part->packed;
-  cpu_load_tile(slot, part->pitch, tile, action->type, repeats ? 1 : part->rows, part->columns);
-  return repeats ? (cpu_rows){slot, 0, VECTOR_BYTES} : rows_in_slot(slot, action->size, part);
-}
-
-static cpu_rows count(const cpu_action *action, const cpu_tile *tile, const block *part,
-                      char *slot) {
-  uint64_t step = tile->column_stride;
-  uint64_t first = *(const int64_t *)tile->data + part->column * step;
-  for (size_t row = 0; row < part->rows; row++) {
-    uint64_t start = first + (part->row + row) * tile->row_stride;
-    if (action->size == 8) {
-      uint64_t *values = (uint64_t *)slot + row * part->pitch;
-      for (size_t i = 0; i < part->columns; i++) values[i] = start + i * step;
+/* A counter's tile points to its first value. */
+static void write_counter(char *to, size_t size, const cpu_tile *tile, size_t first_row,
+                          size_t first_column, size_t rows, size_t columns) {
+  const uint64_t step = tile->column_stride;
+  const uint64_t first = *(const int64_t *)tile->data + first_column * step;
+  for (size_t row = 0; row < rows; row++, to += columns * size) {
+    uint64_t start = first + (first_row + row) * tile->row_stride;
+    if (size == 8) {
+      for (size_t i = 0; i < columns; i++) ((uint64_t *)to)[i] = start + i * step;
       continue;
     }
     vuint values = (vuint)vector_lane_indices() * (uint32_t)step + (uint32_t)start;
-    for (size_t i = 0; i < part->columns; i += VECTOR_LANES) {
-      vector_store_up_to(slot + 4 * (row * part->pitch + i), (vfloat)values, part->columns - i);
-      values += (uint32_t)step * VECTOR_LANES;
-    }
+    for (size_t i = 0; i < columns; i += VECTOR_LANES, values += (uint32_t)step * VECTOR_LANES)
+      vector_store_up_to(to + 4 * i, (vfloat)values, columns - i);
   }
-  return rows_in_slot(slot, action->size, part);
 }
 
-static void run_block(const cpu_expression *expression, const cpu_tile *output,
-                      const cpu_tile *tiles, const block *part, char *workspace) {
-  cpu_rows values[CPU_MAX_ACTIONS];
-  cpu_tile target = cpu_tile_at(output, expression->output_size, part->row, part->column);
-  size_t rows = part->packed ? 1 : part->rows;
-  size_t columns = part->packed ? part->rows * part->columns : part->columns;
-  uint32_t last = expression->action_count - 1;
-  for (uint32_t i = 0; i <= last; i++) {
-    const cpu_action *action = &expression->actions[i];
-    char *slot = workspace + action->slot * expression->slot_size;
-    switch (action->kind) {
-      case ACTION_LOAD: {
-        cpu_tile tile = cpu_tile_at(&tiles[action->tile], action->size, part->row, part->column);
-        values[i] = load(action, &tile, part, slot);
-        break;
-      }
-      case ACTION_COUNT: values[i] = count(action, &tiles[action->tile], part, slot); break;
-      case ACTION_CONSTANT:
-        values[i] = action->needs_every_column
-                        ? load(action, &(cpu_tile){action->constant, 0, 0}, part, slot)
-                        : (cpu_rows){action->constant, 0, 0};
-        break;
-      case ACTION_OPERATE: {
-        bool stores = i == last && is_usable_in_place(&target, expression->output_size, part);
-        values[i] = stores ? rows_in_place(&target, expression->output_size)
-                           : rows_in_slot(slot, action->size, part);
-        action->operation(&values[i], &values[action->arguments[0]], &values[action->arguments[1]],
-                          &values[action->arguments[2]], rows, columns);
-        if (stores) return;
-      }
-    }
+/* Returns the block of tile `i` as the stages will see it. */
+static cpu_tile open_block(const pass *work, uint32_t i, size_t row, size_t column, size_t rows,
+                           size_t columns, bool spans_rows) {
+  const cpu_tile *tile = &work->tiles[i];
+  const size_t size = work->expression->sizes[i];
+  if (!(work->staged >> i & 1)) return cpu_tile_at(tile, size, row, column);
+  const cpu_tile staged = {work->blocks[i], columns, 1};
+  if (i == 0 || (row && spans_rows && !tile->row_stride)) return staged;
+  if (work->expression->counters >> i & 1) {
+    write_counter(staged.data, size, tile, row, column, rows, columns);
+  } else {
+    cpu_tile block = cpu_tile_at(tile, size, row, column);
+    cpu_copy_tile(&staged, &block, size, rows, columns);
   }
-  ptrdiff_t stride = values[last].stride / (expression->output_size == 8 ? 8 : 4);
-  cpu_store_tile(&target, expression->output_type, values[last].data, stride, part->rows,
-                 part->columns);
+  return staged;
 }
 
-static void run_blocks(const cpu_expression *expression, const cpu_tile *output,
-                       const cpu_tile *tiles, size_t rows, size_t columns, bool transposes) {
-  enum { TRANSPOSED_ROWS = 32 };
-  alignas(CPU_CACHE_LINE) char workspace[CPU_WORKSPACE_SIZE];
-  size_t width = expression->capacity;
-  if (transposes) width /= MIN(rows, TRANSPOSED_ROWS);
-  width = MIN(columns, MAX(width - width % VECTOR_LANES, VECTOR_LANES));
-  block part = {.packed = rows > 1 && columns < VECTOR_LANES};
-  part.pitch = part.packed ? columns : round_up(width, VECTOR_LANES);
-  size_t height = rows > 1 ? expression->capacity / (uint32_t)part.pitch : 1;
-  if (height > VECTOR_LANES) height -= height % VECTOR_LANES;
-  for (part.row = 0; part.row < rows; part.row += height) {
-    part.rows = MIN(height, rows - part.row);
-    for (part.column = 0; part.column < columns; part.column += width) {
-      part.columns = MIN(width, columns - part.column);
-      run_block(expression, output, tiles, &part, workspace);
+static void run_lines(pass *work, const cpu_tile *blocks, size_t lines, size_t length) {
+  const cpu_expression *expression = work->expression;
+  for (size_t line = 0; line < lines; line++) {
+    for (uint32_t i = 0; i < expression->tile_count; i++) {
+      const size_t size = expression->sizes[i];
+      const char *start = cpu_tile_at(&blocks[i], size, line, 0).data;
+      if (!(work->repeated >> i & 1)) {
+        work->sources[SOURCE_TILES + i] = (cpu_source){(uintptr_t)start, size};
+      } else if (line == 0 || blocks[i].row_stride) {
+        char *chunk = work->spare_chunks + i * CHUNK_BYTES;
+        vfloat value = vector_splat_element(start, size);
+        WHOLE_CHUNK(j, 0) vector_store(chunk + j * VECTOR_BYTES, value);
+        work->sources[SOURCE_TILES + i] = (cpu_source){(uintptr_t)chunk, 0};
+      }
+    }
+    run_line(work, length);
+  }
+}
+
+static void run_blocks(pass *work, size_t rows, size_t columns, size_t height, size_t width) {
+  cpu_tile blocks[MOST_TILES];
+  for (size_t row = 0; row < rows; row += height) {
+    for (size_t column = 0; column < columns; column += width) {
+      size_t block_rows = MIN(height, rows - row), block_columns = MIN(width, columns - column);
+      blocks[0] = open_block(work, 0, row, column, block_rows, block_columns, false);
+      for (uint32_t i = 1; i < work->expression->tile_count; i++)
+        blocks[i] = open_block(work, i, row, column, block_rows, block_columns, width == columns);
+      run_lines(work, blocks, work->is_packed ? 1 : block_rows,
+                work->is_packed ? block_rows * block_columns : block_columns);
+      if (!(work->staged & 1)) continue;
+      cpu_tile target = cpu_tile_at(&work->tiles[0], work->expression->sizes[0], row, column);
+      cpu_copy_tile(&target, &blocks[0], work->expression->sizes[0], block_rows, block_columns);
     }
   }
+}
+
+/* Decides how each tile is reached, and returns the staged ones' bytes per element. */
+static size_t classify(pass *work, size_t columns, bool *out_transposes) {
+  size_t staged_size = 0;
+  work->staged = work->repeated = 0;
+  for (uint32_t i = 0; i < work->expression->tile_count; i++) {
+    const cpu_tile *tile = &work->tiles[i];
+    bool is_line = !(work->expression->counters >> i & 1) &&
+                   (!work->is_packed || cpu_is_one_run(tile, columns));
+    if (is_line && (tile->column_stride == 1 || columns == 1)) continue;
+    if (is_line && !tile->column_stride) {
+      work->repeated |= 1u << i;
+    } else {
+      work->staged |= 1u << i;
+      staged_size += work->expression->sizes[i];
+      *out_transposes |= cpu_runs_down_columns(tile);
+    }
+  }
+  return staged_size;
+}
+
+static void run_tiles(pass *work, size_t rows, size_t columns) {
+  enum { TRANSPOSED_ROWS = 32, LARGEST_BLOCK = 4096 };
+  alignas(CPU_CACHE_LINE) char workspace[WORKSPACE_SIZE];
+  const cpu_expression *expression = work->expression;
+  const size_t chunk = expression->chunk;
+  work->sources[SOURCE_CONSTANTS] = (cpu_source){0, 0};
+  work->sources[SOURCE_SAVED] = (cpu_source){(uintptr_t)workspace, 0};
+  work->spare_chunks = workspace + expression->saved_count * CHUNK_BYTES;
+  work->is_packed = rows > 1 && columns < chunk;
+  bool transposes = false;
+  size_t staged_size = classify(work, columns, &transposes), height = rows, width = columns;
+  if (staged_size) {
+    char *next = work->spare_chunks + expression->tile_count * CHUNK_BYTES;
+    size_t room = MIN(STAGING_SIZE, (size_t)(workspace + WORKSPACE_SIZE - next));
+    size_t capacity = MIN(room / staged_size, MAX(LARGEST_BLOCK, TRANSPOSED_ROWS * chunk)) & -chunk;
+    for (uint32_t i = 0; i < expression->tile_count; i++) {
+      work->blocks[i] = next;
+      next += (work->staged >> i & 1) * capacity * expression->sizes[i];
+    }
+    width = transposes ? capacity / MIN(rows, TRANSPOSED_ROWS) & -chunk : capacity;
+    width = MIN(columns, MAX(width, chunk));
+    height = capacity / width;
+    if (height > VECTOR_LANES) height -= height % VECTOR_LANES;
+  }
+  run_blocks(work, rows, columns, height, width);
 }
 
 void cpu_run_expression(const cpu_expression *expression, const cpu_tile *output,
@@ -132,29 +195,21 @@ void cpu_run_expression(const cpu_expression *expression, const cpu_tile *output
                         size_t columns) {
   if (!rows || !columns) return;
   if (expression->only_copies) {
-    const cpu_tile *from =
-        expression->reads_results ? results : &operands[expression->actions->tile];
+    const cpu_tile *from = expression->operand_count ? operands : results;
     if (memcmp(from, output, sizeof *from) != 0)
-      cpu_copy_tile(output, from, expression->output_size, rows, columns);
+      cpu_copy_tile(output, from, expression->sizes[0], rows, columns);
     return;
   }
-  bool swaps = rows > 1 && (columns == 1 || cpu_runs_down_columns(output));
-  if (swaps) {
-    size_t former_rows = rows;
-    rows = columns;
-    columns = former_rows;
+  bool swaps = rows > 1 && (columns == 1 || cpu_runs_down_columns(output)), is_one_run = true;
+  size_t length = swaps ? rows : columns, lines = swaps ? columns : rows;
+  pass work;
+  work.expression = expression;
+  for (uint32_t i = 0; i < expression->tile_count; i++) {
+    const cpu_tile *given = !i                               ? output
+                            : i <= expression->operand_count ? &operands[i - 1]
+                                                             : results;
+    work.tiles[i] = swaps ? cpu_transposed(given) : *given;
+    is_one_run &= cpu_is_one_run(&work.tiles[i], length);
   }
-  cpu_tile tiles[CPU_RESULTS_TILE + 1], target = swaps ? cpu_transposed(output) : *output;
-  bool is_one_run = cpu_is_one_run(&target, columns), transposes = false;
-  for (uint32_t i = 0; i < expression->operand_count + expression->reads_results; i++) {
-    const cpu_tile *given = i < expression->operand_count ? &operands[i] : results;
-    cpu_tile *tile = &tiles[i < expression->operand_count ? i : CPU_RESULTS_TILE];
-    *tile = swaps ? cpu_transposed(given) : *given;
-    is_one_run &= cpu_is_one_run(tile, columns);
-    transposes |= cpu_runs_down_columns(tile);
-  }
-  if (is_one_run)
-    run_blocks(expression, &target, tiles, 1, rows * columns, false);
-  else
-    run_blocks(expression, &target, tiles, rows, columns, transposes);
+  run_tiles(&work, is_one_run ? 1 : lines, is_one_run ? lines * length : length);
 }

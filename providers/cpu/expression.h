@@ -1,5 +1,5 @@
-/* Runs expressions over tiles that stay in the first-level cache. A call costs some tens of cycles
- * per instruction, so give it a few thousand elements. It takes up to 40 KB of stack. */
+/* Runs expressions over tiles. A call costs about a hundred cycles, and rows of 128 elements or
+ * more run fastest. It takes up to 48 KB of stack. */
 #ifndef CPU_EXPRESSION_H
 #define CPU_EXPRESSION_H
 

@@ -2,7 +2,7 @@
 
 #include "base/data_type.h"
 #include "base/numeric.h"
-#include "providers/cpu/vector.h"
+#include "providers/cpu/vector_types.h"
 
 /* Types through which any element of their size may be moved. */
 typedef uint8_t bits8;
@@ -18,22 +18,7 @@ ALWAYS_INLINE vfloat load_lanes(const void *from, pml_data_type type, size_t siz
     staged = vector_load_bytes(from, count * size);
     from = &staged;
   }
-  switch (type) {
-    case PML_FLOAT16: return vector_load_half(from);
-    case PML_INT16: return (vfloat)vector_load_int16(from);
-    case PML_UINT16: return (vfloat)vector_load_uint16(from);
-    case PML_INT8: return (vfloat)vector_load_int8(from);
-    default: return (vfloat)vector_load_uint8(from);
-  }
-}
-
-ALWAYS_INLINE void store_narrow(void *to, vfloat value, pml_data_type type, size_t size) {
-  if (type == PML_FLOAT16)
-    vector_store_half(to, value);
-  else if (size == 2)
-    vector_store_16(to, (vint)value);
-  else
-    vector_store_8(to, (vint)value);
+  return vector_load_as(from, type, size);
 }
 
 ALWAYS_INLINE void store_lanes(void *to, vfloat value, pml_data_type type, size_t size,
@@ -41,10 +26,10 @@ ALWAYS_INLINE void store_lanes(void *to, vfloat value, pml_data_type type, size_
   if (size == 4) {
     vector_store_up_to(to, value, count);
   } else if (count >= VECTOR_LANES) {
-    store_narrow(to, value, type, size);
+    vector_store_as(to, value, type, size);
   } else {
     vfloat staged = vector_zero();
-    store_narrow(&staged, value, type, size);
+    vector_store_as(&staged, value, type, size);
     vector_store_bytes(to, staged, count * size);
   }
 }
@@ -53,18 +38,23 @@ static void copy_rows(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t
                       size_t rows, size_t size) {
   enum { LIBRARY_SIZE = 2048 };
   for (size_t row = 0; row < rows; row++, to += to_stride, from += from_stride) {
-    if (size >= LIBRARY_SIZE) {
+    if (size >= LIBRARY_SIZE)
       memmove(to, from, size);
-    } else if (size < VECTOR_BYTES) {
-      if (size % 4)
-        vector_store_bytes(to, vector_load_bytes(from, size), size);
-      else
-        vector_store_partial(to, vector_load_partial(from, size / 4), size / 4);
-    } else {
-      size_t last = size - VECTOR_BYTES;
-      for (size_t i = 0; i < last; i += VECTOR_BYTES) vector_store(to + i, vector_load(from + i));
-      vector_store(to + last, vector_load(from + last));
+    else
+      vector_copy_bytes(to, from, size);
+  }
+}
+
+static void fill_rows(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
+                      size_t element_size, size_t rows, size_t size) {
+  for (size_t row = 0; row < rows; row++, to += to_stride, from += from_stride) {
+    vfloat value = vector_splat_element(from, element_size);
+    if (size < VECTOR_BYTES) {
+      vector_store_bytes(to, value, size);
+      continue;
     }
+    for (size_t i = 0; i < size - VECTOR_BYTES; i += VECTOR_BYTES) vector_store(to + i, value);
+    vector_store(to + size - VECTOR_BYTES, value);
   }
 }
 
@@ -125,10 +115,7 @@ static void transpose_thin(const cpu_tile *to, const cpu_tile *from, size_t rows
     for (ptrdiff_t row = 0; row < (ptrdiff_t)rows; row++) {                                        \
       element *output = (element *)to->data + row * to->row_stride;                                \
       const element *input = (element *)from->data + row * from->row_stride;                       \
-      if (to_step == 1 && from_step == 0) {                                                        \
-        element value = *input;                                                                    \
-        _Pragma("omp simd") for (ptrdiff_t i = 0; i < count; i++) output[i] = value;               \
-      } else if (to_step == 1 && from_step == 2) {                                                 \
+      if (to_step == 1 && from_step == 2) {                                                        \
         SHUFFLE_ROW(2);                                                                            \
       } else if (to_step == 1 && from_step == -1) {                                                \
         SHUFFLE_ROW(-1);                                                                           \
@@ -164,6 +151,9 @@ static void copy_oriented(const cpu_tile *to, const cpu_tile *from, size_t size,
   if (to->column_stride == 1 && from->column_stride == 1) {
     copy_rows(to->data, to->row_stride * (ptrdiff_t)size, from->data,
               from->row_stride * (ptrdiff_t)size, rows, columns * size);
+  } else if (to->column_stride == 1 && from->column_stride == 0) {
+    fill_rows(to->data, to->row_stride * (ptrdiff_t)size, from->data,
+              from->row_stride * (ptrdiff_t)size, size, rows, columns * size);
   } else if (transposes && size <= 4 && thickness >= VECTOR_LANES) {
     if (size == 4) transpose(to, from, 4, rows, columns);
     if (size == 2) transpose(to, from, 2, rows, columns);
@@ -266,6 +256,8 @@ static void transfer(const cpu_tile *tile, const cpu_tile *registers, pml_data_t
   if (!rows || !columns) return;
   if (size >= 4)
     cpu_copy_tile(widens ? registers : tile, widens ? tile : registers, size, rows, columns);
+  else if (columns == 1 && rows > 1 && registers->row_stride == 1)
+    transfer(&(cpu_tile){tile->data, 0, tile->row_stride}, registers, type, 1, rows, widens);
   else if (tile->column_stride == 1 && (columns > 1 || rows == 1))
     convert((conversion){tile->data, tile->row_stride, registers->data, registers->row_stride, rows,
                          columns},

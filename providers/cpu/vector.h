@@ -33,6 +33,10 @@ typedef double vdouble __attribute__((vector_size(VECTOR_BYTES)));
 typedef int64_t vlong __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint64_t vulong __attribute__((vector_size(VECTOR_BYTES)));
 
+/* These have four times as many. */
+typedef int8_t vbyte __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint8_t vubyte __attribute__((vector_size(VECTOR_BYTES)));
+
 typedef float vfloat_unaligned __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
 
 ALWAYS_INLINE vfloat vector_load(const void *from) {
@@ -139,14 +143,6 @@ ALWAYS_INLINE vfloat vector_permute(vfloat a, vint indices) {
 #else
   return __builtin_shuffle(a, indices);
 #endif
-}
-
-/* One element of 4 or 8 bytes in every lane. */
-ALWAYS_INLINE vfloat vector_splat_element(const void *element, size_t size) {
-  uint64_t wide;
-  uint32_t narrow;
-  if (size == 8) return memcpy(&wide, element, 8), (vfloat)((vulong){0} + wide);
-  return memcpy(&narrow, element, 4), (vfloat)((vuint){0} + narrow);
 }
 
 /* Keeps the first `count` lanes, and sets the rest to `filler`. */

@@ -18,14 +18,6 @@ ALWAYS_INLINE size_t size_of(rule r) {
   return r.type == PML_FLOAT64 || r.type == PML_INT64 || r.type == PML_UINT64 ? 8 : 4;
 }
 
-#define BY_TYPE(type, a, operator, b)                                                              \
-  ((type) == PML_FLOAT32   ? (vfloat)((a) operator(b))                                             \
-   : (type) == PML_FLOAT64 ? (vfloat)((vdouble)(a) operator(vdouble)(b))                           \
-   : (type) == PML_INT32   ? (vfloat)((vint)(a) operator(vint)(b))                                 \
-   : (type) == PML_UINT32  ? (vfloat)((vuint)(a) operator(vuint)(b))                               \
-   : (type) == PML_INT64   ? (vfloat)((vlong)(a) operator(vlong)(b))                               \
-                           : (vfloat)((vulong)(a) operator(vulong)(b)))
-
 ALWAYS_INLINE vint is_nan(rule r, vfloat a) {
   if (r.type == PML_FLOAT64) return (vint)double_is_nan((vdouble)a);
   return r.type == PML_FLOAT32 ? vector_is_nan(a) : (vint){0};
@@ -33,15 +25,16 @@ ALWAYS_INLINE vint is_nan(rule r, vfloat a) {
 
 /* Whether x replaces the extreme so far. */
 ALWAYS_INLINE vint beats(rule r, vfloat x, vfloat best) {
-  vfloat is_beyond =
-      r.function == PML_REDUCE_MIN ? BY_TYPE(r.type, x, <, best) : BY_TYPE(r.type, x, >, best);
+  vfloat is_beyond = r.function == PML_REDUCE_MIN ? VECTOR_BY_TYPE(r.type, x, <, best)
+                                                  : VECTOR_BY_TYPE(r.type, x, >, best);
   return (vint)is_beyond | (is_nan(r, x) & ~is_nan(r, best));
 }
 
 /* Of two totals. */
 ALWAYS_INLINE vfloat merge(rule r, vfloat a, vfloat b) {
-  if (r.function == PML_REDUCE_MULTIPLY) return BY_TYPE(r.type, a, *, b);
-  if (r.function != PML_REDUCE_MIN && r.function != PML_REDUCE_MAX) return BY_TYPE(r.type, a, +, b);
+  if (r.function == PML_REDUCE_MULTIPLY) return VECTOR_BY_TYPE(r.type, a, *, b);
+  if (r.function != PML_REDUCE_MIN && r.function != PML_REDUCE_MAX)
+    return VECTOR_BY_TYPE(r.type, a, +, b);
   if (r.type != PML_FLOAT32) return vector_select(beats(r, b, a), b, a);
   return r.function == PML_REDUCE_MIN ? vector_min_or_nan(a, b) : vector_max_or_nan(a, b);
 }
@@ -49,7 +42,7 @@ ALWAYS_INLINE vfloat merge(rule r, vfloat a, vfloat b) {
 ALWAYS_INLINE vfloat add_to(rule r, vfloat total, vfloat x) {
   if (r.function != PML_REDUCE_SUM_SQUARE) return merge(r, total, x);
   return r.type == PML_FLOAT32 ? vector_fma(x, x, total)
-                               : merge(r, total, BY_TYPE(r.type, x, *, x));
+                               : merge(r, total, VECTOR_BY_TYPE(r.type, x, *, x));
 }
 
 ALWAYS_INLINE vfloat identity(rule r) {
@@ -153,7 +146,7 @@ ALWAYS_INLINE void fold_vectors(rule r, const cpu_fold_grid *given, cpu_fold_axi
           (char *)grid.to + offset + line * outer.to_stride + (ptrdiff_t)first * inner.to_stride;
       UNROLL for (size_t j = 0; j < GROUP; j++, to += inner.to_stride) {
         if (first + j >= inner.count) break;
-        if (scales) totals[j] = BY_TYPE(r.type, totals[j], *, scale);
+        if (scales) totals[j] = VECTOR_BY_TYPE(r.type, totals[j], *, scale);
         if (r.function != PML_REDUCE_ARGMAX)
           totals[j] = merge(r, grid.start ? start : vector_load_partial(to, words), totals[j]);
         vector_store_up_to(to, totals[j], words);

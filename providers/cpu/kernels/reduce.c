@@ -5,7 +5,7 @@
 #include "providers/cpu/kernels/fold.h"
 #include "providers/cpu/kernels/selectors.h"
 #include "providers/cpu/rewrite/rewrite.h"
-#include "providers/cpu/vector.h"
+#include "providers/cpu/vector_types.h"
 
 enum { MOST_TOTALS = 1024, STAGED_SIZE = 8 << 10 };
 

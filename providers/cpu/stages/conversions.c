@@ -1,20 +1,26 @@
 #include "base/data_type.h"
-#include "providers/cpu/operation_loops.h"
+#include "providers/cpu/stages/stage.h"
 
+/* To or from 8 bytes, so a chunk has as many elements as four vectors have lanes. */
 #define CONVERSION(name, from_type, to_type, formula)                                              \
-  static void name(const cpu_rows *to, const cpu_rows *from, const cpu_rows *second,               \
-                   const cpu_rows *third, size_t rows, size_t columns) {                           \
-    typedef to_type result;                                                                        \
-    (void)second, (void)third;                                                                     \
-    for (ptrdiff_t row = 0; row < (ptrdiff_t)rows; row++) {                                        \
-      result *output = (result *)(to->data + row * to->stride);                                    \
-      const from_type *input = (const from_type *)(from->data + row * from->stride);               \
-      _Pragma("omp simd") for (size_t i = 0; i < columns; i++) {                                   \
-        from_type a = input[i];                                                                    \
-        output[i] = (result)(formula);                                                             \
-      }                                                                                            \
+  STAGE(name) {                                                                                    \
+    enum { COUNT = CHUNK_BYTES / 8 };                                                              \
+    union {                                                                                        \
+      vfloat vectors[CHUNK_VECTORS];                                                               \
+      from_type items[COUNT];                                                                      \
+    } from = {STAGE_VALUES};                                                                       \
+    union {                                                                                        \
+      vfloat vectors[CHUNK_VECTORS];                                                               \
+      to_type items[COUNT];                                                                        \
+    } to = {STAGE_VALUES};                                                                         \
+    _Pragma("omp simd") for (size_t i = 0; i < COUNT; i++) {                                       \
+      from_type a = from.items[i];                                                                 \
+      to.items[i] = (to_type)(formula);                                                            \
     }                                                                                              \
+    NEXT_STAGE(to.vectors);                                                                        \
   }
+
+#define LANE_CONVERSION(name, vector, formula) VECTOR_STAGE(name, vector, WHOLE_CHUNK, 1, formula)
 
 /* Of a double; `limit` is the first whole number beyond `highest`. */
 #define SATURATED(type, lowest, highest, limit)                                                    \
@@ -53,37 +59,45 @@ ALWAYS_INLINE vint clamp_to_int(vfloat a, float lowest, float highest) {
       vector_clamp(vector_select(vector_is_nan(a), vector_zero(), a), lowest, highest));
 }
 
+ALWAYS_INLINE vint clamp_to_unsigned(vfloat a) {
+  vint upper_half = clamp_to_int(a - 0x1p31f, 0, 0x1.fffffep30f) | INT32_MIN;
+  return VECTOR_SELECT(a >= 0x1p31f, upper_half, clamp_to_int(a, 0, 0x1.fffffep30f)) |
+         (a >= 0x1p32f);
+}
+
 ALWAYS_INLINE vfloat round_to_half(vfloat a) {
   uint16_t bits[VECTOR_LANES];
   vector_store_half(bits, a);
   return vector_load_half(bits);
 }
 
-VECTOR_OPERATION(int32_to_float, vint, 1, vector_from_int(a))
-VECTOR_OPERATION(uint32_to_float, vuint, 1, __builtin_convertvector(a, vfloat))
-VECTOR_OPERATION(float_to_half, vfloat, 1, round_to_half(a))
-VECTOR_OPERATION(float_to_int8, vfloat, 1, clamp_to_int(a, INT8_MIN, INT8_MAX))
-VECTOR_OPERATION(float_to_uint8, vfloat, 1, clamp_to_int(a, 0, UINT8_MAX))
-VECTOR_OPERATION(float_to_int16, vfloat, 1, clamp_to_int(a, INT16_MIN, INT16_MAX))
-VECTOR_OPERATION(float_to_uint16, vfloat, 1, clamp_to_int(a, 0, UINT16_MAX))
-VECTOR_OPERATION(float_to_int32, vfloat, 1,
-                 clamp_to_int(a, -0x1p31f, 0x1.fffffep30f) | ((a >= 0x1p31f) & INT32_MAX))
-VECTOR_OPERATION(wrap_int8, vuint, 1, (vint)(a << 24) >> 24)
-VECTOR_OPERATION(wrap_uint8, vuint, 1, a &UINT8_MAX)
-VECTOR_OPERATION(wrap_int16, vuint, 1, (vint)(a << 16) >> 16)
-VECTOR_OPERATION(wrap_uint16, vuint, 1, a &UINT16_MAX)
+LANE_CONVERSION(int32_to_float, vint, vector_from_int(a))
+LANE_CONVERSION(uint32_to_float, vuint, __builtin_convertvector(a, vfloat))
+LANE_CONVERSION(float_to_half, vfloat, round_to_half(a))
+LANE_CONVERSION(float_to_int8, vfloat, clamp_to_int(a, INT8_MIN, INT8_MAX))
+LANE_CONVERSION(float_to_uint8, vfloat, clamp_to_int(a, 0, UINT8_MAX))
+LANE_CONVERSION(float_to_int16, vfloat, clamp_to_int(a, INT16_MIN, INT16_MAX))
+LANE_CONVERSION(float_to_uint16, vfloat, clamp_to_int(a, 0, UINT16_MAX))
+LANE_CONVERSION(float_to_int32, vfloat,
+                clamp_to_int(a, -0x1p31f, 0x1.fffffep30f) | ((a >= 0x1p31f) & INT32_MAX))
+LANE_CONVERSION(float_to_uint32, vfloat, clamp_to_unsigned(a))
+LANE_CONVERSION(wrap_int8, vuint, (vint)(a << 24) >> 24)
+LANE_CONVERSION(wrap_uint8, vuint, a &UINT8_MAX)
+LANE_CONVERSION(wrap_int16, vuint, (vint)(a << 16) >> 16)
+LANE_CONVERSION(wrap_uint16, vuint, a &UINT16_MAX)
 
 enum { TYPE_LIMIT = PML_INT64 + 1 };
 
 /* By source and destination. Integers of one width need nothing; other gaps take a detour. */
-static cpu_operation *const direct[TYPE_LIMIT][TYPE_LIMIT] = {
+static cpu_stage_function *const direct[TYPE_LIMIT][TYPE_LIMIT] = {
     [PML_FLOAT32] = {[PML_FLOAT16] = float_to_half,
                      [PML_FLOAT64] = float_to_double,
                      [PML_INT8] = float_to_int8,
                      [PML_UINT8] = float_to_uint8,
                      [PML_INT16] = float_to_int16,
                      [PML_UINT16] = float_to_uint16,
-                     [PML_INT32] = float_to_int32},
+                     [PML_INT32] = float_to_int32,
+                     [PML_UINT32] = float_to_uint32},
     [PML_FLOAT64] = {[PML_FLOAT32] = double_to_float,
                      [PML_INT32] = double_to_int32,
                      [PML_UINT32] = double_to_uint32,
@@ -118,16 +132,15 @@ static pml_data_type detour(pml_data_type from, pml_data_type to) {
 }
 
 uint32_t cpu_find_conversions(pml_data_type from, pml_data_type to, bool stored_next,
-                              cpu_conversion *out_conversions) {
+                              cpu_stage_function **out_stages) {
   if (from == to) return 0;
   uint32_t count = 0;
   pml_data_type between = detour(from, to);
-  cpu_operation *first =
+  cpu_stage_function *first =
       from == PML_FLOAT64 && between == PML_FLOAT32 ? double_to_odd_float : direct[from][between];
-  if (first) out_conversions[count++] = (cpu_conversion){first, between};
+  if (first) out_stages[count++] = first;
   bool left_to_store = stored_next && data_type_size(to) < 4 &&
                        data_type_is_float(between) == data_type_is_float(to);
-  if (direct[between][to] && !left_to_store)
-    out_conversions[count++] = (cpu_conversion){direct[between][to], ir_register_type(to)};
+  if (direct[between][to] && !left_to_store) out_stages[count++] = direct[between][to];
   return count;
 }

@@ -1,7 +1,7 @@
 /* The float32 functions that only expressions use. Each is within a few ulp. Arguments that the
  * vector form does not cover, all of them rare, go to the C library lane by lane. */
-#ifndef CPU_VECTOR_FUNCTIONS_H
-#define CPU_VECTOR_FUNCTIONS_H
+#ifndef CPU_STAGES_VECTOR_FUNCTIONS_H
+#define CPU_STAGES_VECTOR_FUNCTIONS_H
 
 #include <float.h>
 
@@ -189,6 +189,9 @@ ALWAYS_INLINE vfloat vector_atanh(vfloat x) {
 typedef double wide_double __attribute__((vector_size(2 * VECTOR_BYTES)));
 #define WIDEN(a) __builtin_convertvector(a, wide_double)
 
+/* By way of floats, since GCC 12 crashes on the direct conversion when it does not optimize. */
+#define WIDEN_INTEGERS(a) (WIDEN(vector_from_int((a) & ~0xff)) + WIDEN(vector_from_int((a)&0xff)))
+
 static __attribute__((noinline, cold)) vfloat
 patch_pairs(vfloat value, vint covered, vfloat x, vfloat y, float (*function)(float, float)) {
   for (int lane = 0; lane < VECTOR_LANES; lane++)
@@ -226,7 +229,8 @@ ALWAYS_INLINE vfloat vector_remainder(vfloat x, vfloat y) {
   vint covered = (vector_abs(x) * 0x1p-23f < vector_abs(y)) & (vector_abs(y) < INFINITY);
   vfloat dividend = vector_select(covered, x, vector_zero());
   wide_double divisor = WIDEN(vector_select(covered, y, vector_splat(1)));
-  wide_double whole = WIDEN(__builtin_convertvector(WIDEN(dividend) / divisor, vint));
+  vint quotient = __builtin_convertvector(WIDEN(dividend) / divisor, vint);
+  wide_double whole = WIDEN_INTEGERS(quotient);
   vfloat value = with_sign(__builtin_convertvector(WIDEN(dividend) - whole * divisor, vfloat), x);
   return RARELY(vector_any(~covered)) ? patch_pairs(value, covered, x, y, fmodf) : value;
 }

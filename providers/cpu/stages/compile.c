@@ -1,0 +1,217 @@
+/* Turns an expression into stages, by walking it from its value. An instruction's first argument
+ * arrives in registers; the others are read from a tile, a constant or a saved chunk. */
+#include "base/data_type.h"
+#include "providers/cpu/stages/code.h"
+
+/* An instruction has at most a load, a conversion, its own stage, another conversion and a save. */
+enum { MOST_STAGES = 5 * IR_MAX_INSTRUCTIONS + 2 };
+
+typedef struct assembly {
+  arena *pool;
+  const ir_expression *source;
+  cpu_expression *expression;
+  pml_data_type output_type;
+  size_t widest; /* of the registers: 1 where everything is computed in bytes, else 4 or 8 */
+  uint8_t uses[IR_MAX_INSTRUCTIONS];
+  bool is_placed[IR_MAX_INSTRUCTIONS];
+  cpu_place places[IR_MAX_INSTRUCTIONS];
+  uint32_t held; /* the instruction whose value the registers hold */
+  uint32_t stage_count;
+  cpu_stage stages[MOST_STAGES];
+} assembly;
+
+static bool is_test(ir_opcode opcode) {
+  return opcode >= IR_EQUAL && opcode <= IR_IS_NAN;
+}
+
+static pml_data_type byte_type(pml_data_type type) {
+  return type == PML_INT32 ? PML_INT8 : PML_UINT8;
+}
+
+/* The type that an instruction's stage works in. */
+static pml_data_type working_type(const ir_expression *source, const ir_instruction *instruction) {
+  return source->instructions[instruction->arguments[instruction->opcode == IR_SELECT]].type;
+}
+
+/* Whether the low byte of the value follows from the low bytes of all others. */
+static bool works_in_bytes(const ir_expression *source) {
+  bool fits[IR_MAX_INSTRUCTIONS] = {false}; /* the byte is the whole value */
+  for (uint32_t i = 0; i < source->instruction_count; i++) {
+    const ir_instruction *each = &source->instructions[i];
+    const ir_opcode opcode = each->opcode;
+    const bool a = fits[each->arguments[0]], b = fits[each->arguments[1]];
+    if (each->type != PML_INT32 && each->type != PML_UINT32) return false;
+    if (opcode == IR_CONSTANT) {
+      int64_t value =
+          scalar_to_int64(each->type, each->value) + (each->type == PML_INT32 ? 128 : 0);
+      fits[i] = value >= 0 && value <= UINT8_MAX;
+    } else if (opcode == IR_LOAD || opcode == IR_CONVERT) {
+      fits[i] = true;
+      if (data_type_size(opcode == IR_LOAD ? source->operands[each->operand].type
+                                           : each->narrow_type) != 1)
+        return false;
+    } else {
+      if (!cpu_find_operation(opcode, byte_type(working_type(source, each)))) return false;
+      bool orders = is_test(opcode) || opcode == IR_MIN || opcode == IR_MAX;
+      if (((opcode == IR_SELECT || opcode == IR_ABS) && !a) || (orders && !(a && b))) return false;
+      fits[i] = opcode == IR_SELECT ? b && fits[each->arguments[2]]
+                                    : orders || (opcode >= IR_AND && a && b);
+    }
+  }
+  return true;
+}
+
+/* Beyond what every stage costs, for one vector. */
+static uint32_t extra_cycles(ir_opcode opcode, pml_data_type type) {
+  if (opcode < IR_SQRT && (opcode < IR_DIVIDE || opcode > IR_POWER)) return 0;
+  if (type != PML_FLOAT32 && type != PML_INT32) return 10 * VECTOR_LANES;
+  return opcode == IR_POWER ? 60 : opcode == IR_DIVIDE ? 4 : 10;
+}
+
+static cpu_stage *append(assembly *code, cpu_stage_function *run) {
+  code->expression->cycles += CHUNK_VECTORS / 2;
+  code->stages[code->stage_count] = (cpu_stage){run};
+  return &code->stages[code->stage_count++];
+}
+
+static void convert(assembly *code, pml_data_type from, pml_data_type to, bool stored_next) {
+  cpu_stage_function *stages[CPU_MAX_CONVERSIONS];
+  uint32_t count = code->widest == 1 ? 0 : cpu_find_conversions(from, to, stored_next, stages);
+  for (uint32_t i = 0; i < count; i++) append(code, stages[i]);
+}
+
+static void transfer(assembly *code, cpu_stage_function *(*find)(pml_data_type), uint32_t tile,
+                     pml_data_type type) {
+  cpu_stage *stage = append(code, find(code->widest == 1 ? PML_UINT64 : type));
+  stage->places[0].source = SOURCE_TILES + tile;
+  stage->is_half = code->widest == 8 && data_type_size(type) < 8;
+}
+
+static uint32_t tile_of(const ir_expression *source, const ir_instruction *instruction) {
+  return 1 + (instruction->opcode == IR_LOAD ? instruction->operand : source->operand_count);
+}
+
+static pml_data_type stored_type(const ir_expression *source, const ir_instruction *instruction) {
+  return instruction->opcode == IR_LOAD ? source->operands[instruction->operand].type
+                                        : instruction->type;
+}
+
+static void place_constant(assembly *code, uint32_t index) {
+  const ir_instruction *constant = &code->source->instructions[index];
+  char *memory = ARENA_NEW(code->pool, char, CHUNK_BYTES + VECTOR_BYTES);
+  if (memory) memory += -(uintptr_t)memory % VECTOR_BYTES;
+  vfloat value =
+      vector_splat_element(&constant->value, MIN(code->widest, data_type_size(constant->type)));
+  for (size_t i = 0; memory && i < CHUNK_BYTES; i += VECTOR_BYTES) vector_store(memory + i, value);
+  code->places[index] = (cpu_place){SOURCE_CONSTANTS, (uintptr_t)memory};
+  code->is_placed[index] = true;
+}
+
+/* Counts uses, and finds the values that already lie in memory as registers hold them. */
+static void survey(assembly *code, uint32_t index) {
+  const ir_instruction *instruction = &code->source->instructions[index];
+  for (uint32_t i = 0; i < ir_opcode_argument_count(instruction->opcode); i++)
+    code->uses[instruction->arguments[i]]++;
+  if (instruction->opcode == IR_CONSTANT) place_constant(code, index);
+  if (instruction->opcode != IR_LOAD && instruction->opcode != IR_RESULT) return;
+  cpu_expression *expression = code->expression;
+  uint32_t tile = tile_of(code->source, instruction);
+  expression->sizes[tile] = (uint8_t)data_type_size(stored_type(code->source, instruction));
+  expression->tile_count = MAX(expression->tile_count, tile + 1);
+  expression->cycles += 2 * CHUNK_VECTORS;
+  if (instruction->opcode == IR_LOAD && code->source->operands[tile - 1].buffer == IR_COUNTER)
+    expression->counters |= 1u << tile;
+  code->places[index].source = SOURCE_TILES + tile;
+  code->is_placed[index] = expression->sizes[tile] == code->widest;
+}
+
+static void evaluate(assembly *code, uint32_t index);
+
+static cpu_place place_of(assembly *code, uint32_t index) {
+  if (!code->is_placed[index]) evaluate(code, index);
+  if (!code->is_placed[index]) {
+    code->places[index] = (cpu_place){SOURCE_SAVED, code->expression->saved_count++ * CHUNK_BYTES};
+    code->is_placed[index] = true;
+    append(code, cpu_save_stage)->places[0] = code->places[index];
+  }
+  return code->places[index];
+}
+
+static bool commutes(ir_opcode opcode) {
+  return opcode == IR_ADD || opcode == IR_MULTIPLY || opcode == IR_MIN || opcode == IR_MAX ||
+         opcode == IR_EQUAL || (opcode >= IR_AND && opcode <= IR_XOR);
+}
+
+static void operate(assembly *code, const ir_instruction *instruction) {
+  const ir_opcode opcode = instruction->opcode;
+  const pml_data_type type = working_type(code->source, instruction);
+  const uint8_t *arguments = instruction->arguments;
+  bool swaps = commutes(opcode) && code->is_placed[arguments[0]] && !code->is_placed[arguments[1]];
+  cpu_place places[2] = {0};
+  for (uint32_t i = 1; i < ir_opcode_argument_count(opcode); i++)
+    places[i - 1] = place_of(code, arguments[i - swaps]);
+  evaluate(code, arguments[swaps]);
+  bool is_wide = data_type_size(type) == 8;
+  if (opcode == IR_SELECT && is_wide) convert(code, PML_UINT32, PML_UINT64, false);
+  cpu_stage *stage =
+      append(code, cpu_find_operation(opcode, code->widest == 1 ? byte_type(type) : type));
+  memcpy(stage->places, places, sizeof places);
+  code->expression->cycles += CHUNK_VECTORS * extra_cycles(opcode, type);
+  if (is_test(opcode) && is_wide) convert(code, PML_UINT64, PML_UINT32, false);
+}
+
+/* Leaves the instruction's value in the registers. */
+static void evaluate(assembly *code, uint32_t index) {
+  const ir_expression *source = code->source;
+  const ir_instruction *instruction = &source->instructions[index];
+  if (code->held == index) return;
+  if (code->is_placed[index]) {
+    append(code, cpu_find_load(PML_UINT64))->places[0] = code->places[index];
+  } else if (instruction->opcode == IR_LOAD || instruction->opcode == IR_RESULT) {
+    transfer(code, cpu_find_load, tile_of(source, instruction), stored_type(source, instruction));
+  } else if (instruction->opcode == IR_CONVERT) {
+    evaluate(code, instruction->arguments[0]);
+    convert(code, working_type(source, instruction), instruction->narrow_type,
+            index + 1 == source->instruction_count &&
+                instruction->narrow_type == code->output_type);
+  } else {
+    operate(code, instruction);
+  }
+  code->held = index;
+  if (code->uses[index] > 1) place_of(code, index);
+}
+
+static size_t widest_register(const ir_expression *source, pml_data_type output_type) {
+  size_t widest = 4;
+  for (uint32_t i = 0; i < source->instruction_count; i++)
+    widest = MAX(widest, data_type_size(source->instructions[i].type));
+  return data_type_size(output_type) == 1 && works_in_bytes(source) ? 1 : widest;
+}
+
+const cpu_expression *cpu_compile_expression(cpu_compiler *compiler, const ir_expression *source,
+                                             pml_data_type output_type) {
+  cpu_expression *expression = CPU_NEW(compiler, cpu_expression);
+  if (!expression) return NULL;
+  assembly code = {&compiler->program->arena,
+                   source,
+                   expression,
+                   output_type,
+                   widest_register(source, output_type),
+                   .held = PML_NONE};
+  *expression = (cpu_expression){.operand_count = source->operand_count,
+                                 .tile_count = 1,
+                                 .sizes = {(uint8_t)data_type_size(output_type)},
+                                 .chunk = (uint32_t)(CHUNK_BYTES / code.widest),
+                                 .cycles = 2 * CHUNK_VECTORS};
+  for (uint32_t i = 0; i < source->instruction_count; i++) survey(&code, i);
+  evaluate(&code, source->instruction_count - 1);
+  transfer(&code, cpu_find_store, 0, output_type);
+  expression->only_copies = code.stage_count == 2 && expression->tile_count == 2 &&
+                            !expression->counters && expression->sizes[1] == expression->sizes[0];
+  expression->stages = arena_copy(code.pool, code.stages, code.stage_count, sizeof *code.stages);
+  return code.pool->failed ? NULL : expression;
+}
+
+uint64_t cpu_expression_cycles(const cpu_expression *expression, uint64_t element_count) {
+  return element_count / expression->chunk * expression->cycles;
+}
