@@ -81,7 +81,7 @@ void gpu_kernel_image(gpu_kernel *kernel, const char *name, const ir_view *view)
  * `finish`. IR_RESULT has the type T. */
 void gpu_kernel_epilogue(gpu_kernel *kernel, const ir_step *step, const gpu_axes *axes);
 
-/* Generates `T name(T)` from an expression that has no operands. */
+/* Generates `T name(CONTEXT T)` from an expression that has no operands. */
 void gpu_kernel_function(gpu_kernel *kernel, const char *name, const ir_expression *expression);
 
 /* Dispatches it `count` times in a row, each after the last, with REPEAT_INDEX counting from 0. */

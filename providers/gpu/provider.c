@@ -167,9 +167,30 @@ static pml_status record(const pml_context *context, uint32_t count,
   return status;
 }
 
+/* Maps and indexing take 64-bit integers as pairs of words; these operators need the real thing. */
+static bool needs_native_integers(pml_operator_type type) {
+  switch (type) {
+    case PML_OPERATOR_REDUCE:
+    case PML_OPERATOR_ARGMIN:
+    case PML_OPERATOR_ARGMAX:
+    case PML_OPERATOR_TOP_K:
+    case PML_OPERATOR_TOP_K1:
+    case PML_OPERATOR_MAX_POOLING:
+    case PML_OPERATOR_MAX_POOLING1:
+    case PML_OPERATOR_MAX_POOLING2:
+    case PML_OPERATOR_CUMULATIVE_PRODUCT:
+    case PML_OPERATOR_CUMULATIVE_SUMMATION: return true;
+    default: return false;
+  }
+}
+
 static pml_data_types operator_data_types(const pml_context *context, pml_operator_type type) {
   const gpu_device *device = context->device;
-  return ir_operator_data_types(type) & (device ? device->info.data_types : PML_ALL_TYPES);
+  pml_data_types types = ir_operator_data_types(type);
+  if (!device) return types;
+  if (!gpu_has(device, GPU_INT64) && needs_native_integers(type))
+    types &= ~(PML_TYPE_BIT(PML_INT64) | PML_TYPE_BIT(PML_UINT64));
+  return types & device->info.data_types;
 }
 
 static pml_status create(const pml_host *host, void **out_provider) {

@@ -22,13 +22,18 @@ static uint64_t group_count(const loop *l) {
   return unit_groups(l) * divide_up(l->batch, l->entries) * l->directions;
 }
 
+/* How many elements of the state each invocation brings into shared memory. */
+static uint64_t staged_items(const loop *l) {
+  return divide_up((uint64_t)l->entries * l->items * l->lanes, l->group_size);
+}
+
 /* Several resident groups must all run at once, and hold their weights and the state. */
 static bool try_resident_groups(const gpu_device *device, pml_data_type type, loop *l) {
   if (!gpu_has(device, GPU_RESIDENT_GROUPS) || !l->shuffles) return false;
   l->items = (uint32_t)round_up(divide_up(l->width, l->lanes), 2);
   for (l->entries = 1; l->entries <= MIN(MOST_ENTRIES, l->lanes); l->entries *= 2) {
     if (group_count(l) > device->capabilities.compute_units) continue;
-    uint64_t staged = round_up((uint64_t)l->entries * l->items * l->lanes, l->group_size);
+    uint64_t staged = staged_items(l) * l->group_size;
     uint64_t states = (uint64_t)l->steps * l->phases * l->directions * l->batch * l->width;
     return 4 * l->items <= MOST_HELD_WEIGHTS && states < gpu_max_span(device, type) &&
            staged * data_type_size(type) <= device->capabilities.max_shared_bytes;
@@ -68,8 +73,8 @@ static loop plan_loop(const gpu_device *device, const ir_step *step) {
 
 static void define_cell(gpu_kernel *kernel, const ir_recurrence *recurrence, const loop *l) {
   static const char *const names[2][3] = {
-      {"first_activation0", "second_activation0", "third_activation0"},
-      {"first_activation1", "second_activation1", "third_activation1"}};
+      {"first_activation_of_0", "second_activation_of_0", "third_activation_of_0"},
+      {"first_activation_of_1", "second_activation_of_1", "third_activation_of_1"}};
   for (uint32_t direction = 0; direction < l->directions; direction++)
     for (uint32_t i = 0; i < 3 && recurrence->activations[direction][i]; i++)
       gpu_kernel_function(kernel, names[direction][i], recurrence->activations[direction][i]);
@@ -91,6 +96,7 @@ static void define_loop(gpu_kernel *kernel, const loop *l) {
   gpu_kernel_define(kernel, "LANE_BITS", __builtin_ctz(l->lanes));
   gpu_kernel_define(kernel, "ITEMS", l->items);
   gpu_kernel_define(kernel, "ENTRIES", l->entries);
+  gpu_kernel_define(kernel, "STAGED_ITEMS", (int64_t)staged_items(l));
   gpu_kernel_argument(kernel, "step_count", l->steps);
   gpu_kernel_argument(kernel, "batch", l->batch);
   gpu_kernel_argument(kernel, "width", l->width);

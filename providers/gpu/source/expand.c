@@ -90,12 +90,29 @@ static void append_literal_suffix(gpu_kernel *kernel, const char *start, const c
   if (strstr(type, "long")) text_append(out, "l");
 }
 
+/* The bracket of a line that reads `type name[`, or null. */
+static const char *local_array_bracket(const char *line, const char *end) {
+  const char *type = line + strspn(line, " "), *space = token_end(type, end);
+  if (space == end || *space != ' ' || starts_with(type, "return ") || starts_with(type, "else "))
+    return NULL;
+  const char *bracket = token_end(space + 1, end);
+  return bracket < end && *bracket == '[' ? bracket : NULL;
+}
+
 static void append_line(gpu_kernel *kernel, const char *line, const char *end, const char *type) {
   text *out = &kernel->piece;
   const char *copied = line;
-  for (const char *at = line; type && at < end;) {
+  /* If all of an array's elements came from one variable, vkd3d 2.1 reads that variable instead,
+   * however much it has changed since. An element that is never written prevents it. */
+  const char *padded =
+      kernel->compiler->device->driver->dialect == GPU_HLSL ? local_array_bracket(line, end) : NULL;
+  for (const char *at = line; at < end;) {
+    if (at == padded) {
+      text_format(out, "%.*s[1 + ", (int)(at - copied), copied);
+      copied = at + 1;
+    }
     const char *after = token_end(at, end);
-    const char *placeholder = after > at ? find_placeholder(at, after) : NULL;
+    const char *placeholder = type && after > at ? find_placeholder(at, after) : NULL;
     if (placeholder) {
       text_append_bytes(out, copied, (size_t)(placeholder - copied));
       if (isdigit((unsigned char)*at))

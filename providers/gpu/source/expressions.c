@@ -83,7 +83,7 @@ static void write_conversion(gpu_kernel *kernel, const char *value, pml_data_typ
   bool from_float = data_type_is_float(from), to_float = data_type_is_float(to);
   if (from == to)
     text_append(&kernel->piece, value);
-  else if (gpu_type_is_pair(kernel, to) && (from_float || to_float))
+  else if (gpu_type_is_pair(kernel, to) && (to_float || from == PML_FLOAT64))
     decline_type(kernel, to);
   else if (gpu_type_is_pair(kernel, from) && (from_float || to == PML_FLOAT64))
     decline_type(kernel, from);
@@ -220,9 +220,9 @@ void gpu_write_expressions(gpu_kernel *kernel) {
   if (kernel->epilogue) write_epilogue(kernel);
   for (uint32_t i = 0; i < kernel->function_count; i++) {
     const char *name = kernel->functions[i].name;
-    text_format(&kernel->piece, "%s %s_(CONTEXT %s value_) {\n", type, name, type);
+    text_format(&kernel->piece, "%s %s(CONTEXT %s value_) {\n", type, name, type);
     write_body(kernel, name, kernel->functions[i].expression);
-    text_format(&kernel->piece, "}\n#define %s(value_) %s_(PASS value_)\n", name, name);
+    text_append(&kernel->piece, "}\n");
     gpu_draft_prepend(kernel);
   }
 }
