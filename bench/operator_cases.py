@@ -416,6 +416,22 @@ def recurrence(shape: Shape) -> Iterator[Case]:
     yield layer("GRU", 3, [1, 0, 2], linear_before_reset=1)
 
 
+def bandwidth(shape: Shape) -> Iterator[Case]:
+    x, scale, bias = Tensor(shape, -2), Tensor(shape[1:]), Tensor(shape[1:])
+    yield Case("Copy", op("Identity", x), lambda t, x: x.clone(), ["float32"])
+    yield Case("Gelu", op("Gelu", x), lambda t, x: t.nn.functional.gelu(x), FLOATS)
+    yield Case("Add", op("Add", x, Tensor(shape)), lambda t, x, y: x + y, FLOATS)
+    yield Case("Sum of rows", op("ReduceSum", x, [1]), lambda t, x: x.sum(1), FLOATS)
+    yield Case("Max of columns", op("ReduceMax", x, [0]), lambda t, x: x.amax(0), FLOATS)
+    yield Case("Softmax", op("Softmax", x), lambda t, x: x.softmax(1), FLOATS)
+    yield Case(
+        "LayerNormalization",
+        op("LayerNormalization", x, scale, bias),
+        lambda t, x, w, b: t.layer_norm(x, w.shape, w, b),
+        FLOATS,
+    )
+
+
 Family = Callable[[Shape], Iterator[Case]]
 FAMILIES: dict[str, tuple[Family, Sequence[Shape]]] = {
     "unary": (unary, MATRICES),
@@ -433,4 +449,5 @@ FAMILIES: dict[str, tuple[Family, Sequence[Shape]]] = {
     "product": (product, MATRICES),
     "convolution": (convolution, IMAGES),
     "recurrence": (recurrence, ((5, 1, 16), (31, 3, 75), (50, 16, 256))),
+    "bandwidth": (bandwidth, ((16384, 4096),)),
 }

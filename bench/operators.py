@@ -23,6 +23,7 @@ from operator_cases import FAMILIES, Case, Node, Tensor, size
 from report import markdown, report, speed_up
 
 GPU_REPEATS = 20
+SWEPT_FAMILIES = [family for family in FAMILIES if family != "bandwidth"]  # see gpu_bandwidth.py
 
 
 def leaves(node: Node) -> Iterator[Any]:
@@ -134,7 +135,7 @@ def summary(tables: dict[str, list[list[Result]]], way: str) -> str:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Times every operator family beside a peer.")
-    parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
+    parser.add_argument("--families", nargs="+", choices=FAMILIES, default=SWEPT_FAMILIES)
     parser.add_argument("--runtimes", nargs="+", choices=LOADERS, default=["cpu", "onnxruntime"])
     parser.add_argument("--rows", default="", help="only those whose label holds this text")
     parser.add_argument("--threads", type=int, default=1, help="on the CPU")
