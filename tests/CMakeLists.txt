@@ -20,5 +20,6 @@ portml_add_parts(
   cpu_dense
   gpu_dense
   graph
+  interop
   onnx
   operators)
