@@ -35,4 +35,8 @@ typedef struct conformance_options {
  * failed, and PML_ERROR_UNSUPPORTED if all were declined. */
 pml_status conformance_run(const conformance_options *options);
 
+/* Asks a device about plain cases of one claim, until it accepts one. Runs nothing. */
+pml_status conformance_try_claim(pml_device *device, pml_operator_type type,
+                                 pml_data_type data_type);
+
 #endif

@@ -151,6 +151,9 @@ static pml_status choose(choice *self) {
   if (by_rank && (device->flags & PML_DEVICE_NO_FALLBACK)) return PML_OK;
   for (uint32_t i = 1; i < self->list.count && i < DEVICE_MAX_ADAPTERS; i++)
     add_adapter(device, &self->list.items[i]);
+  /* A device that was asked for by its index is checked now, needed or not. */
+  for (uint32_t i = 1; !by_rank && i < device->adapter_count; i++)
+    if (device->adapters[i].device_index != PML_NONE) TRY(adapter_describe(&device->adapters[i]));
   return PML_OK;
 }
 

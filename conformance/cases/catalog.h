@@ -18,6 +18,8 @@ typedef enum case_suite {
   SUITE_COUNT
 } case_suite;
 
+enum { PLAIN_VARIANTS = 8 };
+
 typedef struct case_id {
   case_suite suite;
   uint32_t subject; /* the index of the operator, or of the scenario in its suite */

@@ -10,7 +10,7 @@
 #include "conformance/runner/filter.h"
 #include "conformance/saved_case.h"
 
-enum { PLAIN_VARIANTS = 8, DETAILED_FAILURES = 20 };
+enum { DETAILED_FAILURES = 20 };
 
 typedef struct trial {
   campaign *run;

@@ -187,7 +187,7 @@ const char *pml_instance_diagnostic(pml_instance *instance, uint32_t index) {
 }
 
 static pml_status read_library(pml_instance *instance, arena *pool, const char *path, plugin *out) {
-  TRY(status_from_errno(file_resolve(pool, path, &path)));
+  if (strpbrk(path, "/\\")) TRY(status_from_errno(file_resolve(pool, path, &path)));
   TRY(plugin_open_library(&instance->host, path, &out->library, &out->table));
   return manifest_from_table(pool, &instance->host, &out->table, &out->manifest);
 }

@@ -1,6 +1,7 @@
 /* Finding manifests. docs/providers.md gives the order. */
 #include <errno.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/file.h"
 #include "base/system.h"
@@ -71,7 +72,7 @@ static pml_status search_folder(pml_instance *instance, const char *folder) {
   TRY(skip(instance, status_from_errno(error), folder));
   for (uint32_t i = 0; i < entries.count; i++) {
     const char *name = entries.items[i].name, *extension = strrchr(name, '.');
-    if (name[0] == '.' || !extension || strcmp(extension, ".json") != 0) continue;
+    if (name[0] == '.' || !extension || strcasecmp(extension, ".json") != 0) continue;
     const char *path = arena_format(&instance->pool, "%s/%s", folder, name);
     TRY(require_allocated(path));
     TRY(skip(instance, add_found(instance, path), path));

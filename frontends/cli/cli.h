@@ -46,7 +46,10 @@ typedef struct cli_command {
 } cli_command;
 
 extern const cli_command providers_command, run_command, bench_command, explain_command,
-    compare_command, tune_command, conformance_command;
+    compare_command, tune_command, check_command, conformance_command;
+
+/* How long a plugin may take to load and list its devices. */
+#define CLI_PROBE_TIMEOUT_NS 30000000000u
 
 /* The whole program. The arguments are UTF-8. */
 int cli_main(int count, char **arguments);

@@ -109,8 +109,8 @@ PML_API pml_status pml_instance_probe_provider(pml_instance *instance, const cha
 PML_API const char *pml_instance_search_folder(pml_instance *instance, uint32_t index);
 PML_API const char *pml_instance_diagnostic(pml_instance *instance, uint32_t index);
 
-/* Loads a plugin and writes the manifest that its own table implies. The manifest's library_path
- * is `library_path_in_manifest`. */
+/* Loads a plugin and writes the manifest that its own table implies. A bare name goes to the
+ * system's library search. The manifest's library_path is `library_path_in_manifest`. */
 PML_API pml_status pml_instance_generate_manifest(pml_instance *instance, const char *library_path,
                                                   const char *library_path_in_manifest,
                                                   pml_blob **out_json);

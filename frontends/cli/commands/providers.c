@@ -5,8 +5,6 @@
 #include "base/data_type.h"
 #include "frontends/cli/output.h"
 
-#define PROBE_TIMEOUT_NS 30000000000u
-
 typedef struct listing {
   pml_provider_info info;
   ARENA_LIST(pml_adapter_info) adapters;
@@ -22,7 +20,7 @@ static const char *kind_name(pml_device_kind kind) {
 
 static pml_status list_adapters(cli *run, listing *provider) {
   const char *name = provider->info.name;
-  pml_status status = pml_instance_probe_provider(run->instance, name, PROBE_TIMEOUT_NS);
+  pml_status status = pml_instance_probe_provider(run->instance, name, CLI_PROBE_TIMEOUT_NS);
   while (status == PML_OK) {
     pml_adapter_info adapter = {sizeof adapter};
     status = pml_instance_get_adapter(run->instance, name, provider->adapters.count, &adapter);

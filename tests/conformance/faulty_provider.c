@@ -1,0 +1,135 @@
+/* A provider of float32 Add and float16 Gemm, which is right unless its option `fault` names a way
+ * to be wrong. The kit must catch each. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <portml/provider.h>
+
+#include "base/data_type.h"
+#include "base/shape.h"
+
+static bool has_fault(const pml_context *context, const char *name) {
+  return context->device && !strcmp(context->device, name);
+}
+
+static pml_status open_device(const pml_context *context, const pml_open_info *info,
+                              pml_device_info *out_info, void **out_device) {
+  (void)context;
+  out_info->name = "<b>\"Fast\" & loose</b>";
+  *out_device = strdup(info->option_count ? info->options->value : "none");
+  return *out_device ? PML_OK : PML_ERROR_OUT_OF_MEMORY;
+}
+
+static void close_device(const pml_context *context) {
+  free(context->device);
+}
+
+static pml_data_types operator_data_types(const pml_context *context, pml_operator_type type) {
+  if (type == PML_OPERATOR_GEMM) return PML_TYPE_BIT(PML_FLOAT16);
+  bool boasts = type == PML_OPERATOR_ELEMENT_WISE_ABS &&
+                (!context->device || has_fault(context, "false-claim"));
+  return boasts || type == PML_OPERATOR_ELEMENT_WISE_ADD ? PML_TYPE_BIT(PML_FLOAT32) : 0;
+}
+
+static pml_status supports(const pml_context *context, const pml_operator_desc *desc,
+                           pml_execution_flags flags) {
+  (void)flags;
+  if (desc->type == PML_OPERATOR_ELEMENT_WISE_ADD ||
+      (desc->type == PML_OPERATOR_GEMM && !((const pml_gemm_desc *)desc->desc)->fused_activation))
+    return PML_OK;
+  return context->host->fail(PML_ERROR_UNSUPPORTED, "it has only Add and a plain Gemm");
+}
+
+static pml_status compile(const pml_context *context, const pml_partition *partition,
+                          pml_executable_info *out_info) {
+  (void)partition, (void)out_info;
+  return has_fault(context, "late-refusal")
+             ? context->host->fail(PML_ERROR_UNSUPPORTED, "on second thoughts, no")
+             : PML_OK;
+}
+
+/* Element number `index`, counted with the last axis fastest. */
+static void *address(const pml_tensor_desc *tensor, const pml_range *range, uint64_t index) {
+  const pml_buffer_tensor_desc *layout = tensor->desc;
+  uint64_t offset = 0;
+  for (uint32_t axis = layout->dimension_count; axis--; index /= layout->sizes[axis])
+    offset += index % layout->sizes[axis] * tensor_stride(layout, axis);
+  return (char *)range->memory + offset * data_type_size(layout->data_type);
+}
+
+static void add(const pml_context *context, const pml_binary_desc *desc,
+                const pml_command *command) {
+  uint64_t count = tensor_element_count(desc->output->desc);
+  const pml_range *a = &command->inputs[0], *b = &command->inputs[1], *output = command->outputs;
+  if (has_fault(context, "unwritten-tail")) count -= count % 8;
+  for (uint64_t i = 0; i < count; i++) {
+    float *x = address(desc->a, a, i), y = *(float *)address(desc->b, b, i);
+    if (has_fault(context, "ignored-strides")) x = (float *)a->memory + i % (a->size / sizeof *x);
+    if (has_fault(context, "wrong-tail") && i + 1 == count && count % 8) y = 0;
+    *(float *)address(desc->output, output, i) = *x + y;
+  }
+  if (has_fault(context, "overrun"))
+    memset((char *)output->memory + output->size, 0, sizeof(float));
+  if (has_fault(context, "spoiled-input")) memset(b->memory, 0, sizeof(float));
+}
+
+static double half_at(const pml_tensor_desc *tensor, const pml_range *range, uint64_t index) {
+  return scalar_to_double(PML_FLOAT16, scalar_load(PML_FLOAT16, address(tensor, range, index)));
+}
+
+static void gemm(const pml_context *context, const pml_gemm_desc *desc,
+                 const pml_command *command) {
+  const pml_buffer_tensor_desc *output = desc->output->desc;
+  uint32_t last = output->dimension_count - 1;
+  uint64_t m = output->sizes[last - 1], n = output->sizes[last],
+           k = desc->a->desc->sizes[last - desc->trans_a];
+  pml_data_type accumulator = has_fault(context, "half-accumulation") ? PML_FLOAT16 : PML_FLOAT32;
+  for (uint64_t at = 0; at < tensor_element_count(output); at++) {
+    uint64_t batch = at / (m * n), row = at / n % m, column = at % n;
+    double total = 0;
+    for (uint64_t i = 0; i < k; i++) {
+      total += half_at(desc->a, &command->inputs[0],
+                       batch * m * k + (desc->trans_a ? i * m + row : row * k + i)) *
+               half_at(desc->b, &command->inputs[1],
+                       batch * k * n + (desc->trans_b ? column * k + i : i * n + column));
+      total = scalar_to_double(accumulator, scalar_from_double(accumulator, total));
+    }
+    total = desc->alpha * total +
+            (desc->c ? desc->beta * half_at(desc->c, &command->inputs[2], at) : 0);
+    memcpy(address(desc->output, command->outputs, at),
+           scalar_from_double(PML_FLOAT16, total).bytes, 2);
+  }
+}
+
+static pml_status execute(const pml_context *context, const pml_command *command) {
+  const pml_operator_desc *desc = command->partition->nodes[0]->desc;
+  if (desc->type == PML_OPERATOR_GEMM) {
+    gemm(context, desc->desc, command);
+    return PML_OK;
+  }
+  if (has_fault(context, "crash")) abort();
+  while (has_fault(context, "hang")) sleep(1);
+  add(context, desc->desc, command);
+  return PML_OK;
+}
+
+pml_status pml_provider_main(const pml_host *host, const pml_provider **out_provider) {
+  static const pml_provider provider = {
+      .struct_size = sizeof provider,
+      .abi_version = PML_PROVIDER_ABI_VERSION,
+      .name = "faulty",
+      .version = "1.0",
+      .data_types = PML_TYPE_BIT(PML_FLOAT32) | PML_TYPE_BIT(PML_FLOAT16),
+      .device_kind = PML_DEVICE_KIND_ACCELERATOR,
+      .supports = supports,
+      .compile = compile,
+      .execute = execute,
+      .operator_data_types = operator_data_types,
+      .open_device = open_device,
+      .close_device = close_device,
+  };
+  (void)host;
+  *out_provider = &provider;
+  return PML_OK;
+}

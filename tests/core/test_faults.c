@@ -1,0 +1,122 @@
+/* Running out of memory, and losing a device. */
+#include "base/try.h"
+#include "tests/core/diamond.h"
+#include "tests/core/support.h"
+
+#define MAKE(handle, call)                                                                         \
+  do {                                                                                             \
+    pml_status made_ = (call);                                                                     \
+    keep(handle);                                                                                  \
+    TRY(made_);                                                                                    \
+  } while (0)
+
+static pml_status make_buffer(pml_device *device, uint64_t size, pml_buffer_binding *out_binding) {
+  *out_binding = (pml_buffer_binding){.size_in_bytes = size};
+  if (size)
+    MAKE(out_binding->buffer,
+         pml_device_create_buffer(device, size, PML_HEAP_DEFAULT, &out_binding->buffer));
+  return PML_OK;
+}
+
+static pml_status make_table(pml_device *device, void *target, const pml_buffer_binding *output,
+                             pml_binding_table **out_table) {
+  pml_binding_properties properties;
+  pml_buffer_binding temporary;
+  TRY(pml_dispatchable_get_binding_properties(target, &properties));
+  TRY(make_buffer(device, properties.temporary_resource_size, &temporary));
+  MAKE(*out_table, pml_device_create_binding_table(device, target, out_table));
+  TRY(pml_binding_table_bind_temporary_resource(
+      *out_table, &(pml_binding_desc){PML_BINDING_BUFFER, &temporary}));
+  return pml_binding_table_bind_outputs(*out_table, 1,
+                                        &(pml_binding_desc){PML_BINDING_BUFFER, output});
+}
+
+static pml_status run_explicitly(pml_device *device, pml_graph *graph, float *y) {
+  pml_compiled_operator *compiled;
+  pml_operator_initializer *initializer;
+  pml_binding_properties properties;
+  pml_buffer_binding persistent, input, output;
+  pml_binding_table *setup, *table;
+  pml_command_recorder *recorder;
+  pml_command_list *list;
+  MAKE(compiled, pml_device_compile_graph(device, pml_graph_get_desc(graph),
+                                          PML_EXECUTION_DESCRIPTORS_VOLATILE, &compiled));
+  MAKE(initializer, pml_device_create_operator_initializer(device, 1, &compiled, &initializer));
+  TRY(pml_dispatchable_get_binding_properties(compiled, &properties));
+  TRY(make_buffer(device, properties.persistent_resource_size, &persistent));
+  TRY(make_buffer(device, sizeof diamond_input, &input));
+  TRY(make_buffer(device, sizeof diamond_output, &output));
+  TRY(pml_buffer_write(input.buffer, 0, diamond_input, sizeof diamond_input));
+  TRY(make_table(device, initializer, &persistent, &setup));
+  TRY(make_table(device, compiled, &output, &table));
+  TRY(bind_inputs(table, 1, &input.buffer));
+  TRY(pml_binding_table_bind_persistent_resource(
+      table, &(pml_binding_desc){PML_BINDING_BUFFER, &persistent}));
+  MAKE(recorder, pml_device_create_command_recorder(device, &recorder));
+  MAKE(list, pml_device_create_command_list(device, &list));
+  TRY(pml_command_recorder_record_dispatch(recorder, list, initializer, setup));
+  TRY(pml_command_recorder_record_dispatch(recorder, list, compiled, table));
+  TRY(pml_command_list_close(list));
+  TRY(pml_command_list_submit(list, NULL));
+  return pml_buffer_read(output.buffer, 0, y, sizeof diamond_output);
+}
+
+/* From the search for manifests to the result, through a list and through a session. */
+static pml_status run_diamond(const char *providers, pml_device **out_device) {
+  pml_instance *instance;
+  pml_builder *builder;
+  pml_graph *graph;
+  pml_session *session;
+  float y[2] = {0}, z[2] = {0};
+  TRY(create_instance(&instance));
+  MAKE(*out_device,
+       pml_device_create(instance, &(pml_device_desc){sizeof(pml_device_desc), 0, providers},
+                         out_device));
+  MAKE(builder, pml_device_create_builder(*out_device, &builder));
+  add_diamond(builder);
+  MAKE(graph, pml_builder_finish(builder, &graph));
+  TRY(run_explicitly(*out_device, graph, y));
+  MAKE(session, pml_session_create(graph, 0, NULL, &session));
+  TRY(pml_session_run(session, (const void *[]){diamond_input}, (void *[]){z}));
+  assert_floats(y, 2, diamond_output);
+  assert_floats(z, 2, diamond_output);
+  return PML_OK;
+}
+
+static void each_allocation_may_fail(void **state) {
+  for (allocations.failing = 1;; allocations.failing++) {
+    pml_device *device;
+    allocations.total = 0;
+    pml_status status = run_diamond(*state, &device);
+    if (status != PML_OK && status != PML_ERROR_OUT_OF_MEMORY)
+      fail_msg("allocation %ld: %s: %s", allocations.failing, pml_status_name(status),
+               pml_error_message());
+    if (release_kept(state)) fail_msg("allocation %ld leaks when it fails", allocations.failing);
+    if (allocations.total < allocations.failing) break;
+  }
+  assert_true(allocations.failing > 50);
+  allocations.failing = 0;
+}
+
+static void a_lost_device_is_reported_and_replaced(void **state) {
+  pml_device *device;
+  pml_buffer *buffer;
+  spy.lose_at_initialization = true;
+  assert_fails(run_diamond(*state, &device), PML_ERROR_DEVICE_REMOVED, "the card fell out");
+  assert_fails(pml_device_get_removed_reason(device), PML_ERROR_DEVICE_REMOVED,
+               "provider 'accelerator': the card fell out");
+  assert_int_equal(pml_device_create_buffer(device, 4, PML_HEAP_DEFAULT, &buffer),
+                   PML_ERROR_DEVICE_REMOVED);
+  assert_int_equal(release_kept(state), 0);
+  assert_ok(run_diamond(*state, &device));
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      TEST_ON_BOTH(each_allocation_may_fail),
+      TEST_ON("tutorial,accelerator", each_allocation_may_fail),
+      TEST_ON("accelerator", a_lost_device_is_reported_and_replaced),
+      TEST_ON("tutorial,accelerator", a_lost_device_is_reported_and_replaced),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

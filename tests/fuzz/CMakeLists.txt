@@ -1,0 +1,33 @@
+# The "fuzz" preset makes the programs fuzz_NAME, which scripts/fuzz runs. Other builds only compile
+# the targets, so that they are linted and keep building.
+if(NOT TARGET portml_conformance OR NOT TARGET portml_onnx OR WIN32)
+  return()
+endif()
+
+add_library(fuzz_support STATIC fuzz.c)
+target_link_libraries(fuzz_support PUBLIC portml_conformance portml_onnx)
+
+add_executable(fuzz_write_seeds write_seeds.c)
+target_link_libraries(fuzz_write_seeds PRIVATE fuzz_support)
+add_custom_target(fuzzers DEPENDS fuzz_write_seeds)
+
+# add_fuzzer(NAME [SOURCE...]) with the product's sources that no library holds.
+function(add_fuzzer name)
+  if(PORTML_SANITIZERS MATCHES fuzzer)
+    list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/)
+    add_executable(fuzz_${name} ${name}.c ${ARGN})
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzzers fuzz_${name})
+  else()
+    add_library(fuzz_${name} OBJECT ${name}.c)
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE fuzz_support)
+endfunction()
+
+add_fuzzer(desc)
+add_fuzzer(graph)
+add_fuzzer(manifest)
+add_fuzzer(npy frontends/cli/npy.c frontends/cli/tensor.c frontends/cli/cli.c frontends/cli/arguments.c)
+add_fuzzer(onnx)
+add_fuzzer(saved_case)
+add_fuzzer(tuning providers/gpu/dense/tuning_file.c providers/gpu/dense/gemm_choice.c)
