@@ -1,5 +1,5 @@
 add_library(portml SHARED
-  adapter.c adapter_choice.c blob.c buffer.c constant.c device.c graph_check.c json_parse.c object.c
+  abi_layout.c adapter.c adapter_choice.c blob.c buffer.c constant.c device.c graph_check.c json_parse.c object.c
   status.c storage.c
   compile/analyze.c compile/compile.c compile/fold.c compile/partition.c compile/report.c
   compile/route.c compile/schedule.c

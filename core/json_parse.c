@@ -16,21 +16,34 @@ static pml_status fail_at(const char *start, const char *position, const char *p
   return fail_invalid("line %zu, column %zu: %s", line, column, problem);
 }
 
-/* Finds what cJSON would accept or recurse into, but should not. */
-static pml_status check_text(const char *start, const char *end) {
-  int depth = 0;
-  bool quoted = false;
-  for (const char *at = start; at < end; at++) {
-    if (!*at) return fail_at(start, at, "a zero byte; JSON must be saved as UTF-8");
-    if (*at == '"') quoted = !quoted;
-    if (quoted) {
-      at += *at == '\\';
-    } else if (*at == '[' || *at == '{') {
-      if (++depth > JSON_MAX_DEPTH) return fail_at(start, at, "nested more than 64 levels deep");
-    } else if ((*at == ']' || *at == '}') && --depth < 0) {
-      break;
-    }
+/* The quote that closes a string, or `end`. */
+static const char *string_end(const char *opening, const char *end) {
+  for (const char *at = opening + 1; (at = memchr(at, '"', (size_t)(end - at))); at++) {
+    const char *escapes = at;
+    while (escapes[-1] == '\\') escapes--;
+    if ((at - escapes) % 2 == 0) return at;
   }
+  return end;
+}
+
+/* Finds what cJSON would accept, recurse into or spend long on, but should not. */
+static pml_status check_text(const char *start, const char *end) {
+  enum { CHEAP_VALUES = 1 << 20, CHEAP_SIZE = 64 << 20 }; /* to parse, just to place an error */
+  const char *zero = memchr(start, 0, (size_t)(end - start));
+  if (zero) return fail_at(start, zero, "a zero byte; JSON must be saved as UTF-8");
+  int depth = 0, values = 0;
+  for (const char *at = start; at < end && depth >= 0; at++) {
+    if (*at == '"' && (at = string_end(at, end)) == end) break;
+    bool opens = *at == '[' || *at == '{';
+    depth += opens - (*at == ']' || *at == '}');
+    values += opens || *at == ',';
+    if (depth > JSON_MAX_DEPTH) return fail_at(start, at, "nested more than 64 levels deep");
+    if (values > JSON_MAX_VALUES)
+      return fail_invalid("the JSON text has more than %d values", JSON_MAX_VALUES);
+  }
+  if (depth > 0 && (values > CHEAP_VALUES || end - start > CHEAP_SIZE))
+    return fail_invalid(
+        "the JSON text is cut short, or has a bracket or quote that is never closed");
   return PML_OK;
 }
 

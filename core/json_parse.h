@@ -6,7 +6,7 @@
 
 #include <portml/status.h>
 
-enum { JSON_MAX_DEPTH = 64 };
+enum { JSON_MAX_DEPTH = 64, JSON_MAX_VALUES = 1 << 25 };
 
 /* Accepts a UTF-8 byte-order mark and any line ends, and needs no terminating zero. A syntax error
  * reads "line 3, column 7: ...". The caller frees the tree with cJSON_Delete. */

@@ -16,8 +16,11 @@ portml_add_parts(
   base
   cli
   common
+  conformance
+  core
   cpu
   cpu_dense
+  fuzz
   gpu_dense
   graph
   interop

@@ -29,11 +29,20 @@ static uint32_t mode_count(const pml_operator_schema *schema) {
   return schema->family == PML_FAMILY_POOLING || schema->family == PML_FAMILY_NORMALIZATION ? 2 : 1;
 }
 
-/* A GPU provider compiles a kernel for nearly every case, so the quick level has one case for each
- * claim, and explores modes in float32 only. */
-static uint32_t variant_count(const pml_operator_schema *schema, pml_data_type type, bool full) {
-  if (full) return 8 + 8 * mode_count(schema);
-  return type == PML_FLOAT32 ? mode_count(schema) : 1;
+/* A GPU provider compiles a kernel for nearly every case, so the quick level shares a few hundred
+ * among the claims. Each has at least one, and in float32 one for each mode. */
+static uint32_t variant_count(const pml_operator_schema *schema, pml_data_type type,
+                              uint32_t share) {
+  uint32_t modes = mode_count(schema), all = 8 + 8 * modes;
+  return MIN(all, MAX(share, type == PML_FLOAT32 ? modes : 1));
+}
+
+static uint32_t quick_share(const claims *offered) {
+  enum { SHARED_CASES = 400 };
+  uint32_t count = 0;
+  for (uint32_t index = 0; index < OPERATOR_COUNT; index++)
+    count += (uint32_t)__builtin_popcountll(offered->operators[index]);
+  return SHARED_CASES / MAX(count, 1);
 }
 
 static void add_variants(arena *pool, case_ids *list, case_id id, uint32_t count) {
@@ -41,11 +50,12 @@ static void add_variants(arena *pool, case_ids *list, case_id id, uint32_t count
 }
 
 static void add_operators(arena *pool, case_ids *list, const claims *offered, bool full) {
+  uint32_t share = full ? UINT32_MAX : quick_share(offered);
   for (uint32_t index = 0; index < OPERATOR_COUNT; index++)
     for (pml_data_type type = PML_FLOAT32; type <= PML_INT64; type++)
       if (data_type_in(type, offered->operators[index]))
         add_variants(pool, list, (case_id){SUITE_OPERATORS, index, type},
-                     variant_count(pml_operator_schema_of(known_operators[index]), type, full));
+                     variant_count(pml_operator_schema_of(known_operators[index]), type, share));
 }
 
 static void add_scenarios(arena *pool, case_ids *list, const claims *offered, case_suite suite,
@@ -93,6 +103,7 @@ static draft start_draft(arena *pool, const claims *offered, uint32_t seed, case
              id.variant, id.type};
   d.plain = id.suite == SUITE_PLAIN_OPERATORS;
   d.specials = !d.plain && (id.variant == 0 || one_in(&d, 2));
+  d.odd_sizes = id.suite == SUITE_OPERATORS && id.type == PML_FLOAT32 && id.variant % 8 == 0;
   d.budget = element_budget(&d);
   d.promises_alignment = case_is_of_operator(id) && unusual(&d, 4);
   *d.test = (test_case){.in_place = PML_NONE, .one_buffer = unusual(&d, 3), .runs = 1};

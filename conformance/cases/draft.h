@@ -27,6 +27,7 @@ typedef struct draft {
   uint32_t budget;    /* about how many elements a tensor should have */
   bool plain;         /* keep to what the narrowest provider takes: dense, small and of rank 4 */
   bool specials;      /* mix in NaN, infinities and integer limits */
+  bool odd_sizes;     /* so that every vector loop has a tail */
   bool promises_alignment, owns_weights;
 
   /* The node being built. */

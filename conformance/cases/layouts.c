@@ -4,6 +4,7 @@
 uint32_t pick_size(draft *d, uint32_t limit) {
   if (limit <= 1) return 1;
   uint32_t size = between(d, (limit + 2) / 3, limit), tile = 2u << between(d, 1, 6);
+  if (d->odd_sizes) return (size - 1) | 1;
   while (tile > limit) tile /= 2;
   if (tile < 4 || one_in(d, 3)) return size;
   size = MAX(size / tile, 1) * tile + PICK(d, int, 0, 0, 1, -1);

@@ -84,7 +84,8 @@ static pml_status read_versions(const cJSON *root, manifest *result) {
   char *dot, *end = NULL;
   unsigned long major = strtoul(abi, &dot, 10);
   unsigned long minor = dot > abi && *dot == '.' ? strtoul(dot + 1, &end, 10) : 0;
-  if (!end || end == dot + 1 || *end || MAX(major, minor) > UINT16_MAX)
+  if (!end || end == dot + 1 || *end || abi[strspn(abi, "0123456789.")] ||
+      MAX(major, minor) > UINT16_MAX)
     return fail_invalid("\"abi_version\" is \"%.32s\", and must be \"MAJOR.MINOR\"", abi);
   result->abi_version = PML_MAKE_ABI_VERSION(major, minor);
   return check_provider_abi(result->abi_version);

@@ -31,7 +31,8 @@ target_include_directories(portml_onnx PUBLIC
 target_include_directories(portml_onnx SYSTEM PRIVATE
   ${CMAKE_CURRENT_BINARY_DIR} ${NANOPB_INCLUDE_DIR})
 target_link_libraries(portml_onnx PUBLIC portml PRIVATE portml_onnx_mapping ${NANOPB_LIBRARY})
-target_link_options(portml_onnx PRIVATE LINKER:--exclude-libs,ALL)
+target_link_options(portml_onnx PRIVATE LINKER:--exclude-libs,ALL
+  $<$<NOT:$<BOOL:${WIN32}>>:LINKER:--version-script=${PROJECT_SOURCE_DIR}/core/exports.map>)
 
 install(TARGETS portml_onnx EXPORT PortML
   RUNTIME COMPONENT runtime

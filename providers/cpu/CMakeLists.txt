@@ -7,8 +7,10 @@ portml_add_provider(cpu axes.c device.c executable.c provider.c
 target_compile_definitions(portml_cpu PRIVATE PORTML_VERSION="${PROJECT_VERSION}")
 target_link_libraries(portml_cpu PRIVATE portml_common portml_cpu_pool)
 
+option(PORTML_CPU_BASELINE_ONLY "Leave out the AVX2 and AVX-512 kernels, for a quick build" OFF)
 set(isas baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT PORTML_CPU_BASELINE_ONLY)
+  target_compile_definitions(portml_cpu PRIVATE CPU_WIDE_ISAS)
   list(APPEND isas avx2 avx512)
   set(wide_flags -mavx2 -mfma -mf16c -mbmi -mbmi2 -mtune=skylake-avx512)
   if(MINGW)

@@ -20,7 +20,7 @@ static bool always(void) {
   return true;
 }
 
-#ifdef __x86_64__
+#ifdef CPU_WIDE_ISAS
 static bool has_avx2(void) {
   unsigned eax, ebx, ecx, edx;
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
@@ -32,7 +32,9 @@ static bool has_avx512(void) {
   return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
 }
+#endif
 
+#ifdef __x86_64__
 static void read_processor_name(processor_name *name) {
   unsigned words[12] = {0};
   for (unsigned *part = words, leaf = 0x80000002; part < words + 12; part += 4, leaf++)
@@ -49,7 +51,7 @@ static void read_processor_name(processor_name *name) {
 
 /* Best first. */
 static const cpu_isa isas[] = {
-#ifdef __x86_64__
+#ifdef CPU_WIDE_ISAS
     {"avx512", has_avx512, cpu_select_avx512},
     {"avx2", has_avx2, cpu_select_avx2},
 #endif

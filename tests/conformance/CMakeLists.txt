@@ -1,4 +1,2 @@
-if(TARGET portml)
-  portml_add_provider(faulty faulty_provider.c STAGE_IN ${CMAKE_CURRENT_BINARY_DIR})
-  target_link_libraries(portml_faulty PRIVATE portml_base)
-endif()
+portml_add_provider(faulty faulty_provider.c STAGE_IN ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(portml_faulty PRIVATE portml_base)

@@ -18,9 +18,11 @@ target_link_libraries(core_test_support PUBLIC
   portml portml_base example_accelerator example_tutorial PkgConfig::CMOCKA)
 add_dependencies(core_test_support portml_cpu_manifest)
 
-foreach(name dispatch faults graphs objects routing threads versions)
+foreach(name dispatch faults graphs objects routing scale threads versions)
   portml_add_test(core_${name} SOURCES test_${name}.c LIBRARIES core_test_support)
 endforeach()
+target_compile_definitions(test_core_scale PRIVATE
+  LARGEST_GRAPH=$<IF:$<BOOL:${PORTML_SANITIZERS}>,3000,100000>)
 
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   portml_add_provider(accelerator ${accelerator_sources} STAGE_IN ${CMAKE_CURRENT_BINARY_DIR})

@@ -33,7 +33,7 @@ void spy_run_native_list(const spy_native_list *list);
 pml_status spy_main(const pml_host *host, const pml_provider **out_provider);
 
 typedef struct allocation_counts {
-  atomic_long live, total, live_bytes;
+  atomic_long live, total, live_bytes, peak_bytes;
   long failing; /* the value of `total` at which one fails, or 0 */
 } allocation_counts;
 extern allocation_counts allocations;

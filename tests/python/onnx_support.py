@@ -1,6 +1,7 @@
 """Small ONNX models, published ones, and comparisons with ONNX Runtime."""
 
 import os
+import resource
 
 import models
 import numpy as np
@@ -44,6 +45,19 @@ def assert_close(results, expected, tolerance=1e-4):
         assert result.shape == wanted.shape
         wanted = wanted.astype(np.float64)
         assert np.linalg.norm(result - wanted) <= tolerance * np.linalg.norm(wanted)
+
+
+def assert_refused_quickly(portml, words, status, message):
+    """In under a second of processor time, with a gigabyte of address space."""
+
+    def cap_memory():
+        resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    result = portml(*words, status=status, preexec_fn=cap_memory)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    assert message in result.stderr
+    assert after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime < 1
 
 
 def lacking(reason):

@@ -1,14 +1,12 @@
 """Model files: the forms that exporters write, and bad ones."""
 
-import resource
-
 import numpy as np
 import onnx
 import portml as pml
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from onnx_support import normal, parse, save
+from onnx_support import assert_refused_quickly, normal, parse, save
 
 WEIGHT = normal(3, 400)
 INPUTS = {"x": normal(2, 3)}
@@ -215,28 +213,21 @@ REFUSED = {
 }
 
 
-def assert_refused_quickly(portml, path, status, message):
-    def cap_memory():
-        resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
-
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    result = portml("explain", path, "--provider", "cpu", status=status, preexec_fn=cap_memory)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    assert message in result.stderr
-    assert after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime < 1
+def explain(path):
+    return ["explain", path, "--provider", "cpu"]
 
 
 @pytest.mark.parametrize("kind", REFUSED)
 def test_bad_files_are_refused_in_a_second_and_a_gigabyte(portml, tmp_path, kind):
     contents, status, message = REFUSED[kind]
     (tmp_path / "bad.onnx").write_bytes(contents())
-    assert_refused_quickly(portml, tmp_path / "bad.onnx", status, message)
+    assert_refused_quickly(portml, explain(tmp_path / "bad.onnx"), status, message)
 
 
 def test_an_oversized_file_is_refused_unread(portml, tmp_path):
     with open(tmp_path / "big.onnx", "wb") as file:
         file.truncate(3 << 30)
-    assert_refused_quickly(portml, tmp_path / "big.onnx", 1, "Cannot allocate memory")
+    assert_refused_quickly(portml, explain(tmp_path / "big.onnx"), 1, "Cannot allocate memory")
     assert "2 GiB" in portml("explain", tmp_path / "big.onnx", status=1).stderr
 
 

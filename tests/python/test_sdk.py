@@ -1,0 +1,177 @@
+"""A vendor's afternoon: the example providers, built against an installed prefix and nothing else."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import jsonschema
+import numpy as np
+import pytest
+from onnx_support import assert_close, lacking, normal, published, reference_session
+
+EXAMPLES = ["tutorial", "accelerator", "onednn"]
+MANIFESTS = "share/portml/providers.d"
+
+
+def call(*words, status=0, **environment):
+    """Runs with the ordinary search for providers, and with no folder of the user's own."""
+    inherited = {key: value for key, value in os.environ.items() if key != "PORTML_PROVIDER_PATH"}
+    folders = {
+        f"XDG_{kind}_{place}": "/none" for kind in ("CONFIG", "DATA") for place in ("HOME", "DIRS")
+    }
+    variables = inherited | folders | {key: str(value) for key, value in environment.items()}
+    result = subprocess.run(
+        list(map(str, words)), capture_output=True, text=True, env=variables, check=False
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result.stdout + result.stderr
+
+
+@pytest.fixture(scope="module")
+def prefix(build, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("prefix")
+    for component in ("runtime", "development", "cpu"):
+        call("cmake", "--install", build, "--prefix", folder, "--component", component)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def vendor(root, prefix, tmp_path_factory):
+    """Builds a copy of an example, installs it in a prefix of its own, and gives its manifest."""
+    built = {}
+
+    def manifest_of(name):
+        if name == "onednn" and not os.path.exists("/usr/include/dnnl.h"):
+            lacking("oneDNN's headers are not installed")
+        if name not in built:
+            folder = tmp_path_factory.mktemp(name)
+            source = shutil.copytree(root / "examples/providers" / name, folder / "source")
+            flags = [
+                f"-DCMAKE_PREFIX_PATH={prefix}",
+                "-DCMAKE_C_FLAGS=-O2 -Wall -Wextra -Wno-missing-field-initializers -Werror",
+            ]
+            call("cmake", "-GNinja", "-S", source, "-B", folder / "build", *flags)
+            call("cmake", "--build", folder / "build")
+            call("cmake", "--install", folder / "build", "--prefix", folder)
+            shutil.rmtree(folder / "build")
+            built[name] = folder / MANIFESTS / f"{name}.json"
+        return built[name]
+
+    return manifest_of
+
+
+@pytest.fixture
+def schema(prefix):
+    text = (prefix / "share/portml/manifest.schema.json").read_text()
+    return jsonschema.Draft202012Validator(json.loads(text))
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_passes_its_checks(prefix, vendor, schema, tmp_path, name):
+    portml, manifest = prefix / "bin/portml", vendor(name)
+    schema.validate(json.loads(manifest.read_text()))
+    assert "no problem found" in call(portml, "check", manifest)
+    for cases in ([name], [f"{name},cpu", "--filter", "split/*/*"]):
+        words = ["--manifest", manifest, "--failures", tmp_path, "--provider", *cases]
+        call(portml, "conformance", *words, OMP_NUM_THREADS=1)
+
+
+def test_dropping_a_manifest_in_splits_resnet50_with_onednn(prefix, vendor, tmp_path):
+    manifest = json.loads(vendor("onednn").read_text())
+    manifest["library_path"] = str(vendor("onednn").parent / manifest["library_path"])
+    (tmp_path / "portml/providers.d").mkdir(parents=True)
+    (tmp_path / "portml/providers.d/onednn.json").write_text(json.dumps(manifest))
+    model, image = published("resnet50"), normal(1, 3, 224, 224)
+    np.save(tmp_path / "image.npy", image)
+
+    def portml(*words):
+        return call(prefix / "bin/portml", *words, XDG_CONFIG_HOME=tmp_path, OMP_NUM_THREADS=1)
+
+    routes = portml("explain", model)
+    assert len(re.findall(r" on onednn:0 .*\n.*\n +0 +Convolution ", routes)) == 53
+    assert "cpu: the first adapter that supports it (onednn: its manifest lacks Add)" in routes
+    portml("run", model, "--input", tmp_path / "image.npy", "--output-dir", tmp_path)
+    expected = reference_session(model).run(None, {"image": image})
+    assert_close([np.load(tmp_path / "output_0.npy")], expected)
+
+
+@pytest.fixture
+def check(prefix, vendor, tmp_path):
+    """Checks the tutorial's manifest with some keys changed."""
+
+    def check_with(changes, status):
+        manifest = json.loads(vendor("tutorial").read_text())
+        manifest["library_path"] = str(vendor("tutorial").parent / manifest["library_path"])
+        (tmp_path / "m.json").write_text(json.dumps(manifest | changes))
+        return call(prefix / "bin/portml", "check", tmp_path / "m.json", status=status)
+
+    return check_with
+
+
+@pytest.mark.parametrize(
+    ("changes", "status", "message"),
+    [
+        ({"library_path": "./absent.so"}, 1, "absent.so"),
+        ({"library_path": "libm.so.6"}, 1, "does not export pml_provider_main"),
+        ({"name": "other"}, 1, "calls itself 'tutorial'"),
+        ({"abi_version": "2.0"}, 3, "provider ABI 2.0"),
+        ({"version": "0.9"}, 1, '"version" is "0.9", and the plugin says "1.0"'),
+        ({"data_types": ["float32", "flaot16"]}, 1, '"flaot16", which is not a data type'),
+        ({"operators": {"Ad": ["float32"]}}, 1, '"Ad" is not an operator'),
+        ({"operators": {"Gemm": ["float32"]}}, 1, '"Gemm" lists float32, which the plugin does'),
+        ({"operators": {"Add": ["float32"]}}, 0, '"ActivationRelu" leaves out float32'),
+        ({"priorty": 3}, 0, 'the key "priorty" is unknown'),
+    ],
+)
+def test_check_names_what_is_wrong(check, changes, status, message):
+    assert message in check(changes, status)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"format_version": 2},
+        {"name": "Tutorial"},
+        {"version": 1},
+        {"abi_version": "1"},
+        {"abi_version": " +1.0"},
+        {"library_path": ""},
+        {"pointer_bits": 16},
+        {"priority": 0.5},
+        {"device_kind": "npu"},
+        {"data_types": [1]},
+        {"operators": []},
+    ],
+)
+def test_the_schema_and_the_loader_refuse_alike(check, schema, changes):
+    least = {"format_version": 1, "name": "a", "abi_version": "1.0", "library_path": "a"}
+    assert schema.is_valid(least)
+    assert not schema.is_valid(least | changes)
+    unsupported = "format_version" in changes or "pointer_bits" in changes
+    assert "the manifest is valid" not in check(changes, 3 if unsupported else 1)
+
+
+def test_check_holds_claims_against_the_device(portml, build):
+    manifest = build / "tests/conformance" / MANIFESTS / "faulty.json"
+    portml("check", manifest)
+    result = portml("check", manifest, "--option", "fault=false-claim", status=1)
+    assert "claims Abs for float32, but takes not even a plain case" in result.stdout
+
+
+def test_the_built_manifests_fit_the_schema(build, schema):
+    manifests = list((build / MANIFESTS).glob("*.json"))
+    assert manifests
+    for path in manifests:
+        schema.validate(json.loads(path.read_text()))
+
+
+def test_the_tutorial_is_short_and_its_page_quotes_it(root):
+    folder = root / "examples/providers/tutorial"
+    assert len((folder / "tutorial.c").read_text().splitlines()) < 150
+    sources = "".join(path.read_text() for path in folder.iterdir())
+    page = (root / "docs/providers.md").read_text()
+    quotes = re.findall(r"^```(?:c|cmake)\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    assert quotes
+    assert [quote for quote in quotes if quote not in sources] == []
