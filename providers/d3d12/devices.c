@@ -51,7 +51,8 @@ static pml_status list_adapters(gpu_instance *instance) {
   enum { MOST_ADAPTERS = 64 };
   const pml_host *host = instance->host;
   TRY(d3d12_load_runtime(host, &instance->runtime));
-  pml_status status = host->fail(PML_ERROR_UNSUPPORTED, "Direct3D 12 has no adapter");
+  pml_status status =
+      host->fail(PML_ERROR_UNSUPPORTED, "Direct3D 12 found no adapter with a driver");
   for (adapter next = {0}; next.system_index < MOST_ADAPTERS; next.system_index++) {
     ID3D12Device *device = NULL;
     HRESULT result = d3d12_create_device(&instance->runtime, next.system_index, &device);

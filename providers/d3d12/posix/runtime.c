@@ -31,8 +31,9 @@ pml_status d3d12_load_runtime(const pml_host *host, d3d12_runtime *out_runtime) 
 HRESULT d3d12_create_device(const d3d12_runtime *runtime, uint32_t adapter,
                             ID3D12Device **out_device) {
   if (adapter > 0) return DXGI_ERROR_NOT_FOUND;
-  return runtime->create_device(NULL, D3D_FEATURE_LEVEL_11_0, &IID_ID3D12Device,
-                                (void **)out_device);
+  HRESULT result =
+      runtime->create_device(NULL, D3D_FEATURE_LEVEL_11_0, &IID_ID3D12Device, (void **)out_device);
+  return result == E_FAIL ? DXGI_ERROR_NOT_FOUND : result; /* Vulkan has no device */
 }
 
 HRESULT d3d12_find_hardware(const d3d12_runtime *runtime, ID3D12Device *device,
