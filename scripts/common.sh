@@ -29,10 +29,8 @@ install_packages() {
     apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-install_build_packages() {
-  install_packages build-essential cmake ninja-build pkg-config libcjson-dev libxxhash-dev \
-    nanopb libnanopb-dev
-}
+build_packages=(build-essential cmake ninja-build pkg-config libcjson-dev libxxhash-dev nanopb
+  libnanopb-dev)
 
 # private_apt FOLDER ARGUMENT... runs apt-get on FOLDER/sources.list, with its state in FOLDER too.
 private_apt() {
