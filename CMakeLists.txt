@@ -4,7 +4,6 @@ project(PortML VERSION 0.1.0 LANGUAGES C
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(BuildSettings)
-include(Dependencies)
 include(Parts)
 include(PortMLProvider)
 include(Tools)

@@ -1,5 +1,6 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+set(CMAKE_BUILD_WITH_INSTALL_RPATH OFF)
 
 # portml_add_test(NAME SOURCES file... [LIBRARIES target...]) makes the cmocka program test_NAME.
 # It sees the providers of this build, and no others.

@@ -13,6 +13,8 @@ target_include_directories(portml_d3d12_headers SYSTEM INTERFACE ${DIRECTX_INCLU
 
 if(WIN32)
   target_sources(portml_d3d12 PRIVATE windows/runtime.c)
+  # mingw-w64 has what the headers need, under an older version number.
+  target_compile_definitions(portml_d3d12_headers INTERFACE __REQUIRED_RPCNDR_H_VERSION__=475)
 else()
   target_sources(portml_d3d12 PRIVATE posix/runtime.c)
   target_include_directories(portml_d3d12_headers SYSTEM INTERFACE ${DIRECTX_INCLUDE_DIR}/wsl/stubs)
