@@ -12,6 +12,12 @@ void system_free(void *memory) {
   _aligned_free(memory);
 }
 
+uint32_t system_processor_count(void) {
+  GROUP_AFFINITY allowed;
+  return GetThreadGroupAffinity(GetCurrentThread(), &allowed) ? __builtin_popcountll(allowed.Mask)
+                                                              : 1;
+}
+
 uint64_t system_time_ns(void) {
   LARGE_INTEGER now, frequency;
   QueryPerformanceCounter(&now);

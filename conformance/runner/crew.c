@@ -20,7 +20,7 @@ static uint32_t timeout_of(const crew *self) {
 }
 
 static uint32_t job_count(const crew *self) {
-  uint32_t jobs = self->shared->options.jobs, processors = process_processor_count();
+  uint32_t jobs = self->shared->options.jobs, processors = system_processor_count();
   return jobs ? MIN(jobs, MAX_PROCESSES) : MIN(processors, DEFAULT_MOST_JOBS);
 }
 

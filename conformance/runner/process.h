@@ -34,7 +34,4 @@ void process_hang_up(process *worker);
 /* Kills the worker if asked, and waits for its end. Returns how it ended, or null for success. */
 const char *process_finish(arena *pool, process *worker, bool kill_first);
 
-/* How many processors this process may use. */
-uint32_t process_processor_count(void);
-
 #endif

@@ -12,6 +12,6 @@ pml_status pml_provider_main(const pml_host *host, const pml_provider **out_prov
   if (!behaviour) return tutorial_main(host, out_provider);
   if (!strcmp(behaviour, "crash")) abort();
   if (!strcmp(behaviour, "exit")) _exit(3);
-  while (!strcmp(behaviour, "hang")) pause();
+  while (!strcmp(behaviour, "hang")) sleep(1);
   return host->fail(PML_ERROR_UNSUPPORTED, "no licence");
 }

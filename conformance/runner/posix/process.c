@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -81,9 +80,4 @@ const char *process_finish(arena *pool, process *worker, bool kill_first) {
   close(worker->channel);
   if (WIFSIGNALED(state)) return FORMAT(pool, "crashed (%s)", strsignal(WTERMSIG(state)));
   return WEXITSTATUS(state) ? FORMAT(pool, "exited with status %d", WEXITSTATUS(state)) : NULL;
-}
-
-uint32_t process_processor_count(void) {
-  cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : (uint32_t)CPU_COUNT(&allowed);
 }

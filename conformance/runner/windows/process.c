@@ -122,9 +122,3 @@ const char *process_finish(arena *pool, process *worker, bool kill_first) {
   if (exit_code_is_crash(code)) return FORMAT(pool, "crashed (exception 0x%lX)", code);
   return code ? FORMAT(pool, "exited with status %lu", code) : NULL;
 }
-
-uint32_t process_processor_count(void) {
-  GROUP_AFFINITY allowed;
-  return GetThreadGroupAffinity(GetCurrentThread(), &allowed) ? __builtin_popcountll(allowed.Mask)
-                                                              : 1;
-}
