@@ -113,9 +113,9 @@ def test_conformance_on_the_cpu(tmp_path):
 
 def test_convolutions_and_a_gemm_on_d3d12(tmp_path):
     """Wine 8 cannot compile compute shaders, so the Linux build fills the kernel cache first."""
-    options = ["--provider", "d3d12", "--no-fallback"]
-    linux = [ROOT / "build/bin/portml", "run", DIGITS / "digits.onnx", *options]
-    linux += ["--input", DIGITS / "samples.npy", "--output-dir", tmp_path]
+    options = ["--provider", "d3d12", "--no-fallback", "--option", "device_class=generic"]
+    linux = [ROOT / "scripts/with-drivers", ROOT / "build/bin/portml", "run", *options]
+    linux += [DIGITS / "digits.onnx", "--input", DIGITS / "samples.npy", "--output-dir", tmp_path]
     subprocess.run(linux, env=os.environ | {"PORTML_CACHE_DIR": str(tmp_path)}, check=True)
     scores = classify(tmp_path / "d3d12", *options, PORTML_CACHE_DIR=tmp_path)
     np.testing.assert_allclose(scores, classify(tmp_path / "cpu", "--provider", "cpu"), atol=1e-5)
