@@ -43,6 +43,7 @@ if(PORTML_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 if(PORTML_SANITIZERS)
+  add_compile_definitions(PORTML_SANITIZED)
   add_compile_options(-fsanitize=${PORTML_SANITIZERS} -fno-sanitize-recover=all
     -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${PORTML_SANITIZERS})

@@ -21,8 +21,11 @@ add_dependencies(core_test_support portml_cpu_manifest)
 foreach(name dispatch faults graphs objects routing scale threads versions)
   portml_add_test(core_${name} SOURCES test_${name}.c LIBRARIES core_test_support)
 endforeach()
-target_compile_definitions(test_core_scale PRIVATE
-  LARGEST_GRAPH=$<IF:$<BOOL:${PORTML_SANITIZERS}>,3000,100000>)
+set(largest_graph 100000)
+if(PORTML_SANITIZERS)
+  set(largest_graph 3000)
+endif()
+target_compile_definitions(test_core_scale PRIVATE LARGEST_GRAPH=${largest_graph})
 
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   portml_add_provider(accelerator ${accelerator_sources} STAGE_IN ${CMAKE_CURRENT_BINARY_DIR})
