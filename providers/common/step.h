@@ -158,7 +158,10 @@ typedef struct ir_step {
     ir_normalization normalization;
     ir_indexing indexing;
     ir_recurrence recurrence;
-    double attention_scale;
+    struct {
+      double attention_scale;
+      bool zeroes_nan_rows; /* a softmax that is NaN, as when all keys are masked, counts as 0 */
+    };
     uint32_t table_starts[PML_MAX_RANK]; /* IR_RESAMPLE; PML_NONE where an axis passes through */
     float roi_scale;
     bool smallest_first; /* IR_TOP_K */

@@ -1,6 +1,7 @@
 """What the shared compiler fuses, what it must leave apart, and that the answers stay the same."""
 
 import json
+import re
 
 import numpy as np
 import portml as library
@@ -23,6 +24,13 @@ WEIGHTS = {
     "last": np.array([-1]),
     "before_last": np.array([-2]),
     "heads": np.array([2, 16, 4, 4]),
+    "zero": np.float32(0),
+    "hidden": np.triu(np.full((16, 16), -np.inf, np.float32)),  # all of the first query's keys
+    "spatial": np.array([0, 0, 2, 0, 0, 0, 1, 3]),
+    "channelwise": np.array([0, 1, 1, 1, 0, 1, 1, 1]),
+    "wide_filter": normal(4, 10, 3, 3),
+    "pair_filter": normal(8, 16, 1, 1),
+    "triple_filter": normal(8, 24, 1, 1),
     "merged": np.array([2, 16, 16]),
 }
 IMAGE, TOKENS = (1, 8, 6, 6), (2, 16, 16)
@@ -38,6 +46,14 @@ ATTENTION = """
   k = Transpose<perm = [0, 2, 3, 1]>(r)
   s = MatMul(q, k)  t = Div(s, two)  u = Add(t, shift)  w = Softmax<axis = AXIS>(u)
   o = MatMul(w, q)  b = Transpose<perm = [0, 2, 1, 3]>(o)  y = Reshape(b, merged)"""
+GUARDED_ATTENTION = """
+  r = Reshape(x, heads)  v = Transpose<perm = [0, 2, 1, 3]>(r)  q = Mul(v, half)
+  c = Transpose<perm = [0, 2, 3, 1]>(r)  k = Mul(c, half)  s = MatMul(q, k)  u = Add(s, hidden)
+  p = Softmax(u)  n = IsNaN(p)  w = Where(n, FILLER, p)  y = MatMul(w, v)"""
+DENSE_BLOCK = """
+  a = Conv<pads = [1, 1, 1, 1]>(x, filter)  b = Conv<pads = [1, 1, 1, 1]>(a, filter)
+  j = Concat<axis = 1>(a, b)  c = Conv(j, pair_filter)  k = Concat<axis = 1>(PIECES)
+  y = Conv(k, triple_filter)"""
 
 # name: (the input's shape, the nodes, how many steps remain)
 CASES = {
@@ -79,6 +95,13 @@ CASES = {
     "not quite gelu": (TOKENS, GELU.replace("DIVISOR", "nearly_root_two"), 1),
     "attention": (TOKENS, ATTENTION.replace("AXIS", "3"), 1),
     "softmax over the queries": (TOKENS, ATTENTION.replace("AXIS", "2"), 3),
+    "attention as PyTorch exports it": (TOKENS, GUARDED_ATTENTION.replace("FILLER", "zero"), 1),
+    "another filler for masked rows": (TOKENS, GUARDED_ATTENTION.replace("FILLER", "one"), 5),
+    "zero padding": (IMAGE, "p = Pad(x, spatial)  y = Conv<pads = [1, 0, 0, 1]>(p, filter)", 1),
+    "padding with ones": (IMAGE, "p = Pad(x, spatial, one)  y = Conv(p, filter)", 2),
+    "padded channels": (IMAGE, "p = Pad(x, channelwise)  y = Conv(p, wide_filter)", 2),
+    "a join that grows": (IMAGE, DENSE_BLOCK.replace("PIECES", "a, b, c"), 4),
+    "a join in another order": (IMAGE, DENSE_BLOCK.replace("PIECES", "a, c, b"), 5),
     "a value with two readers": (
         TOKENS,
         "h = MatMul(x, matrix)  s = Softmax(h)  y = Add(s, h)",
@@ -95,7 +118,7 @@ CASES = {
 @pytest.fixture(params=CASES)
 def case(request, tmp_path):
     shape, nodes, steps = CASES[request.param]
-    used = {name: value for name, value in WEIGHTS.items() if name in nodes}
+    used = {name: value for name, value in WEIGHTS.items() if re.search(rf"\b{name}\b", nodes)}
     graph = f"g (float{list(shape)} x) => (y) {{ {nodes} }}"
     model = parse(graph, **used)
     for node in model.graph.node:

@@ -1,5 +1,7 @@
 /* Recognizes softmax(scale * q x k' + mask) x v. The search runs over the scores' index space,
  * {batch..., queries, keys}, which is that of the second matmul's left operand. */
+#include <math.h>
+
 #include "base/data_type.h"
 #include "providers/common/optimize/match.h"
 #include "providers/common/optimize/optimize.h"
@@ -10,11 +12,16 @@ typedef struct attention {
   match match;
   ir_view tensors[TENSOR_COUNT];
   double scale;
+  bool guarded;
 } attention;
 
-static bool is_read_once(const dataflow *flow, const ir_view *view) {
+static bool is_read(const dataflow *flow, const ir_view *view, uint32_t times) {
   return dataflow_producer(flow, view) && ir_is_intermediate(flow->program, view->buffer) &&
-         flow->uses[view->buffer].read_count == 1;
+         flow->uses[view->buffer].read_count == times;
+}
+
+static bool is_read_once(const dataflow *flow, const ir_view *view) {
+  return is_read(flow, view, 1);
 }
 
 /* The factor of an epilogue that only scales its result; 0 for any other. */
@@ -73,10 +80,39 @@ static bool match_masked_product(attention *found, const leaf *scores) {
   return false;
 }
 
+/* Looks through `isnan(p) ? 0 : p`, which PyTorch puts after the softmax. */
+static void match_guard(attention *found, ir_view *weights) {
+  match attempt = found->match;
+  leaf choice[3], tested;
+  if (!is_read_once(attempt.flow, weights) ||
+      !match_operation(&attempt, &(leaf){*weights}, IR_SELECT, choice) ||
+      !is_read_once(attempt.flow, &choice[0].view) ||
+      !match_operation(&attempt, &choice[0], IR_IS_NAN, &tested) ||
+      ir_view_present(&choice[1].view) || choice[1].value != 0 || !ir_view_present(&tested.view) ||
+      !ir_view_equal(&tested.view, &choice[2].view))
+    return;
+  *weights = tested.view;
+  found->match = attempt;
+  found->guarded = true;
+}
+
+/* Exporters often scale the queries and the keys instead of the scores. */
+static void absorb_scale(attention *found, ir_view *operand) {
+  match attempt = found->match;
+  leaf unscaled;
+  double factor;
+  if (!match_scaling(&attempt, &(leaf){*operand}, &unscaled, &factor) ||
+      !isnormal((float)(found->scale * factor)))
+    return;
+  *operand = unscaled.view;
+  found->scale *= factor;
+  found->match = attempt;
+}
+
 /* The softmax's input, provided that its rows are exactly the last axis of `weights`. */
 static bool match_softmax(attention *found, const ir_view *weights, leaf *out_scores) {
   const ir_step *softmax = dataflow_producer(found->match.flow, weights);
-  if (!is_read_once(found->match.flow, weights) || softmax->kind != IR_NORMALIZE ||
+  if (!is_read(found->match.flow, weights, 1 + found->guarded) || softmax->kind != IR_NORMALIZE ||
       softmax->normalization.function != IR_SOFTMAX || softmax->normalization.row_rank != 1)
     return false;
   const ir_view *rows = softmax->outputs;
@@ -112,11 +148,16 @@ void recognize_attention(dataflow *flow) {
     attention found = {{flow, last->origin},
                        {[VALUE] = last->inputs[1], [OUTPUT] = last->outputs[0]}};
     leaf scores = {0};
-    if (!match_softmax(&found, &last->inputs[0], &scores) ||
-        !match_masked_product(&found, &scores) || !make_two_batch_axes(&found))
+    ir_view weights = last->inputs[0];
+    match_guard(&found, &weights);
+    if (!match_softmax(&found, &weights, &scores) || !match_masked_product(&found, &scores) ||
+        !make_two_batch_axes(&found))
       continue;
+    absorb_scale(&found, &found.tensors[QUERY]);
+    absorb_scale(&found, &found.tensors[KEY]);
     dataflow_replace(flow, position,
                      &(ir_step){IR_ATTENTION, 4, 1, found.tensors, &found.tensors[OUTPUT],
-                                .attention_scale = found.scale, .origin = found.match.origin});
+                                .attention_scale = found.scale, .zeroes_nan_rows = found.guarded,
+                                .origin = found.match.origin});
   }
 }

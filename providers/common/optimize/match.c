@@ -8,19 +8,22 @@ void match_include(match *m, const ir_step *step) {
 
 bool match_operation(match *m, const leaf *subject, ir_opcode opcode, leaf *out_arguments) {
   const ir_step *map = dataflow_producer(m->flow, &subject->view);
-  if (!map || map->kind != IR_MAP || !data_type_is_float(subject->view.type)) return false;
+  if (!map || map->kind != IR_MAP || map->outputs->type != subject->view.type) return false;
+  bool tests = opcode == IR_IS_NAN;
+  if (!tests && !data_type_is_float(subject->view.type)) return false;
   const ir_expression *expression = &map->expression;
   const ir_instruction *root = ir_expression_value(expression);
   if (root->opcode != opcode) return false;
 
   const ir_view access = subject->view; /* the subject may be one of the results */
-  leaf arguments[2] = {0};
+  leaf arguments[3] = {0};
   for (uint32_t i = 0; i < ir_opcode_argument_count(opcode); i++) {
     const ir_instruction *argument = &expression->instructions[root->arguments[i]];
     const ir_view *operand = &expression->operands[argument->operand];
+    bool any_type = tests || (opcode == IR_SELECT && i == 0);
     if (argument->opcode == IR_CONSTANT)
       arguments[i].value = scalar_to_double(argument->type, argument->value);
-    else if (argument->opcode != IR_LOAD || operand->type != access.type ||
+    else if (argument->opcode != IR_LOAD || (!any_type && operand->type != access.type) ||
              !ir_view_translate(&access, map->outputs, operand, &arguments[i].view))
       return false;
   }

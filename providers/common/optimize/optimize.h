@@ -10,6 +10,10 @@ void ir_optimize(ir_program *program);
 void read_through_copies(dataflow *flow);
 void write_through_copies(dataflow *flow);
 
+/* joins.c and padding.c */
+void reuse_joins(dataflow *flow);
+void fold_padding(dataflow *flow);
+
 /* patterns.c and attention.c */
 void recognize_patterns(dataflow *flow);
 void recognize_attention(dataflow *flow);

@@ -102,8 +102,9 @@ static void attend(const cpu_call *call, size_t head, size_t first, size_t rows,
   }
   for (size_t row = 0; row < rows; row++) {
     real *result = results + row * plan->result_stride;
+    bool zeroed = call->step->zeroes_nan_rows && !isfinite(factors[row]);
     for (size_t i = 0; i < plan->value_depth; i += LANES)
-      real_store(result + i, real_load(result + i) * factors[row]);
+      real_store(result + i, zeroed ? real_splat(0) : real_load(result + i) * factors[row]);
   }
   cpu_tile to = dense_tile(output, call->outputs[0], head, first, 0);
   cpu_store_tile(&to, output->type, results, (ptrdiff_t)plan->result_stride, rows,

@@ -84,6 +84,7 @@ static pml_status lower_fused(gpu_compiler *compiler, const ir_step *step,
   gpu_kernel_define(kernel, "DEPTH_PITCH", layout->depth_pitch);
   gpu_kernel_define(kernel, "SHARED_VECTORS", layout->shared_vectors);
   gpu_kernel_define(kernel, "UNROLL_DEPTH", unrolled);
+  gpu_kernel_define(kernel, "ZEROES_NAN_ROWS", step->zeroes_nan_rows);
   gpu_kernel_argument(kernel, "query_count", query->sizes[2]);
   gpu_kernel_argument(kernel, "key_count", value->sizes[2]);
   gpu_kernel_real(kernel, "scale", step->attention_scale);
@@ -123,14 +124,18 @@ static pml_status lower_in_three(gpu_compiler *compiler, const ir_step *step) {
   const ir_view *query = &step->inputs[QUERY];
   uint32_t sizes[] = {query->sizes[0], query->sizes[1], query->sizes[2],
                       step->inputs[KEY].sizes[2]};
-  ir_instruction result = {.opcode = IR_RESULT, .type = ir_register_type(query->type)};
-  ir_expression unchanged = {.instruction_count = 1, .instructions = &result};
-  ir_view scores = ir_new_tensor(compiler->program, result.type, 4, sizes);
+  pml_data_type type = ir_register_type(query->type);
+  ir_instruction guard[] = {{.opcode = IR_RESULT, .type = type},
+                            {.opcode = IR_IS_NAN, .type = PML_UINT32},
+                            {.opcode = IR_CONSTANT, .type = type},
+                            {.opcode = IR_SELECT, .type = type, .arguments = {1, 2, 0}}};
+  ir_expression unchanged = {1, 0, guard}, guarded = {step->zeroes_nan_rows ? 4 : 1, 0, guard};
+  ir_view scores = ir_new_tensor(compiler->program, type, 4, sizes);
   ir_view factors[] = {ir_new_tensor(compiler->program, query->type, 4, sizes),
                        step->inputs[VALUE]};
   TRY(lower_scores(compiler, step, &scores));
   TRY(gpu_lower_step(compiler,
-                     &(ir_step){IR_NORMALIZE, 1, 1, &scores, &factors[0], unchanged,
+                     &(ir_step){IR_NORMALIZE, 1, 1, &scores, &factors[0], guarded,
                                 .normalization = {1, IR_SOFTMAX}, .origin = step->origin}));
   return gpu_lower_step(compiler, &(ir_step){IR_MATMUL, 2, 1, factors, step->outputs, unchanged,
                                              .origin = step->origin});
