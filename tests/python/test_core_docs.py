@@ -7,10 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
-
-
-def blocks(path, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", path.read_text(), re.DOTALL | re.MULTILINE)
+from pages import code_blocks
 
 
 def promised(code):
@@ -27,7 +24,7 @@ def test_examples_print_what_their_comments_say(root, build, name):
 
 
 def test_the_c_api_page_is_one_program(root, build, tmp_path):
-    code = "\n".join(blocks(root / "docs/c-api.md", "c"))
+    code = "\n".join(code_blocks("docs/c-api.md", "c"))
     (tmp_path / "main.c").write_text(code)
     flags = ["-std=c99", "-Wall", "-Werror", f"-I{root}/abi/include", f"-L{build}/lib"]
     command = [os.environ.get("CC", "cc"), "main.c", *flags, f"-Wl,-rpath,{build}/lib", "-lportml"]
@@ -41,15 +38,15 @@ def test_the_operator_reference_is_current(root, build):
 
 
 def test_the_json_pages_graph_runs(root, portml, tmp_path):
-    (tmp_path / "graph.json").write_text(blocks(root / "docs/json.md", "json")[0])
+    (tmp_path / "graph.json").write_text(code_blocks("docs/json.md", "json")[0])
     np.save(tmp_path / "x.npy", np.float32([[1, 2, 3], [-4, 5, -6]]))
-    portml(*shlex.split(blocks(root / "docs/json.md", "sh")[0])[1:], cwd=tmp_path)
+    portml(*shlex.split(code_blocks("docs/json.md", "sh")[0])[1:], cwd=tmp_path)
     assert np.load(tmp_path / "out/output_0.npy").tolist() == [[2, 0, 3.5], [0, 3, 0]]
 
 
 def test_the_command_pages_examples_run(root, portml, tmp_path):
     (tmp_path / "examples").symlink_to(root / "examples")
-    lines = "".join(blocks(root / "docs/command.md", "sh")).replace("\\\n", "").splitlines()
+    lines = "".join(code_blocks("docs/command.md", "sh")).replace("\\\n", "").splitlines()
     examples = [line for line in lines if "examples/digits" in line]
     assert len(examples) >= 4
     for line in examples:

@@ -1,4 +1,4 @@
-"""A vendor's afternoon: the example providers, built against an installed prefix and nothing else."""
+"""The example providers, built against an installed prefix and nothing else."""
 
 import json
 import os

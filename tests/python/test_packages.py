@@ -1,0 +1,89 @@
+"""The archives, Debian packages and wheel, used away from the checkout and the build."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from onnx_support import parse, save
+from pages import code_blocks
+
+SCRIPT = """
+import portml
+print(portml.providers()[0].manifest)
+print(portml.Session("model.onnx", ["cpu"]).run({"x": [1, -2]})[0])
+"""
+
+
+def output_of(*command, cwd=None, **variables):
+    """Runs with no variable that could lead it to the build."""
+    kept = {name: os.environ[name] for name in ("PATH", "VK_DRIVER_FILES") if name in os.environ}
+    return subprocess.check_output(command, cwd=cwd, env=kept | variables, text=True)
+
+
+@pytest.fixture(scope="module")
+def packages(build, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("packages")
+    output_of("cpack", "--config", build / "CPackConfig.cmake", "-B", folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def prefix(packages):
+    folder = packages / "moved"
+    for archive in packages.glob("*.tar.gz"):
+        shutil.unpack_archive(archive, folder, filter="tar")
+    return folder
+
+
+def test_nothing_points_back(root, prefix):
+    files = [path for path in prefix.rglob("*") if path.is_file()]
+    assert [path for path in files if bytes(root) in path.read_bytes()] == []
+    for library in prefix.glob("lib/**/*.so"):
+        for found in re.findall(r"=> (\S+)", output_of("ldd", library)):
+            assert found.startswith((str(prefix), "/lib", "/usr/lib")), library
+
+
+def test_each_provider_is_a_package_that_needs_the_runtime(build, packages, prefix):
+    names = {path.stem for path in (build / "share/portml/providers.d").glob("*.json")}
+    listed = json.loads(output_of(prefix / "bin/portml", "providers", "--json"))["providers"]
+    assert {item["name"] for item in listed if str(prefix) in item["manifest_path"]} == names
+    for name in names:
+        (package,) = packages.glob(f"portml-{name}_*.deb")
+        assert "portml (= " in output_of("dpkg-deb", "--field", package, "Depends")
+        assert f"/libportml_{name}.so" in output_of("dpkg-deb", "--contents", package)
+
+
+def test_a_program_builds_with_cmake_and_with_pkg_config(root, prefix, tmp_path):
+    shutil.copy(root / "examples/first_graph.c", tmp_path / "app.c")
+    (tmp_path / "CMakeLists.txt").write_text(code_blocks("docs/building.md", "cmake")[0])
+    output_of("cmake", "-GNinja", "-B", "out", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=tmp_path)
+    output_of("cmake", "--build", "out", cwd=tmp_path)
+    (line,) = (code for code in code_blocks("docs/building.md", "sh") if "pkg-config" in code)
+    output_of("sh", "-c", line, cwd=tmp_path, PKG_CONFIG_PATH=prefix / "lib/pkgconfig")
+    assert output_of(tmp_path / "out/app") == output_of(tmp_path / "app") == "5 11 0 1\n"
+
+
+def test_the_wheel_holds_the_library_a_provider_and_the_command(root, tmp_path):
+    # Unoptimized, and without the GPU providers and wide vectors, to build quickly.
+    settings = [
+        "cmake.define.CMAKE_C_FLAGS_RELEASE=-O0",
+        "cmake.define.PORTML_CPU_BASELINE_ONLY=ON",
+        "cmake.define.PORTML_SKIP=examples;providers/gpu",
+    ]
+    site = tmp_path / "site"
+    install = ["install", "--quiet", "--no-deps", "--no-build-isolation", "--target", site, root]
+    options = [f"--config-settings={setting}" for setting in settings]
+    subprocess.run([sys.executable, "-m", "pip", *install, *options], check=True)
+
+    save(tmp_path, parse("g (float[2] x) => (y) { y = Neg(x) }"))
+    manifest = str(site / "portml/share/portml/providers.d/cpu.json")
+    assert output_of(sys.executable, "-c", SCRIPT, cwd=tmp_path, PYTHONPATH=site).splitlines() == [
+        manifest,
+        "[-1.  2.]",
+    ]
+    assert manifest in output_of(site / "bin/portml", "providers", PYTHONPATH=site)
+    assert (site / "portml/py.typed").exists()
