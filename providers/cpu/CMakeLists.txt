@@ -43,3 +43,8 @@ cpu_add_isa_sources(epilogue.c expression.c tile.c
   kernels/resample.c kernels/roi_pool.c kernels/scan.c kernels/select.c kernels/top_k.c
   kernels/window.c)
 add_subdirectory(dense)
+
+# Interleaves the long chains that a chunk's vectors each go through, which GCC leaves one after the
+# other.
+set_source_files_properties(stages/operations.c PROPERTIES
+  COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")

@@ -85,8 +85,10 @@ static void write_counter(char *to, size_t size, const cpu_tile *tile, size_t fi
       continue;
     }
     vuint values = (vuint)vector_lane_indices() * (uint32_t)step + (uint32_t)start;
-    for (size_t i = 0; i < columns; i += VECTOR_LANES, values += (uint32_t)step * VECTOR_LANES)
-      vector_store_up_to(to + 4 * i, (vfloat)values, columns - i);
+    size_t i = 0;
+    for (; i + VECTOR_LANES <= columns; i += VECTOR_LANES, values += (uint32_t)step * VECTOR_LANES)
+      vector_store(to + 4 * i, (vfloat)values);
+    vector_store_partial(to + 4 * i, (vfloat)values, columns - i);
   }
 }
 
@@ -97,8 +99,16 @@ static cpu_tile open_block(const pass *work, uint32_t i, size_t row, size_t colu
   const size_t size = work->expression->sizes[i];
   if (!(work->staged >> i & 1)) return cpu_tile_at(tile, size, row, column);
   const cpu_tile staged = {work->blocks[i], columns, 1};
+  const bool is_counter = work->expression->counters >> i & 1;
+  if (is_counter && !work->is_packed && tile->column_stride == 1 &&
+      (tile->row_stride == 0 || tile->row_stride == -1)) {
+    /* All rows are parts of one line. */
+    const size_t lead = tile->row_stride ? rows - 1 : 0;
+    write_counter(staged.data, size, tile, row + lead, column, 1, columns + lead);
+    return (cpu_tile){work->blocks[i] + lead * size, tile->row_stride, 1};
+  }
   if (i == 0 || (row && spans_rows && !tile->row_stride)) return staged;
-  if (work->expression->counters >> i & 1) {
+  if (is_counter) {
     write_counter(staged.data, size, tile, row, column, rows, columns);
   } else {
     cpu_tile block = cpu_tile_at(tile, size, row, column);
@@ -114,12 +124,12 @@ static void run_lines(pass *work, const cpu_tile *blocks, size_t lines, size_t l
       const size_t size = expression->sizes[i];
       const char *start = cpu_tile_at(&blocks[i], size, line, 0).data;
       if (!(work->repeated >> i & 1)) {
-        work->sources[SOURCE_TILES + i] = (cpu_source){(uintptr_t)start, size};
+        work->sources[SOURCE_TILES + i] = (cpu_source){(uintptr_t)start, (uint32_t)size};
       } else if (line == 0 || blocks[i].row_stride) {
         char *chunk = work->spare_chunks + i * CHUNK_BYTES;
         vfloat value = vector_splat_element(start, size);
         WHOLE_CHUNK(j, 0) vector_store(chunk + j * VECTOR_BYTES, value);
-        work->sources[SOURCE_TILES + i] = (cpu_source){(uintptr_t)chunk, 0};
+        work->sources[SOURCE_TILES + i] = (cpu_source){(uintptr_t)chunk, 0, true};
       }
     }
     run_line(work, length);
@@ -149,6 +159,7 @@ static size_t classify(pass *work, size_t columns, bool *out_transposes) {
   work->staged = work->repeated = 0;
   for (uint32_t i = 0; i < work->expression->tile_count; i++) {
     const cpu_tile *tile = &work->tiles[i];
+    if (!work->expression->sizes[i]) continue;
     bool is_line = !(work->expression->counters >> i & 1) &&
                    (!work->is_packed || cpu_is_one_run(tile, columns));
     if (is_line && (tile->column_stride == 1 || columns == 1)) continue;
@@ -168,7 +179,7 @@ static void run_tiles(pass *work, size_t rows, size_t columns) {
   alignas(CPU_CACHE_LINE) char workspace[WORKSPACE_SIZE];
   const cpu_expression *expression = work->expression;
   const size_t chunk = expression->chunk;
-  work->sources[SOURCE_CONSTANTS] = (cpu_source){0, 0};
+  work->sources[SOURCE_CONSTANTS] = (cpu_source){0, 0, true};
   work->sources[SOURCE_SAVED] = (cpu_source){(uintptr_t)workspace, 0};
   work->spare_chunks = workspace + expression->saved_count * CHUNK_BYTES;
   work->is_packed = rows > 1 && columns < chunk;
@@ -194,8 +205,10 @@ void cpu_run_expression(const cpu_expression *expression, const cpu_tile *output
                         const cpu_tile *results, const cpu_tile *operands, size_t rows,
                         size_t columns) {
   if (!rows || !columns) return;
-  if (expression->only_copies) {
-    const cpu_tile *from = expression->operand_count ? operands : results;
+  if (expression->copied_tile) {
+    const cpu_tile *from = expression->copied_tile <= expression->operand_count
+                               ? &operands[expression->copied_tile - 1]
+                               : results;
     if (memcmp(from, output, sizeof *from) != 0)
       cpu_copy_tile(output, from, expression->sizes[0], rows, columns);
     return;
@@ -209,7 +222,7 @@ void cpu_run_expression(const cpu_expression *expression, const cpu_tile *output
                             : i <= expression->operand_count ? &operands[i - 1]
                                                              : results;
     work.tiles[i] = swaps ? cpu_transposed(given) : *given;
-    is_one_run &= cpu_is_one_run(&work.tiles[i], length);
+    is_one_run &= !expression->sizes[i] || cpu_is_one_run(&work.tiles[i], length);
   }
   run_tiles(&work, is_one_run ? 1 : lines, is_one_run ? lines * length : length);
 }

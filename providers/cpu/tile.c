@@ -59,35 +59,72 @@ static void fill_rows(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t
 }
 
 /* `to` is contiguous along rows and `from` down columns; the strides are in bytes. */
-ALWAYS_INLINE void transpose_block(char *to, ptrdiff_t to_stride, const char *from,
-                                   ptrdiff_t from_stride, size_t size, size_t rows,
-                                   size_t columns) {
-  pml_data_type type = size == 1 ? PML_UINT8 : PML_UINT16;
+ALWAYS_INLINE void transpose_words(char *to, ptrdiff_t to_stride, const char *from,
+                                   ptrdiff_t from_stride, size_t rows, size_t columns) {
   vfloat block[VECTOR_LANES];
   UNROLL for (size_t i = 0; i < VECTOR_LANES; i++, from += from_stride) {
-    block[i] = i < columns ? load_lanes(from, type, size, rows) : vector_zero();
+    block[i] = i < columns ? vector_load_up_to(from, rows) : vector_zero();
   }
   vector_transpose(block);
   UNROLL for (size_t i = 0; i < VECTOR_LANES; i++, to += to_stride) {
-    if (i < rows) store_lanes(to, block[i], type, size, columns);
+    if (i < rows) vector_store_up_to(to, block[i], columns);
   }
 }
 
-/* Of at least VECTOR_LANES rows and columns. The last blocks overlap their neighbours. */
+enum { NARROW_BYTES = 16 };
+typedef uint8_t narrow_bytes __attribute__((vector_size(NARROW_BYTES)));
+
+#ifdef __clang__
+#define SHUFFLE_BYTES __builtin_shufflevector
+#else
+#define SHUFFLE_BYTES(a, b, ...) __builtin_shuffle(a, b, (narrow_bytes){__VA_ARGS__})
+#endif
+#define BYTE_PAIRS(i) i, (i) + 16, (i) + 1, (i) + 17, (i) + 2, (i) + 18, (i) + 3, (i) + 19
+#define HALF_PAIRS(i) i, (i) + 1, (i) + 16, (i) + 17, (i) + 2, (i) + 3, (i) + 18, (i) + 19
+#define INTERLEAVE(a, b, size, first)                                                              \
+  ((size) == 1 ? SHUFFLE_BYTES(a, b, BYTE_PAIRS(first), BYTE_PAIRS((first) + 4))                   \
+               : SHUFFLE_BYTES(a, b, HALF_PAIRS(first), HALF_PAIRS((first) + 4)))
+
+/* The same for a square of 1- or 2-byte elements. Each round turns their indices by one bit. */
+ALWAYS_INLINE void transpose_narrow(char *to, ptrdiff_t to_stride, const char *from,
+                                    ptrdiff_t from_stride, size_t size) {
+  const size_t side = NARROW_BYTES / size;
+  narrow_bytes block[NARROW_BYTES], next[NARROW_BYTES];
+  UNROLL for (size_t i = 0; i < side; i++, from += from_stride)
+      memcpy(&block[i], from, NARROW_BYTES);
+  UNROLL for (size_t round = 0; round < 5 - size; round++) {
+    UNROLL for (size_t i = 0; i < side / 2; i++) {
+      next[2 * i] = INTERLEAVE(block[i], block[i + side / 2], size, 0);
+      next[2 * i + 1] = INTERLEAVE(block[i], block[i + side / 2], size, 8);
+    }
+    UNROLL for (size_t i = 0; i < side; i++) block[i] = next[i];
+  }
+  UNROLL for (size_t i = 0; i < side; i++, to += to_stride) memcpy(to, &block[i], NARROW_BYTES);
+}
+
+ALWAYS_INLINE size_t square_side(size_t size) {
+  return size == 4 ? VECTOR_LANES : NARROW_BYTES / size;
+}
+
+/* Of at least one square. The last squares overlap their neighbours. */
 ALWAYS_INLINE void transpose(const cpu_tile *to, const cpu_tile *from, size_t size, size_t rows,
                              size_t columns) {
   enum { PANEL = 64 };
+  const size_t side = square_side(size);
   ptrdiff_t to_stride = to->row_stride * (ptrdiff_t)size;
   ptrdiff_t from_stride = from->column_stride * (ptrdiff_t)size;
   char *output = to->data;
   const char *input = from->data;
   for (size_t panel = 0; panel < columns; panel += PANEL) {
-    for (size_t i = 0; i < rows; i += VECTOR_LANES) {
-      for (size_t j = panel; j < MIN(columns, panel + PANEL); j += VECTOR_LANES) {
-        ptrdiff_t row = MIN(i, rows - VECTOR_LANES), column = MIN(j, columns - VECTOR_LANES);
-        transpose_block(output + row * to_stride + column * size, to_stride,
-                        input + column * from_stride + row * size, from_stride, size, VECTOR_LANES,
-                        VECTOR_LANES);
+    for (size_t i = 0; i < rows; i += side) {
+      for (size_t j = panel; j < MIN(columns, panel + PANEL); j += side) {
+        ptrdiff_t row = MIN(i, rows - side), column = MIN(j, columns - side);
+        char *target = output + row * to_stride + column * size;
+        const char *source = input + column * from_stride + row * size;
+        if (size == 4)
+          transpose_words(target, to_stride, source, from_stride, side, side);
+        else
+          transpose_narrow(target, to_stride, source, from_stride, size);
       }
     }
   }
@@ -98,8 +135,8 @@ static void transpose_thin(const cpu_tile *to, const cpu_tile *from, size_t rows
     for (size_t column = 0; column < columns; column += VECTOR_LANES) {
       bits32 *output = (bits32 *)to->data + (ptrdiff_t)row * to->row_stride + column;
       const bits32 *input = (bits32 *)from->data + (ptrdiff_t)column * from->column_stride + row;
-      transpose_block((char *)output, 4 * to->row_stride, (const char *)input,
-                      4 * from->column_stride, 4, rows - row, columns - column);
+      transpose_words((char *)output, 4 * to->row_stride, (const char *)input,
+                      4 * from->column_stride, rows - row, columns - column);
     }
   }
 }
@@ -117,6 +154,8 @@ static void transpose_thin(const cpu_tile *to, const cpu_tile *from, size_t rows
       const element *input = (element *)from->data + row * from->row_stride;                       \
       if (to_step == 1 && from_step == 2) {                                                        \
         SHUFFLE_ROW(2);                                                                            \
+      } else if (to_step == 1 && from_step == 3) {                                                 \
+        SHUFFLE_ROW(3);                                                                            \
       } else if (to_step == 1 && from_step == -1) {                                                \
         SHUFFLE_ROW(-1);                                                                           \
       } else {                                                                                     \
@@ -154,7 +193,7 @@ static void copy_oriented(const cpu_tile *to, const cpu_tile *from, size_t size,
   } else if (to->column_stride == 1 && from->column_stride == 0) {
     fill_rows(to->data, to->row_stride * (ptrdiff_t)size, from->data,
               from->row_stride * (ptrdiff_t)size, size, rows, columns * size);
-  } else if (transposes && size <= 4 && thickness >= VECTOR_LANES) {
+  } else if (transposes && size <= 4 && thickness >= square_side(size)) {
     if (size == 4) transpose(to, from, 4, rows, columns);
     if (size == 2) transpose(to, from, 2, rows, columns);
     if (size == 1) transpose(to, from, 1, rows, columns);
@@ -206,12 +245,18 @@ ALWAYS_INLINE void convert_as(conversion work, pml_data_type type, size_t size, 
     size_t i = 0;
     for (; i + VECTOR_LANES <= work.columns; i += VECTOR_LANES)
       convert_lanes(narrow + i * size, wide + i, type, size, widens, VECTOR_LANES);
-    if (i < work.columns)
+    if (i == work.columns) continue;
+    size_t last = work.columns - VECTOR_LANES;
+    if (i)
+      convert_lanes(narrow + last * size, wide + last, type, size, widens, VECTOR_LANES);
+    else
       convert_lanes(narrow + i * size, wide + i, type, size, widens, work.columns % VECTOR_LANES);
   }
 }
 
-static void convert(conversion work, pml_data_type type, bool widens) {
+static void convert(char *narrow, ptrdiff_t narrow_stride, const cpu_tile *wide, size_t rows,
+                    size_t columns, pml_data_type type, bool widens) {
+  conversion work = {narrow, narrow_stride, wide->data, wide->row_stride, rows, columns};
   if (work.narrow_stride == (ptrdiff_t)work.columns && work.wide_stride == work.narrow_stride) {
     work.columns *= work.rows;
     work.rows = 1;
@@ -241,10 +286,8 @@ static void convert_strided(const cpu_tile *tile, const cpu_tile *registers, pml
       size_t block_rows = MIN(height, rows - row), block_columns = MIN(width, columns - column);
       cpu_tile block = cpu_tile_at(tile, size, row, column), staged = {staging, block_columns, 1};
       if (widens) cpu_copy_tile(&staged, &block, size, block_rows, block_columns);
-      convert((conversion){staged.data, staged.row_stride,
-                           cpu_tile_at(registers, 4, row, column).data, registers->row_stride,
-                           block_rows, block_columns},
-              type, widens);
+      cpu_tile wide = cpu_tile_at(registers, 4, row, column);
+      convert(staged.data, staged.row_stride, &wide, block_rows, block_columns, type, widens);
       if (!widens) cpu_copy_tile(&block, &staged, size, block_rows, block_columns);
     }
   }
@@ -259,9 +302,7 @@ static void transfer(const cpu_tile *tile, const cpu_tile *registers, pml_data_t
   else if (columns == 1 && rows > 1 && registers->row_stride == 1)
     transfer(&(cpu_tile){tile->data, 0, tile->row_stride}, registers, type, 1, rows, widens);
   else if (tile->column_stride == 1 && (columns > 1 || rows == 1))
-    convert((conversion){tile->data, tile->row_stride, registers->data, registers->row_stride, rows,
-                         columns},
-            type, widens);
+    convert(tile->data, tile->row_stride, registers, rows, columns, type, widens);
   else
     convert_strided(tile, registers, type, rows, columns, widens);
 }

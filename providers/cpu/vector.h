@@ -145,6 +145,16 @@ ALWAYS_INLINE vfloat vector_permute(vfloat a, vint indices) {
 #endif
 }
 
+/* The same over the lanes of `a` and then those of `b`. */
+ALWAYS_INLINE vfloat vector_permute_pair(vfloat a, vfloat b, vint indices) {
+#ifdef __clang__
+  return vector_select((indices & VECTOR_LANES) != 0, vector_permute(b, indices),
+                       vector_permute(a, indices));
+#else
+  return __builtin_shuffle(a, b, indices);
+#endif
+}
+
 /* Keeps the first `count` lanes, and sets the rest to `filler`. */
 ALWAYS_INLINE vfloat vector_keep_first(vfloat a, size_t count, float filler) {
   return vector_select(vector_lane_indices() < (int32_t)count, a, vector_splat(filler));

@@ -13,7 +13,21 @@ ALWAYS_INLINE vfloat vector_load_partial(const void *from, size_t count) {
 }
 
 ALWAYS_INLINE void vector_store_partial(void *to, vfloat value, size_t count) {
-  _mm256_maskstore_ps(to, first_lanes(count), value);
+  /* Masked stores take AMD's processors dozens of cycles. */
+  char *next = to;
+  __m128 rest = _mm256_castps256_ps128(value);
+  if (count & 8) vector_store(to, value);
+  if (count & 4) {
+    _mm_storeu_si128(to, (__m128i)rest);
+    rest = _mm256_extractf128_ps(value, 1);
+    next += 16;
+  }
+  if (count & 2) {
+    _mm_storeu_si64(next, (__m128i)rest);
+    rest = _mm_movehl_ps(rest, rest);
+    next += 8;
+  }
+  if (count & 1) _mm_storeu_si32(next, (__m128i)rest);
 }
 
 ALWAYS_INLINE vfloat vector_load_half(const void *from) {

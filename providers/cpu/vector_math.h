@@ -61,14 +61,26 @@ ALWAYS_INLINE vfloat vector_expm1_bounded(vfloat x) {
   return vector_fma(fraction, scale, scale - 1.0f);
 }
 
+/* At the lower bound, the power of two is infinite and the result 0. */
 ALWAYS_INLINE vfloat vector_sigmoid(vfloat x) {
-  vfloat small = vector_exp_bounded(-vector_abs(x));
-  return vector_select(x > 0, vector_splat(1), small) * vector_reciprocal(small + 1.0f);
+  /* exp(-r), from -log(2) / 2 to log(2) / 2. */
+  static const float power[] = {
+      1, -1, 0.49999997f, -0.1666654f, 0.041667443f, -0.008367014f, 0.0013870894f};
+  x = vector_clamp(x, -88.5f, 80);
+  vfloat biased = vector_fma(x, vector_splat((float)-M_LOG2E), vector_splat(ROUNDING_BIAS));
+  vfloat n = biased - ROUNDING_BIAS;
+  vfloat r = vector_fma(n, vector_splat(LOG_2_LOW), vector_fma(n, vector_splat(LOG_2_HIGH), x));
+  return 1.0f / vector_fma(VECTOR_POLYNOMIAL(r, power), power_of_two(biased), vector_splat(1));
 }
 
 ALWAYS_INLINE vfloat vector_tanh(vfloat x) {
-  vfloat less_one = vector_expm1_bounded(vector_min(vector_splat(10), vector_abs(x)) * -2.0f);
-  return vector_times_sign((0.0f - less_one) * vector_reciprocal(less_one + 2.0f), x);
+  /* tanh(x) / x as a ratio of polynomials in x * x, from 0 to 9. It passes 1 before x is 10. */
+  static const float above[] = {1, 0.1338398f, 0.0034989961f, 2.0661264e-05f, 1.3419825e-08f};
+  static const float below[] = {1, 0.467173f, 0.025890207f, 0.00032910384f, 7.8047304e-07f};
+  x = vector_clamp(x, -10, 10);
+  vfloat square = x * x;
+  return vector_clamp(x * VECTOR_POLYNOMIAL(square, above) / VECTOR_POLYNOMIAL(square, below), -1,
+                      1);
 }
 
 ALWAYS_INLINE vfloat vector_erf(vfloat x) {

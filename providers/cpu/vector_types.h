@@ -22,6 +22,19 @@
 #define INTEGER_MIN(a, b) VECTOR_SELECT((b) < (a), b, a)
 #define INTEGER_MAX(a, b) VECTOR_SELECT((b) > (a), b, a)
 
+/* Compilers find the single instruction for these, and not for the two above. */
+ALWAYS_INLINE vint int32_min(vint a, vint b) {
+#pragma omp simd
+  for (int lane = 0; lane < VECTOR_LANES; lane++) a[lane] = b[lane] < a[lane] ? b[lane] : a[lane];
+  return a;
+}
+
+ALWAYS_INLINE vint int32_max(vint a, vint b) {
+#pragma omp simd
+  for (int lane = 0; lane < VECTOR_LANES; lane++) a[lane] = b[lane] > a[lane] ? b[lane] : a[lane];
+  return a;
+}
+
 ALWAYS_INLINE vlong double_is_nan(vdouble a) {
   return (vlong)(a != a); /* NOLINT(misc-redundant-expression) */
 }

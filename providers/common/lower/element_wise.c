@@ -76,6 +76,10 @@ static ir_term below(ir_formula *f, ir_term x, double bound) {
 }
 
 static ir_term sign(ir_formula *f, ir_term x) {
+  if (data_type_in(formula_type(f, x), PML_UNSIGNED_TYPES))
+    return formula_with_number(f, IR_MIN, x, 1);
+  if (!data_type_is_float(formula_type(f, x)))
+    return formula_with_number(f, IR_MIN, formula_with_number(f, IR_MAX, x, -1), 1);
   ir_term rest =
       formula_select(f, below(f, x, 0), formula_number(f, x, -1), formula_number(f, x, 0));
   return formula_select(f, above(f, x, 0), formula_number(f, x, 1), rest);
@@ -136,6 +140,8 @@ static ir_term activate(const call *c) {
     case PML_OPERATOR_ACTIVATION_LINEAR: return affine(f, x, two->alpha, two->beta);
     case PML_OPERATOR_ACTIVATION_RELU: return formula_with_number(f, IR_MAX, x, 0);
     case PML_OPERATOR_ACTIVATION_LEAKY_RELU:
+      if (one->alpha > 0 && one->alpha <= 1)
+        return formula_binary(f, IR_MAX, times(f, x, one->alpha), x);
       return formula_select(f, below(f, x, 0), times(f, x, one->alpha), x);
     case PML_OPERATOR_ACTIVATION_PARAMETERIZED_RELU:
       return formula_select(f, below(f, x, 0), formula_binary(f, IR_MULTIPLY, x, c->y), x);

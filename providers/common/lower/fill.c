@@ -61,10 +61,18 @@ void lower_diagonal(const lowering *node) {
   } else {
     const pml_diagonal_matrix1_desc *desc = node->desc;
     int32_t begin = desc->diagonal_fill_begin, end = desc->diagonal_fill_end;
-    filled = formula_binary(
-        &f, end < begin ? IR_OR : IR_AND,
-        formula_binary(&f, IR_LESS_EQUAL, formula_number(&f, diagonal, begin), diagonal),
-        formula_with_number(&f, IR_LESS, diagonal, end));
+    ir_term past_begin =
+        formula_binary(&f, IR_LESS_EQUAL, formula_number(&f, diagonal, begin), diagonal);
+    ir_term before_end = formula_with_number(&f, IR_LESS, diagonal, end);
+    const uint32_t *sizes = output->sizes + output->rank - 2;
+    if (end < begin)
+      filled = formula_binary(&f, IR_OR, past_begin, before_end);
+    else if (begin <= -(int64_t)sizes[0])
+      filled = before_end;
+    else if (end >= (int64_t)sizes[1])
+      filled = past_begin;
+    else
+      filled = formula_binary(&f, IR_AND, past_begin, before_end);
     value = constant_as(&f, output->type, desc->value_data_type, desc->value);
     if (desc->input) rest = formula_load(&f, node->inputs);
   }

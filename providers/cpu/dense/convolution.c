@@ -2,6 +2,7 @@
 #include "providers/cpu/dense/convolution.h"
 
 #include "providers/cpu/dense/selectors.h"
+#include "providers/cpu/rewrite/rewrite.h"
 
 dense_geometry dense_describe_convolution(const ir_step *step) {
   const ir_view *input = &step->inputs[0], *filter = &step->inputs[1];
@@ -107,7 +108,43 @@ static void select_phase(cpu_compiler *compiler, const ir_step *step, dense_geom
   select_forward(compiler, &draft.step, &geometry);
 }
 
+static void select_phases(cpu_compiler *compiler, const ir_step *step, dense_geometry geometry) {
+  ptrdiff_t counts[SPATIAL_RANK];
+  for (int axis = 0; axis < SPATIAL_RANK; axis++)
+    counts[axis] = MIN(geometry.axes[axis].stride, geometry.axes[axis].outputs);
+  for (ptrdiff_t i = 0; i < counts[DEPTH] * counts[HEIGHT] * counts[WIDTH]; i++) {
+    ptrdiff_t line = i / counts[WIDTH];
+    ptrdiff_t phases[] = {line / counts[HEIGHT], line % counts[HEIGHT], i % counts[WIDTH]};
+    select_phase(compiler, step, geometry, phases);
+  }
+}
+
+/* Between planar tensors, a pointwise convolution is the filter times each image's planes. */
+static bool try_planar_product(cpu_compiler *compiler, const ir_step *step) {
+  dense_geometry geometry = dense_describe_convolution(step);
+  size_t pixels = dense_position_count(&geometry) / geometry.images;
+  if (step->window.transposed || geometry.groups > 1 || !dense_is_pointwise(&geometry) ||
+      pixels < 2 * PANEL || pixels > UINT32_MAX)
+    return false;
+  dense_draft draft;
+  dense_start_draft(&draft, step);
+  for (uint32_t i = 0; i < ir_step_view_count(step); i++) {
+    const ir_view *view = ir_step_view(step, i);
+    uint32_t sizes[] = {view->sizes[0], view->sizes[1], (uint32_t)pixels};
+    if (i != 1 && !ir_view_reshape(view, 3, sizes, ir_step_view(&draft.step, i))) return false;
+  }
+  if (draft.inputs[0].strides[2] != 1 || draft.outputs[0].strides[2] != 1) return false;
+  ir_view filter = ir_view_permute(&step->inputs[1], 3, (const uint32_t[]){0, 1, 2});
+  draft.inputs[1] = draft.inputs[0];
+  draft.inputs[0] = ir_view_broadcast(
+      &filter, 3, (const uint32_t[]){(uint32_t)geometry.images, filter.sizes[1], filter.sizes[2]});
+  draft.step.kind = IR_MATMUL;
+  ir_emit(compiler->program, &draft.step);
+  return true;
+}
+
 void dense_select_convolution(cpu_compiler *compiler, const ir_step *step) {
+  if (try_planar_product(compiler, step)) return;
   dense_draft draft;
   dense_start_draft(&draft, step);
   bool in_strips = dense_suits_strips(compiler, step);
@@ -123,12 +160,15 @@ void dense_select_convolution(cpu_compiler *compiler, const ir_step *step) {
     select_forward(compiler, &draft.step, &geometry);
     return;
   }
-  ptrdiff_t counts[SPATIAL_RANK];
-  for (int axis = 0; axis < SPATIAL_RANK; axis++)
-    counts[axis] = MIN(geometry.axes[axis].stride, geometry.axes[axis].outputs);
-  for (ptrdiff_t i = 0; i < counts[DEPTH] * counts[HEIGHT] * counts[WIDTH]; i++) {
-    ptrdiff_t line = i / counts[WIDTH];
-    ptrdiff_t phases[] = {line / counts[HEIGHT], line % counts[HEIGHT], i % counts[WIDTH]};
-    select_phase(compiler, &draft.step, geometry, phases);
+  /* Phases interleave cheaply only where each position's channels lie together. */
+  bool is_staged = step->outputs[0].strides[1] != 1 && geometry.axes[WIDTH].stride > 1 &&
+                   step->outputs[0].sizes[1] >= LANES;
+  ir_instruction result = {.opcode = IR_RESULT, .type = REAL_TYPE};
+  if (is_staged) {
+    draft.outputs[0] = ir_new_tensor_like(compiler->program, step->outputs, REAL_TYPE,
+                                          (const uint32_t[]){0, 2, 3, 4, 1});
+    draft.step.expression = (ir_expression){1, 0, &result, draft.operands};
   }
+  select_phases(compiler, &draft.step, geometry);
+  if (is_staged) cpu_emit_epilogue(compiler->program, step, draft.outputs);
 }

@@ -44,6 +44,11 @@ static void pack_right(cpu_compiler *compiler, dense_draft *draft, const dense_g
     draft->inputs[1].strides[axis] = source.sizes[axis] > 1 ? stride : 0;
 }
 
+/* Whether the left matrix makes so many blocks that each should not pack the right one again. */
+static bool packs_ahead(const cpu_compiler *compiler, const dense_gemm *gemm) {
+  return gemm->plan.grid.rows * MAX(gemm->depth, 256) * sizeof(real) > compiler->level2_size;
+}
+
 /* To the kernel that skips zeros, a matmul is a convolution of one line by one tap. */
 static dense_plan *skip_zeros(cpu_compiler *compiler, const ir_view *left, dense_gemm *gemm) {
   const dense_grid *grid = &gemm->plan.grid;
@@ -81,8 +86,8 @@ void dense_select_matmul(cpu_compiler *compiler, const ir_step *step) {
   gemm->depth = left->sizes[last];
   gemm->left_stride = (size_t)left->strides[last - 1];
   if (!dense_is_readable(left, last) || dense_rows_collide(gemm)) gemm->gather = gather_rows;
-  gemm->packed = weight;
-  if (weight) pack_right(compiler, &draft, gemm);
-  dense_plan_gemm(compiler, &draft.step, gemm, last, weight ? "matmul.packed" : "matmul");
+  gemm->packed = weight || packs_ahead(compiler, gemm);
+  if (gemm->packed) pack_right(compiler, &draft, gemm);
+  dense_plan_gemm(compiler, &draft.step, gemm, last, gemm->packed ? "matmul.packed" : "matmul");
   cpu_emit(compiler, &draft.step, &skip_zeros(compiler, left, gemm)->kernel);
 }

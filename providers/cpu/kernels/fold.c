@@ -108,7 +108,8 @@ ALWAYS_INLINE void fold_taps(rule r, const cpu_taps *taps, const char *const *fr
       uint32_t label = taps->first_label + d * taps->label_strides[0] + h * taps->label_strides[1];
       for (size_t w = taps->counts[2]; w; w--) {
         UNROLL for (int j = 0; j < GROUP; j++) {
-          vfloat x = vector_load_partial(from[j] + offset, words);
+          vfloat x = __builtin_constant_p(words) ? vector_load(from[j] + offset)
+                                                 : vector_load_partial(from[j] + offset, words);
           if (r.function == PML_REDUCE_ARGMAX) {
             vint wins = beats(r, x, out_totals[j]);
             out_totals[j] = vector_select(wins, x, out_totals[j]);
@@ -155,6 +156,11 @@ ALWAYS_INLINE void fold_vectors(rule r, const cpu_fold_grid *given, cpu_fold_axi
   }
 }
 
+/* These are worth a second copy of the loops, for whole vectors. */
+ALWAYS_INLINE bool is_common(rule r) {
+  return r.type == PML_FLOAT32 && (r.function == PML_REDUCE_SUM || r.function == PML_REDUCE_MAX);
+}
+
 /* Signed integers add and multiply as unsigned ones. */
 #define ARITHMETIC_TYPES(X, f) X(f, FLOAT32) X(f, FLOAT64) X(f, UINT32) X(f, UINT64)
 #define ORDERED_TYPES(X, f) ARITHMETIC_TYPES(X, f) X(f, INT32) X(f, INT64)
@@ -172,7 +178,11 @@ ALWAYS_INLINE void fold_vectors(rule r, const cpu_fold_grid *given, cpu_fold_axi
   static void vectors_##function##_##type(const cpu_fold_grid *grid, const cpu_fold_axis *outer,   \
                                           const cpu_fold_axis *inner, size_t offset,               \
                                           size_t words) {                                          \
-    fold_vectors((rule){PML_REDUCE_##function, PML_##type}, grid, *outer, *inner, offset, words);  \
+    const rule r = {PML_REDUCE_##function, PML_##type};                                            \
+    if (is_common(r) && words == VECTOR_LANES)                                                     \
+      fold_vectors(r, grid, *outer, *inner, offset, VECTOR_LANES);                                 \
+    else                                                                                           \
+      fold_vectors(r, grid, *outer, *inner, offset, words);                                        \
   }
 FOLDS(DEFINE_ACROSS)
 FOLDS(DEFINE_VECTORS)

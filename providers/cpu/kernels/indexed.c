@@ -17,29 +17,33 @@ typedef struct indexed_kernel {
 
 ALWAYS_INLINE int64_t clamped_index(const void *indices, ptrdiff_t i, pml_data_type type,
                                     int64_t extent) {
-  if (type == PML_UINT64) return (int64_t)MIN(((const uint64_t *)indices)[i], (uint64_t)extent - 1);
-  int64_t index = type == PML_INT64   ? ((const int64_t *)indices)[i]
-                  : type == PML_INT32 ? ((const int32_t *)indices)[i]
-                                      : (int64_t)((const uint32_t *)indices)[i];
-  index += index < 0 ? extent : 0;
-  index = MAX(index, 0);
-  return MIN(index, extent - 1);
+  int64_t index = type == PML_INT32    ? ((const int32_t *)indices)[i]
+                  : type == PML_UINT32 ? (int64_t)((const uint32_t *)indices)[i]
+                                       : ((const int64_t *)indices)[i];
+  if (__builtin_expect((uint64_t)index < (uint64_t)extent, true)) return index;
+  return index < 0 && type != PML_UINT64 ? MAX(index + extent, 0) : extent - 1;
 }
 
+/* The first component also lays down the table's own offsets, which are `step` apart. */
 ALWAYS_INLINE void add_offsets(int64_t *offsets, const void *indices, pml_data_type type,
-                               int64_t extent, int64_t table_stride, ptrdiff_t count) {
-#pragma omp simd
+                               const ir_indexing *indexing, uint32_t component, int64_t step,
+                               ptrdiff_t count) {
+  const int64_t extent = indexing->extents[component], stride = indexing->table_strides[component];
+  if (component) {
+    for (ptrdiff_t i = 0; i < count; i++)
+      offsets[i] += clamped_index(indices, i, type, extent) * stride;
+    return;
+  }
+#pragma GCC unroll 4
   for (ptrdiff_t i = 0; i < count; i++)
-    offsets[i] += clamped_index(indices, i, type, extent) * table_stride;
+    offsets[i] = i * step + clamped_index(indices, i, type, extent) * stride;
 }
 
 static void find_offsets(const cpu_call *call, const void *indices, ptrdiff_t count,
                          int64_t *offsets) {
   const indexed_kernel *kernel = call->kernel;
   const ir_indexing *indexing = &call->step->indexing;
-  const int64_t *strides = kernel->positions.inner.strides, table_step = strides[TABLE];
-#pragma omp simd
-  for (ptrdiff_t i = 0; i < count; i++) offsets[i] = i * table_step;
+  const int64_t *strides = kernel->positions.inner.strides, step = strides[TABLE];
   for (uint32_t j = 0; j < indexing->component_count; j++) {
     void *from = cpu_advance(indices, j * indexing->component_stride, kernel->index_size);
     if (strides[INDICES] != 1 && count > 1) {
@@ -47,12 +51,11 @@ static void find_offsets(const cpu_call *call, const void *indices, ptrdiff_t co
       cpu_copy_tile(&packed, &(cpu_tile){from, 0, strides[INDICES]}, kernel->index_size, 1, count);
       from = packed.data;
     }
-    int64_t extent = indexing->extents[j], stride = indexing->table_strides[j];
     switch (call->step->inputs[1].type) {
-      case PML_INT32: add_offsets(offsets, from, PML_INT32, extent, stride, count); break;
-      case PML_UINT32: add_offsets(offsets, from, PML_UINT32, extent, stride, count); break;
-      case PML_INT64: add_offsets(offsets, from, PML_INT64, extent, stride, count); break;
-      default: add_offsets(offsets, from, PML_UINT64, extent, stride, count);
+      case PML_INT32: add_offsets(offsets, from, PML_INT32, indexing, j, step, count); break;
+      case PML_UINT32: add_offsets(offsets, from, PML_UINT32, indexing, j, step, count); break;
+      case PML_INT64: add_offsets(offsets, from, PML_INT64, indexing, j, step, count); break;
+      default: add_offsets(offsets, from, PML_UINT64, indexing, j, step, count);
     }
   }
 }
@@ -109,6 +112,45 @@ static void move_units(const cpu_call *call, uint64_t position, uint64_t end, vo
   }
 }
 
+ALWAYS_INLINE void pick_run(const cpu_call *call, const int64_t *starts, size_t count,
+                            size_t size) {
+  const int64_t *strides = ((const indexed_kernel *)call->kernel)->positions.inner.strides;
+  const int64_t extent = call->step->indexing.extents[0],
+                stride = call->step->indexing.table_strides[0];
+  const ptrdiff_t table_step = strides[TABLE] * (ptrdiff_t)size;
+  const int64_t *indices = (const int64_t *)call->inputs[1] + starts[INDICES];
+  const char *table = cpu_advance(call->inputs[0], starts[TABLE], size);
+  char *to = cpu_advance(call->outputs[0], starts[ELEMENTS], size);
+#pragma GCC unroll 4
+  for (size_t i = 0; i < count; i++, table += table_step)
+    memcpy(
+        to + i * size,
+        cpu_advance(table, clamped_index(indices, (ptrdiff_t)i, PML_INT64, extent) * stride, size),
+        size);
+}
+
+/* Where each int64 index serves one element, storing its offset would cost as much as the move. */
+static void pick_units(const cpu_call *call, uint64_t position, uint64_t end, void *scratch) {
+  (void)scratch;
+  const indexed_kernel *kernel = call->kernel;
+  for (size_t count; position < end; position += count) {
+    int64_t starts[3];
+    count = cpu_locate(&kernel->positions, position, end, starts);
+    if (kernel->size == 1) pick_run(call, starts, count, 1);
+    if (kernel->size == 2) pick_run(call, starts, count, 2);
+    if (kernel->size == 4) pick_run(call, starts, count, 4);
+    if (kernel->size == 8) pick_run(call, starts, count, 8);
+  }
+}
+
+static bool suits_picking(const ir_step *step, const cpu_axes *positions) {
+  for (uint32_t axis = 0; axis < step->inputs[1].rank; axis++)
+    if (!step->inputs[1].strides[axis]) return false;
+  return step->kind == IR_GATHER && step->inputs[1].type == PML_INT64 &&
+         step->indexing.component_count == 1 && positions->inner.strides[ELEMENTS] == 1 &&
+         positions->inner.strides[INDICES] == 1;
+}
+
 void cpu_select_indexed(cpu_compiler *compiler, const ir_step *step) {
   indexed_kernel *kernel = CPU_NEW(compiler, indexed_kernel);
   if (!kernel) return;
@@ -122,7 +164,7 @@ void cpu_select_indexed(cpu_compiler *compiler, const ir_step *step) {
   kernel->index_size = data_type_size(views[INDICES].type);
   kernel->units = (cpu_unit_kernel){
       {.name = ir_step_kind_name(step->kind), .scratch_size = 2 * BATCH * sizeof(int64_t)},
-      move_units,
+      suits_picking(step, &kernel->positions) ? pick_units : move_units,
       kernel->positions.count};
   cpu_emit_units(compiler, step, &kernel->units,
                  kernel->positions.count * (3 + kernel->slice.size * kernel->size / 16));

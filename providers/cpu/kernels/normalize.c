@@ -1,18 +1,23 @@
 /* Normalizes dense rows in float32, each while it is in the cache. A unit is a row. */
 #include "base/data_type.h"
+#include "providers/common/edit.h"
 #include "providers/cpu/axes.h"
 #include "providers/cpu/expression.h"
 #include "providers/cpu/kernels/selectors.h"
 #include "providers/cpu/vector_math.h"
 
 enum { GROUP = 4, BLOCK_SIZE = 2048 };
+enum { INPUT, OUTPUT, AFFINE, MOST_VIEWS = AFFINE + 2 };
 
 typedef struct normalize_kernel {
   cpu_unit_kernel units;
-  cpu_axes outer;               /* of the input and the output */
+  cpu_axes outer;               /* of the input, the output and the affine operands */
   const cpu_epilogue *epilogue; /* null where rows go straight to the output */
   size_t length, block_rows;
   size_t segments; /* the epilogue's rows in one of ours */
+  /* An epilogue that multiplies by one operand, and may add another, is done here instead. */
+  uint32_t affine[2], affine_count;
+  bool varies_in_row;
 } normalize_kernel;
 
 typedef enum measure {
@@ -45,6 +50,11 @@ ALWAYS_INLINE float total(measure kind, float *to, const float *from, size_t len
   while (i + GROUP * VECTOR_LANES <= length) {
     vfloat parts[GROUP] = {none, none, none, none};
     for (size_t end = MIN(length, i + BLOCK_SIZE); i + GROUP * VECTOR_LANES <= end;) {
+      /* Passes that work in the cache fetch the output, and what is usually the next row. */
+      UNROLL for (size_t j = 0; kind >= SQUARES && j < GROUP * VECTOR_BYTES; j += CPU_CACHE_LINE) {
+        __builtin_prefetch((const char *)(from + length + i) + j, 0, 2);
+        __builtin_prefetch((char *)(to + i) + j, 0, 2);
+      }
       UNROLL for (int j = 0; j < GROUP; j++, i += VECTOR_LANES) {
         parts[j] = combine(kind, parts[j], term(kind, to + i, from + i, VECTOR_LANES, shift));
       }
@@ -58,17 +68,31 @@ ALWAYS_INLINE float total(measure kind, float *to, const float *from, size_t len
 }
 
 /* (x - shift) * scale + bias. */
-ALWAYS_INLINE void transform(float *to, const float *from, size_t length, float shift, float scale,
-                             float bias) {
-  for (size_t i = 0; i < length; i += VECTOR_LANES) {
-    vfloat shifted = vector_load_up_to(from + i, length - i) - shift;
-    vector_store_up_to(to + i, vector_fma(shifted, vector_splat(scale), vector_splat(bias)),
-                       length - i);
-  }
+typedef struct line {
+  float shift, scale, bias;
+} line;
+
+/* Then times `gains` and plus `offsets`, where those are given. */
+ALWAYS_INLINE void transform_vector(float *to, const float *from, size_t i, size_t count, line map,
+                                    const float *gains, const float *offsets) {
+  vfloat x = vector_fma(vector_load_up_to(from + i, count) - map.shift, vector_splat(map.scale),
+                        vector_splat(map.bias));
+  if (gains) x *= vector_load_up_to(gains + i, count);
+  if (offsets) x += vector_load_up_to(offsets + i, count);
+  vector_store_up_to(to + i, x, count);
 }
 
-static void normalize_row(const ir_normalization *how, float *to, const float *from,
-                          size_t length) {
+ALWAYS_INLINE void transform(float *to, const float *from, size_t length, line map,
+                             const float *gains, const float *offsets) {
+  size_t i = 0;
+#pragma GCC unroll 2
+  for (; i + VECTOR_LANES <= length; i += VECTOR_LANES)
+    transform_vector(to, from, i, VECTOR_LANES, map, gains, offsets);
+  if (i < length) transform_vector(to, from, i, length % VECTOR_LANES, map, gains, offsets);
+}
+
+/* A softmax leaves in `to` the values that its line applies to. */
+static line measure_row(const ir_normalization *how, float *to, const float *from, size_t length) {
   float shift = 0, scale = 1, bias = 0, epsilon = (float)how->epsilon;
   ir_normalization_function function = how->function;
   if (function == IR_SOFTMAX || function == IR_LOG_SOFTMAX)
@@ -78,7 +102,7 @@ static void normalize_row(const ir_normalization *how, float *to, const float *f
 
   if (function == IR_SOFTMAX) {
     scale = 1 / total(KEPT_EXPONENTIALS, to, from, length, shift);
-    from = to;
+
     shift = 0;
   } else if (function == IR_LOG_SOFTMAX) {
     bias = -logf(total(EXPONENTIALS, to, from, length, shift));
@@ -90,7 +114,31 @@ static void normalize_row(const ir_normalization *how, float *to, const float *f
     float root = sqrtf(function == IR_L2_NORMALIZE ? squares : squares / (float)length + epsilon);
     scale = 1 / (function == IR_L2_NORMALIZE && root < epsilon ? epsilon : root);
   }
-  transform(to, from, length, shift, scale, bias);
+  return (line){shift, scale, bias};
+}
+
+/* `offsets` are the row's in each view. */
+static void normalize_row(const cpu_call *call, float *to, const float *from,
+                          const int64_t *offsets) {
+  const normalize_kernel *normalize = call->kernel;
+  const size_t length = normalize->length;
+  line map = measure_row(&call->step->normalization, to, from, length);
+  if (call->step->normalization.function == IR_SOFTMAX) from = to;
+  if (!normalize->affine_count) {
+    transform(to, from, length, map, NULL, NULL);
+    return;
+  }
+  const float *gains = (const float *)call->operands[normalize->affine[0]] + offsets[AFFINE],
+              *biases = NULL;
+  if (normalize->affine_count > 1)
+    biases = (const float *)call->operands[normalize->affine[1]] + offsets[AFFINE + 1];
+  if (normalize->varies_in_row) {
+    transform(to, from, length, map, gains, biases);
+    return;
+  }
+  map.scale *= *gains;
+  map.bias = biases ? *biases : 0;
+  transform(to, from, length, map, NULL, NULL);
 }
 
 static void normalize_units(const cpu_call *call, uint64_t row, uint64_t end, void *scratch) {
@@ -99,7 +147,7 @@ static void normalize_units(const cpu_call *call, uint64_t row, uint64_t end, vo
   const size_t length = normalize->length, segments = normalize->segments;
   const cpu_tile staged = {scratch, length, 1};
   for (size_t count; row < end; row += count) {
-    int64_t offsets[2];
+    int64_t offsets[MOST_VIEWS] = {0};
     count = cpu_locate(&normalize->outer, row, MIN(end, row + normalize->block_rows), offsets);
     cpu_tile from = {cpu_advance(call->inputs[0], offsets[0], type == PML_FLOAT16 ? 2 : 4),
                      normalize->outer.inner.strides[0], 1};
@@ -110,29 +158,95 @@ static void normalize_units(const cpu_call *call, uint64_t row, uint64_t end, vo
       cpu_load_tile(scratch, length, &from, type, count, length);
       from = staged;
     }
-    for (size_t i = 0; i < count; i++)
-      normalize_row(&call->step->normalization, cpu_tile_at(&to, 4, i, 0).data,
-                    cpu_tile_at(&from, 4, i, 0).data, length);
+    for (size_t i = 0; i < count; i++) {
+      normalize_row(call, cpu_tile_at(&to, 4, i, 0).data, cpu_tile_at(&from, 4, i, 0).data,
+                    offsets);
+      for (int view = AFFINE; view < MOST_VIEWS; view++)
+        offsets[view] += normalize->outer.inner.strides[view];
+    }
     if (normalize->epilogue)
       cpu_run_epilogue(normalize->epilogue, call, row * segments, 0, count * segments,
                        length / segments, &(cpu_tile){scratch, length / segments, 1});
   }
 }
 
+/* Whether each row of a view is dense or, if not `varies`, one value. */
+static bool has_plain_rows(const ir_view *view, uint32_t row_rank, bool varies) {
+  int64_t stride = varies;
+  for (uint32_t axis = view->rank; axis-- > view->rank - row_rank; stride *= view->sizes[axis])
+    if (view->sizes[axis] > 1 && view->strides[axis] != stride) return false;
+  return true;
+}
+
+/* If `value` applies `opcode` to an operand, moves on to its other argument. */
+static bool take_operand(const ir_expression *expression, const ir_instruction **value,
+                         ir_opcode opcode, uint32_t *out_operand) {
+  for (int i = 0; (*value)->opcode == opcode && i < 2; i++) {
+    const ir_instruction *argument = &expression->instructions[(*value)->arguments[i]];
+    if (argument->opcode != IR_LOAD) continue;
+    *out_operand = argument->operand;
+    *value = &expression->instructions[(*value)->arguments[1 - i]];
+    return true;
+  }
+  return false;
+}
+
+static void find_affine(const ir_step *step, normalize_kernel *normalize) {
+  const ir_expression *epilogue = &step->expression;
+  const ir_instruction *value = ir_expression_value(epilogue);
+  uint32_t count = 1 + take_operand(epilogue, &value, IR_ADD, &normalize->affine[1]);
+  if (!take_operand(epilogue, &value, IR_MULTIPLY, &normalize->affine[0]) ||
+      value->opcode != IR_RESULT || step->normalization.function == IR_LOG_SOFTMAX)
+    return;
+  uint32_t row_rank = step->normalization.row_rank;
+  normalize->varies_in_row =
+      has_plain_rows(&epilogue->operands[normalize->affine[0]], row_rank, true);
+  for (uint32_t i = 0; i < count; i++)
+    if (epilogue->operands[normalize->affine[i]].type != PML_FLOAT32 ||
+        !has_plain_rows(&epilogue->operands[normalize->affine[i]], row_rank,
+                        normalize->varies_in_row))
+      return;
+  normalize->affine_count = count;
+}
+
+/* Every row would widen them again. */
+static void widen_parameters(ir_program *program, const ir_expression *epilogue) {
+  enum { LEAST_USES = 16 };
+  for (ir_view *view = epilogue->operands; view < epilogue->operands + epilogue->operand_count;
+       view++) {
+    ir_view distinct = ir_view_without_repeats(view);
+    if (view->type != PML_FLOAT16 ||
+        ir_view_element_count(&distinct) * LEAST_USES > ir_view_element_count(view))
+      continue;
+    ir_view wide = ir_new_tensor_like(program, &distinct, PML_FLOAT32, NULL);
+    ir_emit_copy(program, &wide, &distinct);
+    *view = ir_view_broadcast(&wide, view->rank, view->sizes);
+  }
+}
+
 void cpu_select_normalize(cpu_compiler *compiler, const ir_step *step) {
   normalize_kernel *normalize = CPU_NEW(compiler, normalize_kernel);
-  if (!normalize) return;
-  const ir_view views[] = {step->inputs[0], step->outputs[0]}, *output = &views[1];
+  step = ir_keep_step(compiler->program, step);
+  if (!normalize || !step) return;
+  widen_parameters(compiler->program, &step->expression);
+  find_affine(step, normalize);
+  ir_view views[MOST_VIEWS] = {step->inputs[0], step->outputs[0]}, *output = &views[OUTPUT];
+  for (uint32_t i = 0; i < normalize->affine_count; i++)
+    views[AFFINE + i] = step->expression.operands[normalize->affine[i]];
   uint32_t last = output->rank - 1, row_rank = step->normalization.row_rank;
   uint64_t count = ir_view_element_count(output);
-  normalize->outer = cpu_make_axes(compiler, views, 2, NULL, 0, output->rank - row_rank);
+  normalize->outer = cpu_make_axes(compiler, views, AFFINE + normalize->affine_count, NULL, 0,
+                                   output->rank - row_rank);
   normalize->length = count / normalize->outer.count;
   normalize->segments = normalize->length / output->sizes[last];
   normalize->block_rows = MAX(1, BLOCK_SIZE / normalize->length);
   uint64_t cycles = 12 * count / VECTOR_LANES + 40 * normalize->outer.count;
-  if (step->expression.instruction_count > 1 || output->type != PML_FLOAT32 || row_rank > 1 ||
-      output->strides[last] != 1) {
-    normalize->epilogue = cpu_compile_epilogue(compiler, step, last);
+  ir_instruction result = {.opcode = IR_RESULT, .type = PML_FLOAT32};
+  ir_step rest = *step;
+  if (normalize->affine_count) rest.expression = (ir_expression){1, 0, &result};
+  if (rest.expression.instruction_count > 1 || output->type != PML_FLOAT32 ||
+      !has_plain_rows(output, row_rank, true)) {
+    normalize->epilogue = cpu_compile_epilogue(compiler, &rest, last);
     if (!normalize->epilogue) return;
     cycles += cpu_epilogue_cycles(normalize->epilogue, count);
   }

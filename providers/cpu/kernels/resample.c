@@ -24,13 +24,15 @@ typedef struct resample_kernel {
   size_t lengths[2];
   pml_data_type type; /* unsigned if nothing is blended, so that every bit is kept */
   size_t size, register_size;
-  bool is_direct[2];
+  bool is_dense[2], is_direct[2]; /* the latter also have the register type */
   /* By element of the output line; null if the line passes through. */
   const uint32_t *positions;
   const void *weights;
-  /* By vector of the output line: the first position that it reads, if one vector holds them all.
+  /* By vector of the output line: the first position that it reads, if two vectors hold them all.
    */
   const uint32_t *bases;
+  bool reads_pairs;          /* one is not always enough */
+  size_t run_first, run_end; /* of the output line: the longest stretch that is a plain copy */
 } resample_kernel;
 
 /* The input lines of one output line. */
@@ -113,7 +115,7 @@ static void sample_wide(const resample_kernel *kernel, void *to, const void *fro
 
 /* Each lane's position plus `shift`, which lanes outside `mask` may leave out. */
 ALWAYS_INLINE vfloat fetch(const float *from, size_t length, vuint positions, size_t base,
-                           size_t shift, vint mask) {
+                           size_t shift, vint mask, bool reads_pairs) {
   if (base == PML_NONE) {
     vuint shifted = positions + ((vuint)mask & (uint32_t)shift);
     vfloat values = vector_zero();
@@ -121,9 +123,11 @@ ALWAYS_INLINE vfloat fetch(const float *from, size_t length, vuint positions, si
     for (int lane = 0; lane < VECTOR_LANES; lane++) values[lane] = from[shifted[lane]];
     return values;
   }
-  size_t first = MIN(base + shift, length);
-  return vector_permute(vector_load_up_to(from + first, length - first),
-                        (vint)(positions - (uint32_t)base));
+  size_t first = MIN(base + shift, length), second = MIN(first + VECTOR_LANES, length);
+  vfloat low = vector_load_up_to(from + first, length - first);
+  vint indices = (vint)(positions - (uint32_t)base);
+  if (!reads_pairs) return vector_permute(low, indices);
+  return vector_permute_pair(low, vector_load_up_to(from + second, length - second), indices);
 }
 
 static void sample(const resample_kernel *kernel, float *to, const float *from) {
@@ -131,12 +135,13 @@ static void sample(const resample_kernel *kernel, float *to, const float *from) 
   const size_t distance = kernel->channels.lengths[INPUT];
   const uint32_t *table = kernel->positions, *bases = kernel->bases;
   const float *weights = kernel->weights;
+  const bool reads_pairs = kernel->reads_pairs;
   for (size_t i = 0; i < count; i += VECTOR_LANES, bases++) {
     vuint positions = (vuint)vector_load(table + i);
-    vfloat value = fetch(from, length, positions, *bases, 0, (vint){0});
+    vfloat value = fetch(from, length, positions, *bases, 0, (vint){0}, reads_pairs);
     if (weights) {
       vfloat weight = vector_load(weights + i);
-      vfloat next = fetch(from, length, positions, *bases, distance, weight != 0);
+      vfloat next = fetch(from, length, positions, *bases, distance, weight != 0, reads_pairs);
       value = vector_select(weight != 0, vector_fma(next, weight, value * (1.0f - weight)), value);
     }
     vector_store_up_to(to + i, value, count - i);
@@ -171,6 +176,30 @@ static void make_line(const cpu_call *call, const corners *sources, void *output
   cpu_store_tile(&to, kernel->type, line, columns, kernel->pixels.lengths[OUTPUT], columns);
 }
 
+ALWAYS_INLINE void pick_elements(char *to, const char *from, const uint32_t *positions,
+                                 size_t first, size_t end, size_t size) {
+  for (size_t i = first; i < end; i++) memcpy(to + i * size, from + positions[i] * size, size);
+}
+
+/* A padded line is mostly one copy. */
+ALWAYS_INLINE void pad_line(const resample_kernel *kernel, char *to, const char *from,
+                            size_t size) {
+  const size_t first = kernel->run_first, end = kernel->run_end;
+  pick_elements(to, from, kernel->positions, 0, first, size);
+  memcpy(to + first * size, from + kernel->positions[first] * size, (end - first) * size);
+  pick_elements(to, from, kernel->positions, end, kernel->lengths[OUTPUT], size);
+}
+
+static bool try_padding(const resample_kernel *kernel, char *to, const char *from) {
+  if (!kernel->is_dense[INPUT] ||
+      4 * (kernel->run_end - kernel->run_first) < 3 * kernel->lengths[OUTPUT])
+    return false;
+  if (kernel->size == 1) pad_line(kernel, to, from, 1);
+  if (kernel->size == 2) pad_line(kernel, to, from, 2);
+  if (kernel->size == 4) pad_line(kernel, to, from, 4);
+  return kernel->size <= 4;
+}
+
 static void resample_lines(const cpu_call *call, uint64_t line, uint64_t end, void *scratch) {
   const resample_kernel *kernel = call->kernel;
   size_t indices[PML_MAX_RANK];
@@ -178,9 +207,19 @@ static void resample_lines(const cpu_call *call, uint64_t line, uint64_t end, vo
     indices[i] = rest % kernel->outer[i].lengths[OUTPUT];
     rest /= kernel->outer[i].lengths[OUTPUT];
   }
+  const void *last_input = NULL, *last_output = NULL;
   for (corners sources; line < end; line++) {
     ptrdiff_t offset = find_corners(kernel, indices, &sources);
-    make_line(call, &sources, cpu_advance(call->outputs[0], offset, kernel->size), scratch);
+    void *output = cpu_advance(call->outputs[0], offset, kernel->size);
+    const void *input = NULL; /* of a dense line that has just one */
+    if (sources.count == 1 && kernel->is_dense[OUTPUT])
+      input = cpu_advance(call->inputs[0], sources.items[0].offset, kernel->size);
+    if (input && input == last_input)
+      memcpy(output, last_output, kernel->lengths[OUTPUT] * kernel->size);
+    else if (!input || !try_padding(kernel, output, input))
+      make_line(call, &sources, output, scratch);
+    last_input = input;
+    last_output = output;
     for (uint32_t i = 0;
          i < kernel->outer_count && ++indices[i] == kernel->outer[i].lengths[OUTPUT]; i++)
       indices[i] = 0;
@@ -223,8 +262,9 @@ static void find_axes(const ir_program *program, const ir_step *step, resample_k
   for (int side = INPUT; side <= OUTPUT; side++) {
     size_t rows = kernel->pixels.lengths[side], columns = kernel->channels.lengths[side];
     kernel->lengths[side] = rows * columns;
-    kernel->is_direct[side] = kernel->size >= 4 && kernel->channels.strides[side] == 1 &&
-                              (rows == 1 || kernel->pixels.strides[side] == (ptrdiff_t)columns);
+    kernel->is_dense[side] = kernel->channels.strides[side] == 1 &&
+                             (rows == 1 || kernel->pixels.strides[side] == (ptrdiff_t)columns);
+    kernel->is_direct[side] = kernel->size >= 4 && kernel->is_dense[side];
   }
 }
 
@@ -248,7 +288,14 @@ static void make_tables(arena *pool, resample_kernel *kernel) {
       least = MIN(least, positions[j]);
       greatest = MAX(greatest, positions[j]);
     }
-    bases[i / VECTOR_LANES] = greatest - least < VECTOR_LANES ? least : PML_NONE;
+    bases[i / VECTOR_LANES] = greatest - least < 2 * VECTOR_LANES ? least : PML_NONE;
+    kernel->reads_pairs |= (greatest - least) / VECTOR_LANES == 1;
+  }
+  for (size_t first = 0, i = 1; !weights && i <= kernel->lengths[OUTPUT]; i++) {
+    if (i < kernel->lengths[OUTPUT] && positions[i] == positions[i - 1] + 1) continue;
+    if (i - first > kernel->run_end - kernel->run_first)
+      kernel->run_first = first, kernel->run_end = i;
+    first = i;
   }
   kernel->positions = positions;
   kernel->weights = weights;

@@ -223,7 +223,7 @@ static void choose_lanes(pool_kernel *pool) {
   const cpu_axis *channels = &pool->channels.inner;
   const slide *last = &pool->slides[2];
   bool is_planar = llabs(last->strides[INPUT]) <= llabs(channels->strides[INPUT]) &&
-                   channels->size * last->step < VECTOR_LANES / 2;
+                   channels->size * last->step < VECTOR_LANES;
   bool has_one_lane = is_planar || channels->size == 1;
   for (int side = INPUT; side <= OUTPUT; side++)
     pool->is_staged[side] = pool->sizes[side] < 4 ||

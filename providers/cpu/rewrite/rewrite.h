@@ -25,6 +25,9 @@ bool cpu_rewrite(ir_program *program, const ir_step *step);
 /* Whether a fold should run along the rows, rather than treat many rows side by side. */
 bool cpu_folds_across(const ir_view *input, uint32_t row_rank);
 
+/* Emits a step's epilogue as a map over `results`. */
+void cpu_emit_epilogue(ir_program *program, const ir_step *step, const ir_view *results);
+
 /* For the files of this folder. */
 bool rewrite_reduce(ir_program *program, const ir_step *step);
 bool rewrite_normalize(ir_program *program, const ir_step *step);

@@ -227,15 +227,20 @@ bool rewrite_reduce(ir_program *program, const ir_step *step) {
 
 static ir_term softmax(const rows *r, bool logarithmic) {
   ir_view greatest = folded(r, PML_REDUCE_MAX, start_fold(r));
-  ir_term sum = fold_then(r, PML_REDUCE_SUM, shifted_exponential(r, start_fold(r), &greatest));
   if (logarithmic) {
+    ir_term sum = fold_then(r, PML_REDUCE_SUM, shifted_exponential(r, start_fold(r), &greatest));
     ir_view logarithm = mapped(r, formula_unary(r->f, IR_LOG, sum));
     ir_term shifted = with_statistic(r, IR_SUBTRACT, start_map(r, &r->input), &greatest);
     return with_statistic(r, IR_SUBTRACT, shifted, &logarithm);
   }
+  rows weights = *r;
+  weights.input =
+      rewrite_new_tensor(r->program, ir_register_type(r->input.type), &r->input, &r->input);
+  formula_emit_map(r->program, r->f, shifted_exponential(r, start_map(r, &r->input), &greatest),
+                   &weights.input);
+  ir_term sum = fold_then(&weights, PML_REDUCE_SUM, start_fold(&weights));
   ir_view scale = mapped(r, formula_binary(r->f, IR_DIVIDE, formula_number(r->f, sum, 1), sum));
-  return with_statistic(r, IR_MULTIPLY, shifted_exponential(r, start_map(r, &r->input), &greatest),
-                        &scale);
+  return with_statistic(r, IR_MULTIPLY, start_map(r, &weights.input), &scale);
 }
 
 static ir_term hardmax(const rows *r) {
@@ -292,16 +297,25 @@ static bool suits_row_kernel(const rows *r, ir_normalization_function function) 
          (r->row_rank > 1 || cpu_folds_across(&r->input, 1));
 }
 
-bool rewrite_normalize(ir_program *program, const ir_step *step) {
-  ir_formula f;
-  const rows r = {program, step->inputs[0], step->normalization.row_rank, &f};
-  if (suits_row_kernel(&r, step->normalization.function)) return false;
+static void emit_epilogue(ir_formula *f, ir_program *program, const ir_step *step, ir_term value) {
   const ir_expression *epilogue = &step->expression;
   uint32_t result = PML_NONE;
   for (uint32_t i = 0; i < epilogue->instruction_count; i++)
     if (epilogue->instructions[i].opcode == IR_RESULT) result = i;
-  ir_term value = normalized(&r, &step->normalization);
-  formula_emit_map(program, &f, formula_import(&f, epilogue, epilogue->operands, result, value),
-                   &step->outputs[0]);
+  formula_emit_map(program, f, formula_import(f, epilogue, epilogue->operands, result, value),
+                   step->outputs);
+}
+
+bool rewrite_normalize(ir_program *program, const ir_step *step) {
+  ir_formula f;
+  const rows r = {program, step->inputs[0], step->normalization.row_rank, &f};
+  if (suits_row_kernel(&r, step->normalization.function)) return false;
+  emit_epilogue(&f, program, step, normalized(&r, &step->normalization));
   return true;
+}
+
+void cpu_emit_epilogue(ir_program *program, const ir_step *step, const ir_view *results) {
+  ir_formula f;
+  formula_start(&f, program);
+  emit_epilogue(&f, program, step, formula_load(&f, results));
 }

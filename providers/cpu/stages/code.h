@@ -13,10 +13,10 @@ struct cpu_expression {
   const cpu_stage *stages;
   uint32_t operand_count, tile_count, saved_count;
   uint32_t counters;         /* a bit for each tile */
-  uint8_t sizes[MOST_TILES]; /* of the tiles' elements */
+  uint8_t sizes[MOST_TILES]; /* of the tiles' elements; 0 for an operand that is not read */
   uint32_t chunk;            /* in elements; a power of two */
   uint32_t cycles;           /* for one chunk */
-  bool only_copies;          /* tile 1 to the output */
+  uint32_t copied_tile;      /* if it is all that the output gets; else 0 */
 };
 
 #endif

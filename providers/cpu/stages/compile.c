@@ -142,11 +142,47 @@ static bool commutes(ir_opcode opcode) {
          opcode == IR_EQUAL || (opcode >= IR_AND && opcode <= IR_XOR);
 }
 
+static bool is_better_swapped(const assembly *code, const ir_instruction *instruction) {
+  const uint8_t *arguments = instruction->arguments;
+  return commutes(instruction->opcode) && code->is_placed[arguments[0]] &&
+         !code->is_placed[arguments[1]];
+}
+
+/* A selection and the comparison that only it uses make one stage. */
+static bool try_choice(assembly *code, const ir_instruction *select) {
+  if (select->opcode != IR_SELECT || code->widest != 4 || code->uses[select->arguments[0]] > 1)
+    return false;
+  const ir_instruction *test = &code->source->instructions[select->arguments[0]];
+  cpu_stage_function *run = cpu_find_choice(test->opcode, working_type(code->source, test));
+  if (!run) return false;
+  cpu_place places[3];
+  for (int i = 1; i < 3; i++) places[i] = place_of(code, select->arguments[i]);
+  places[0] = place_of(code, test->arguments[1]);
+  evaluate(code, test->arguments[0]);
+  memcpy(append(code, run)->places, places, sizeof places);
+  return true;
+}
+
+/* So do an addition and the product that only it uses. */
+static bool try_multiply_add(assembly *code, const ir_instruction *sum) {
+  for (int i = 0; sum->opcode == IR_ADD && sum->type == PML_FLOAT32 && i < 2; i++) {
+    const ir_instruction *product = &code->source->instructions[sum->arguments[i]];
+    if (product->opcode != IR_MULTIPLY || code->uses[sum->arguments[i]] > 1) continue;
+    cpu_place addend = place_of(code, sum->arguments[1 - i]);
+    bool swaps = is_better_swapped(code, product);
+    cpu_place places[] = {place_of(code, product->arguments[!swaps]), addend};
+    evaluate(code, product->arguments[swaps]);
+    memcpy(append(code, cpu_multiply_add_stage)->places, places, sizeof places);
+    return true;
+  }
+  return false;
+}
+
 static void operate(assembly *code, const ir_instruction *instruction) {
   const ir_opcode opcode = instruction->opcode;
   const pml_data_type type = working_type(code->source, instruction);
   const uint8_t *arguments = instruction->arguments;
-  bool swaps = commutes(opcode) && code->is_placed[arguments[0]] && !code->is_placed[arguments[1]];
+  bool swaps = is_better_swapped(code, instruction);
   cpu_place places[2] = {0};
   for (uint32_t i = 1; i < ir_opcode_argument_count(opcode); i++)
     places[i - 1] = place_of(code, arguments[i - swaps]);
@@ -174,7 +210,7 @@ static void evaluate(assembly *code, uint32_t index) {
     convert(code, working_type(source, instruction), instruction->narrow_type,
             index + 1 == source->instruction_count &&
                 instruction->narrow_type == code->output_type);
-  } else {
+  } else if (!try_choice(code, instruction) && !try_multiply_add(code, instruction)) {
     operate(code, instruction);
   }
   code->held = index;
@@ -206,8 +242,10 @@ const cpu_expression *cpu_compile_expression(cpu_compiler *compiler, const ir_ex
   for (uint32_t i = 0; i < source->instruction_count; i++) survey(&code, i);
   evaluate(&code, source->instruction_count - 1);
   transfer(&code, cpu_find_store, 0, output_type);
-  expression->only_copies = code.stage_count == 2 && expression->tile_count == 2 &&
-                            !expression->counters && expression->sizes[1] == expression->sizes[0];
+  uint32_t first_source = code.stages[0].places[0].source;
+  if (code.stage_count == 2 && first_source > SOURCE_TILES && !expression->counters &&
+      expression->sizes[first_source - SOURCE_TILES] == expression->sizes[0])
+    expression->copied_tile = first_source - SOURCE_TILES;
   expression->stages = arena_copy(code.pool, code.stages, code.stage_count, sizeof *code.stages);
   return code.pool->failed ? NULL : expression;
 }

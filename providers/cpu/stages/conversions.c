@@ -39,7 +39,7 @@ static inline float round_to_odd(double value) {
 
 CONVERSION(int32_to_64, int32_t, int64_t, a)
 CONVERSION(uint32_to_64, uint32_t, uint64_t, a)
-CONVERSION(low_32, uint64_t, uint32_t, a)
+
 CONVERSION(float_to_double, float, double, a)
 CONVERSION(int32_to_double, int32_t, double, a)
 CONVERSION(uint32_to_double, uint32_t, double, a)
@@ -47,16 +47,47 @@ CONVERSION(int64_to_double, int64_t, double, a)
 CONVERSION(uint64_to_double, uint64_t, double, a)
 CONVERSION(double_to_float, double, float, a)
 CONVERSION(double_to_odd_float, double, float, round_to_odd(a))
-CONVERSION(int64_to_float, int64_t, float, a)
+CONVERSION(any_int64_to_float, int64_t, float, a)
 CONVERSION(uint64_to_float, uint64_t, float, a)
 CONVERSION(double_to_int32, double, int32_t, SATURATED(int32_t, INT32_MIN, INT32_MAX, 0x1p31))
 CONVERSION(double_to_uint32, double, uint32_t, SATURATED(uint32_t, 0, UINT32_MAX, 0x1p32))
 CONVERSION(double_to_int64, double, int64_t, SATURATED(int64_t, INT64_MIN, INT64_MAX, 0x1p63))
 CONVERSION(double_to_uint64, double, uint64_t, SATURATED(uint64_t, 0, UINT64_MAX, 0x1p64))
 
+ALWAYS_INLINE vfloat low_halves(const vfloat *pair) {
+  return vector_permute_pair(pair[0], pair[1], 2 * vector_lane_indices());
+}
+
+STAGE(low_32) {
+  vfloat values[] = STAGE_VALUES;
+  UNROLL for (size_t j = 0; j < CHUNK_VECTORS / 2; j++) values[j] = low_halves(values + 2 * j);
+  NEXT_STAGE(values);
+}
+
+/* Few processors convert vectors of int64, but most such values would fit an int32. */
+STAGE(int64_to_float) {
+  vfloat values[] = STAGE_VALUES;
+  vulong biased = {0};
+  WHOLE_CHUNK(j, 0) biased |= (vulong)values[j] + 0x80000000;
+  if (vector_any((vint)(biased >> 32) != 0)) {
+    any_int64_to_float(stage, sources, index, count, v0, v1, v2, v3, v4, v5, v6, v7);
+    return;
+  }
+  UNROLL for (size_t j = 0; j < CHUNK_VECTORS / 2; j++) {
+    values[j] = vector_from_int((vint)low_halves(values + 2 * j));
+  }
+  NEXT_STAGE(values);
+}
+
 ALWAYS_INLINE vint clamp_to_int(vfloat a, float lowest, float highest) {
   return vector_to_int(
       vector_clamp(vector_select(vector_is_nan(a), vector_zero(), a), lowest, highest));
+}
+
+ALWAYS_INLINE vint clamp_to_signed(vfloat a) {
+  if (__builtin_expect(!vector_any(~(vector_abs(a) < 0x1p31f)), true)) return vector_to_int(a);
+  vint whole = vector_to_int(vector_clamp(a, -0x1p31f, 0x1.fffffep30f));
+  return (whole & ~vector_is_nan(a)) | (vint)((vuint)(a >= 0x1p31f) >> 1);
 }
 
 ALWAYS_INLINE vint clamp_to_unsigned(vfloat a) {
@@ -78,8 +109,7 @@ LANE_CONVERSION(float_to_int8, vfloat, clamp_to_int(a, INT8_MIN, INT8_MAX))
 LANE_CONVERSION(float_to_uint8, vfloat, clamp_to_int(a, 0, UINT8_MAX))
 LANE_CONVERSION(float_to_int16, vfloat, clamp_to_int(a, INT16_MIN, INT16_MAX))
 LANE_CONVERSION(float_to_uint16, vfloat, clamp_to_int(a, 0, UINT16_MAX))
-LANE_CONVERSION(float_to_int32, vfloat,
-                clamp_to_int(a, -0x1p31f, 0x1.fffffep30f) | ((a >= 0x1p31f) & INT32_MAX))
+LANE_CONVERSION(float_to_int32, vfloat, clamp_to_signed(a))
 LANE_CONVERSION(float_to_uint32, vfloat, clamp_to_unsigned(a))
 LANE_CONVERSION(wrap_int8, vuint, (vint)(a << 24) >> 24)
 LANE_CONVERSION(wrap_uint8, vuint, a &UINT8_MAX)

@@ -87,12 +87,14 @@
   X(t, ABS, visit, 1, VECTOR_SELECT(a < 0, -(vubyte)a, a))
 
 #define INT32_FORMULAS(X, t, visit)                                                                \
-  INTEGER_ORDER(X, t, visit)                                                                       \
+  ORDER(X, t, visit)                                                                               \
+  X(t, MIN, visit, 2, int32_min(a, b))                                                             \
+  X(t, MAX, visit, 2, int32_max(a, b))                                                             \
   SHIFT_RIGHT(X, t)                                                                                \
   X(t, ABS, visit, 1, VECTOR_SELECT(a < 0, -(vuint)a, a))                                          \
-  X(t, DIVIDE, LIVE_VECTORS, 2, divide_int32(a, b))                                                \
-  X(t, REMAINDER, LIVE_VECTORS, 2,                                                                 \
-    ((vuint)a - (vuint)divide_int32(a, b) * (vuint)b) & (vuint)(b != 0))
+      X(t, DIVIDE, LIVE_VECTORS, 2, divide_int32(a, b))                                            \
+          X(t, REMAINDER, LIVE_VECTORS, 2,                                                         \
+            ((vuint)a - (vuint)divide_int32(a, b) * (vuint)b) & (vuint)(b != 0))
 
 #define INT64_FORMULAS(X, t, visit)                                                                \
   INTEGER_ORDER(X, t, visit)                                                                       \
@@ -193,6 +195,37 @@ DEFINE_TABLE(vulong, UNSIGNED_FORMULAS, LIVE_VECTORS, uint64_t, UNSIGNED_CALLS)
 DEFINE_TABLE(vbyte, INT8_FORMULAS, WHOLE_CHUNK, int8_t, NO_CALLS)
 DEFINE_TABLE(vint, INT32_FORMULAS, WHOLE_CHUNK, int32_t, INT32_CALLS)
 DEFINE_TABLE(vlong, INT64_FORMULAS, LIVE_VECTORS, int64_t, INT64_CALLS)
+
+VECTOR_STAGE(multiply_add, vfloat, WHOLE_CHUNK, 3, vector_fma(a, b, c))
+cpu_stage_function *const cpu_multiply_add_stage = multiply_add;
+
+#define CHOICES(X)                                                                                 \
+  X(FLOAT32, vfloat, LESS, <)                                                                      \
+  X(FLOAT32, vfloat, LESS_EQUAL, <=)                                                               \
+  X(FLOAT32, vfloat, EQUAL, ==) X(INT32, vint, LESS, <) X(INT32, vint, LESS_EQUAL, <=)
+
+#define DEFINE_CHOICE(type, vector, opcode, relation)                                              \
+  STAGE(choose_##type##_##opcode) {                                                                \
+    vfloat values[] = STAGE_VALUES;                                                                \
+    const char *other = stage_address(stage, 0, sources, index);                                   \
+    const char *if_true = stage_address(stage, 1, sources, index);                                 \
+    const char *if_false = stage_address(stage, 2, sources, index);                                \
+    WHOLE_CHUNK(j, 0) {                                                                            \
+      const size_t at = j * VECTOR_BYTES;                                                          \
+      vint holds = (vector)values[j] relation(vector) vector_load(other + at);                     \
+      values[j] = vector_select(holds, vector_load(if_true + at), vector_load(if_false + at));     \
+    }                                                                                              \
+    NEXT_STAGE(values);                                                                            \
+  }
+CHOICES(DEFINE_CHOICE)
+
+cpu_stage_function *cpu_find_choice(ir_opcode test, pml_data_type type) {
+#define X(name, vector, opcode, relation)                                                          \
+  if (test == IR_##opcode && type == PML_##name) return choose_##name##_##opcode;
+  CHOICES(X)
+#undef X
+  return NULL;
+}
 
 /* NOLINTEND(misc-redundant-expression) */
 

@@ -12,7 +12,8 @@ enum { CHUNK_VECTORS = 8, CHUNK_BYTES = CHUNK_VECTORS * VECTOR_BYTES };
 /* The chunk at element `index` lies at address + index * scale. */
 typedef struct cpu_source {
   uintptr_t address;
-  size_t scale;
+  uint32_t scale;
+  bool is_uniform; /* all its vectors are equal */
 } cpu_source;
 
 typedef struct cpu_place {
@@ -37,7 +38,7 @@ typedef STAGE_ABI void cpu_stage_function(STAGE_PARAMETERS);
 
 struct cpu_stage {
   cpu_stage_function *run;
-  cpu_place places[2]; /* the arguments after the first, or what it loads or stores */
+  cpu_place places[3]; /* the arguments after the first, or what it loads or stores */
   /* Where some values have 8 bytes, those that have 4 fill just four registers. */
   bool is_half;
 };
@@ -63,18 +64,34 @@ ALWAYS_INLINE char *stage_address(const cpu_stage *stage, int place, const cpu_s
               j++) if (j < CHUNK_VECTORS / 2 || count > CHUNK_VECTORS / 2 * (lanes))
 #define LIVE_VECTORS(j, lanes) for (size_t j = 0; j * (lanes) < count; j++)
 
+#define APPLY_FORMULA(vector, VISIT, arity, formula, step)                                         \
+  VISIT(j, VECTOR_BYTES / sizeof((vector){0}[0])) {                                                \
+    const vector a = (vector)values[j];                                                            \
+    const vector b = (arity) > 1 ? (vector)vector_load(second + j * (step)) : a;                   \
+    const vector c = (arity) > 2 ? (vector)vector_load(third + j * (step)) : a;                    \
+    (void)b, (void)c;                                                                              \
+    values[j] = (vfloat)(formula);                                                                 \
+  }
+
+/* Loads are most of a cheap stage's cost, so it reads a uniform argument only once. */
+enum { WHOLE_CHUNK_IS_CHEAP = true, LIVE_HALVES_IS_CHEAP = false, LIVE_VECTORS_IS_CHEAP = false };
+
+ALWAYS_INLINE bool has_uniform_places(const cpu_stage *stage, const cpu_source *sources,
+                                      int count) {
+  return count && sources[stage->places[0].source].is_uniform &&
+         (count < 2 || sources[stage->places[1].source].is_uniform);
+}
+
 /* The formula gives a vector from `a`, `b` and `c`, of which it reads the first `arity`. */
 #define VECTOR_STAGE(name, vector, VISIT, arity, formula)                                          \
   STAGE(name) {                                                                                    \
     vfloat values[] = STAGE_VALUES;                                                                \
     const char *second = (arity) > 1 ? stage_address(stage, 0, sources, index) : NULL;             \
     const char *third = (arity) > 2 ? stage_address(stage, 1, sources, index) : NULL;              \
-    VISIT(j, VECTOR_BYTES / sizeof((vector){0}[0])) {                                              \
-      const vector a = (vector)values[j];                                                          \
-      const vector b = (arity) > 1 ? (vector)vector_load(second + j * VECTOR_BYTES) : a;           \
-      const vector c = (arity) > 2 ? (vector)vector_load(third + j * VECTOR_BYTES) : a;            \
-      (void)b, (void)c;                                                                            \
-      values[j] = (vfloat)(formula);                                                               \
+    if (VISIT##_IS_CHEAP && has_uniform_places(stage, sources, (arity)-1)) {                       \
+      APPLY_FORMULA(vector, VISIT, arity, formula, 0)                                              \
+    } else {                                                                                       \
+      APPLY_FORMULA(vector, VISIT, arity, formula, VECTOR_BYTES)                                   \
     }                                                                                              \
     NEXT_STAGE(values);                                                                            \
   }
@@ -83,6 +100,15 @@ ALWAYS_INLINE char *stage_address(const cpu_stage *stage, int place, const cpu_s
  * values, which are integers. Null if there is no such stage for bytes. */
 #define cpu_find_operation ISA_SYMBOL(cpu_find_operation)
 cpu_stage_function *cpu_find_operation(ir_opcode opcode, pml_data_type type);
+
+/* Compares the registers with the first place, and picks the second place where that holds and the
+ * third elsewhere. All have 4 bytes. Null if there is no such stage. */
+#define cpu_find_choice ISA_SYMBOL(cpu_find_choice)
+cpu_stage_function *cpu_find_choice(ir_opcode test, pml_data_type type);
+
+/* Of float32: the registers times the first place, plus the second. */
+#define cpu_multiply_add_stage ISA_SYMBOL(cpu_multiply_add_stage)
+extern cpu_stage_function *const cpu_multiply_add_stage;
 
 /* A load widens to the register type, and a store narrows from it and ends the chain. With a type
  * of PML_UINT64, they move whole vectors as they are. A save is such a store that goes on. */
