@@ -7,7 +7,12 @@
 
 #include "base/numeric.h"
 
-enum { FIRST_BLOCK_SIZE = 512, LARGEST_BLOCK_SIZE = 1 << 20 };
+/* For a sanitizer, each object is a block of just its size: it has bounds, and can fail alone. */
+#ifdef PORTML_SANITIZED
+enum { FIRST_BLOCK_SIZE = 0, LARGEST_BLOCK_SIZE = 0, GRANULE = 1 };
+#else
+enum { FIRST_BLOCK_SIZE = 512, LARGEST_BLOCK_SIZE = 1 << 20, GRANULE = alignof(max_align_t) };
+#endif
 
 typedef struct arena_block {
   struct arena_block *older;
@@ -32,10 +37,10 @@ static arena_block *add_block(arena *pool, uint64_t size) {
 }
 
 void *arena_allocate(arena *pool, uint64_t count, size_t item_size) {
-  const uint64_t slack = alignof(max_align_t) - 1;
+  const uint64_t slack = GRANULE - 1;
   uint64_t size = saturating_add(saturating_multiply(count, item_size), slack) & ~slack;
   arena_block *block = pool->newest;
-  if (!block || size > block->capacity - block->used) block = add_block(pool, size);
+  if (!block || MAX(size, 1) > block->capacity - block->used) block = add_block(pool, size);
   if (!block) {
     pool->failed = true;
     return NULL;

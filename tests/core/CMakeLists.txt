@@ -21,6 +21,8 @@ add_dependencies(core_test_support portml_cpu_manifest)
 foreach(name dispatch faults graphs objects routing scale threads versions)
   portml_add_test(core_${name} SOURCES test_${name}.c LIBRARIES core_test_support)
 endforeach()
+portml_add_test(core_sweep SOURCES test_sweep.c LIBRARIES core_test_support portml_conformance)
+
 set(largest_graph 100000)
 if(PORTML_SANITIZERS)
   set(largest_graph 3000)

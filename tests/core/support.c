@@ -19,7 +19,7 @@ static void *counting_allocate(void *user_data, size_t size, size_t alignment) {
   if (!block) return NULL;
   memcpy(block + offset - 2 * sizeof size, (size_t[]){size, offset}, 2 * sizeof size);
   allocations.live++;
-  long bytes = allocations.live_bytes += (long)size;
+  long bytes = atomic_fetch_add(&allocations.live_bytes, (long)size) + (long)size;
   if (bytes > allocations.peak_bytes) allocations.peak_bytes = bytes;
   return block + offset;
 }

@@ -13,7 +13,7 @@ if(PORTML_SANITIZERS MATCHES address AND CMAKE_C_COMPILER_ID STREQUAL Clang)
 endif()
 
 add_library(fuzz_support STATIC fuzz.c)
-target_link_libraries(fuzz_support PUBLIC portml_conformance portml_onnx)
+target_link_libraries(fuzz_support PUBLIC portml_conformance portml_onnx PkgConfig::CJSON)
 
 add_executable(fuzz_write_seeds write_seeds.c)
 target_link_libraries(fuzz_write_seeds PRIVATE fuzz_support)
