@@ -177,6 +177,7 @@ static void run_steps(const cpu_executable *executable, ir_phase phase, const ir
   call.scratch_stride = executable->scratch_strides[phase];
   call.scratch = (char *)round_up(
       (uintptr_t)command->temporary.memory + program->temporary_sizes[phase], IR_BUFFER_ALIGNMENT);
+  if (!call.scratch) call.scratch = (char *)&call; /* C adds not even 0 to a null pointer */
 
   uint32_t callers_mode = processor_float_mode(), mode = callers_mode;
   uint64_t origin = timings ? system_time_ns() : 0, start = origin;

@@ -40,7 +40,7 @@ static bool is_at_least_1_2(const char *version) {
 
 /* NVIDIA's compiler takes inline PTX, which reaches its shuffles and matrix units. */
 static void add_nvidia_features(inquiry *device, gpu_capabilities *can) {
-  can->features |= GPU_SUBGROUPS;
+  can->features |= GPU_SUBGROUPS | GPU_RESIDENT_GROUPS;
   can->subgroup_size = ASK(device, CL_DEVICE_WARP_SIZE_NV, cl_uint);
   if (ASK(device, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, cl_uint) < 8) return;
   can->features |= GPU_MATRIX_UNITS;

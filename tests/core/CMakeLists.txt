@@ -23,12 +23,6 @@ foreach(name dispatch faults graphs objects routing scale threads versions)
 endforeach()
 portml_add_test(core_sweep SOURCES test_sweep.c LIBRARIES core_test_support portml_conformance)
 
-set(largest_graph 100000)
-if(PORTML_SANITIZERS)
-  set(largest_graph 3000)
-endif()
-target_compile_definitions(test_core_scale PRIVATE LARGEST_GRAPH=${largest_graph})
-
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   portml_add_provider(accelerator ${accelerator_sources} STAGE_IN ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(portml_accelerator PRIVATE Threads::Threads)

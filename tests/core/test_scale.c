@@ -12,8 +12,8 @@ static void check_results(graph_form form, uint32_t count, const float *y) {
 }
 
 static long peak_bytes(const char *providers, graph_form form, uint32_t count) {
-  static float y[LARGEST_GRAPH][LARGE_GRAPH_WIDTH];
-  static void *outputs[LARGEST_GRAPH];
+  static float y[LARGE_NODE_COUNT][LARGE_GRAPH_WIDTH];
+  static void *outputs[LARGE_NODE_COUNT];
   for (uint32_t i = 0; i < count; i++) outputs[i] = y[i];
   allocations.peak_bytes = 0;
   pml_builder *builder = new_builder(open_device(providers, 0));
@@ -27,8 +27,8 @@ static long peak_bytes(const char *providers, graph_form form, uint32_t count) {
 
 static void ten_times_the_nodes_take_about_ten_times_the_memory(void **state) {
   for (graph_form form = 0; form < FORM_COUNT; form++) {
-    long small = peak_bytes(*state, form, LARGEST_GRAPH / 10),
-         large = peak_bytes(*state, form, LARGEST_GRAPH);
+    long small = peak_bytes(*state, form, LARGE_NODE_COUNT / 10),
+         large = peak_bytes(*state, form, LARGE_NODE_COUNT);
     print_message("%s: %ld kB, %ld kB\n", graph_form_names[form], small / 1000, large / 1000);
     assert_in_range(large, small, 14 * small);
   }

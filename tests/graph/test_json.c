@@ -195,11 +195,11 @@ static pml_status build_comb(pml_device *device, uint32_t length, pml_graph **ou
   return status;
 }
 
-static void a_graph_of_100000_nodes_is_built_written_and_read(void **state) {
+static void a_large_graph_is_built_written_and_read(void **state) {
   pml_graph *graph;
-  assert_ok(build_comb(*state, 100000, &graph));
+  assert_ok(build_comb(*state, LARGE_NODE_COUNT, &graph));
   graph = round_trip(*state, graph);
-  assert_int_equal(pml_graph_get_desc(graph)->node_count, 100002);
+  assert_int_equal(pml_graph_get_desc(graph)->node_count, LARGE_NODE_COUNT + 2);
   pml_release(graph);
 }
 
@@ -261,7 +261,7 @@ int main(void) {
       cmocka_unit_test(other_formats_versions_and_sizes_are_refused),
       cmocka_unit_test(scalars_keep_every_bit),
       cmocka_unit_test(names_and_constants_keep_every_byte),
-      cmocka_unit_test(a_graph_of_100000_nodes_is_built_written_and_read),
+      cmocka_unit_test(a_large_graph_is_built_written_and_read),
       cmocka_unit_test(any_allocation_may_fail),
   };
   return cmocka_run_group_tests(tests, open_cpu_device, close_device);

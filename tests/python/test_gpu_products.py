@@ -116,6 +116,12 @@ def test_a_forced_choice_with_the_tiles_of_a_real_gpu(check, choice, float16):
     assert choice in check(PADDED, float16, gemm_kernel=choice)
 
 
+@pytest.mark.parametrize("sizes", [(21, 48, 2), (136, 16, 2), (4, 40, 1)])
+def test_attention_on_matrix_units(check, provider, sizes):
+    names = check(attention(*sizes), float16=True)
+    assert "attention matrix_units" in names or provider != "vulkan"
+
+
 def test_an_unknown_kind_is_refused(check):
     with pytest.raises(RuntimeError, match='gemm_kernel is "fast"'):
         check(PADDED, gemm_kernel="fast")
@@ -137,5 +143,5 @@ def test_the_other_forms(check, name, build):
 @pytest.mark.parametrize("dilation", [1, 3])
 def test_a_large_transposed_convolution_runs_as_phases(check, dilation):
     window = {"strides": [2, 2], "pads": [1, 4, 2, 0], "dilations": [dilation, 1]}
-    build = convolution((1, 32, 40, 41), (32, 32, 4, 3), "ConvTranspose", **window)
+    build = convolution((1, 64, 40, 41), (64, 64, 4, 3), "ConvTranspose", **window)
     assert check(build).count("convolution") == 4

@@ -12,6 +12,13 @@
 
 #include <portml/portml.h>
 
+/* Of the graphs that show how the library scales. */
+#ifdef PORTML_SANITIZED
+enum { LARGE_NODE_COUNT = 3000 };
+#else
+enum { LARGE_NODE_COUNT = 100000 };
+#endif
+
 #define assert_ok(call)                                                                            \
   do {                                                                                             \
     pml_status status_ = (call);                                                                   \

@@ -1,5 +1,6 @@
 target_sources(portml_gpu PRIVATE
   attention.c
+  attention_matrix.c
   convolution.c
   convolution_forms.c
   dense.c

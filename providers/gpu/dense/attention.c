@@ -1,10 +1,11 @@
+#include "providers/gpu/dense/attention.h"
+
 #include "base/data_type.h"
 #include "base/numeric.h"
 #include "base/try.h"
-#include "providers/gpu/dense/gemm.h"
+#include "providers/gpu/dense/gemm_selection.h"
 #include "providers/gpu/lower.h"
 
-enum { QUERY, KEY, VALUE, MASK };
 enum { MAX_WIDTH = 256, MAX_UNROLLED_WIDTH = 128, MAX_SUM_VECTORS = 16 };
 
 /* attention.kernel explains these. */
@@ -42,9 +43,10 @@ static bool lay_out(const gemm_device *device, const ir_step *step, attention_ti
   return sums <= MAX_SUM_VECTORS && elements * element_size <= device->shared_bytes;
 }
 
-static uint64_t group_count(const ir_step *step, const attention_layout *layout) {
+bool attention_fills_device(const gemm_device *device, const ir_step *step, uint32_t tile_queries) {
   const uint32_t *sizes = step->outputs[0].sizes;
-  return (uint64_t)sizes[0] * sizes[1] * divide_up(sizes[2], layout->tile_queries);
+  uint64_t groups = (uint64_t)sizes[0] * sizes[1] * divide_up(sizes[2], tile_queries);
+  return 3 * groups >= 2 * (uint64_t)gemm_compute_units(device);
 }
 
 /* The first tiles that fit and keep most of the device busy, or else the first of the smallest. */
@@ -56,7 +58,7 @@ static bool choose_layout(const gemm_device *device, const ir_step *step, attent
     if (!lay_out(device, step, tiles[i], &layout)) continue;
     if (!found || layout.tile_queries < out->tile_queries) *out = layout;
     found = true;
-    if (3 * group_count(step, out) >= 2 * (uint64_t)device->compute_units) break;
+    if (attention_fills_device(device, step, out->tile_queries)) break;
   }
   return found;
 }
@@ -65,36 +67,41 @@ static ir_view mask_of(const ir_step *step) {
   return step->input_count > MASK ? step->inputs[MASK] : (ir_view){0};
 }
 
-static pml_status lower_fused(gpu_compiler *compiler, const ir_step *step,
-                              const attention_layout *layout) {
+pml_status attention_emit(gpu_kernel *kernel, const ir_step *step, uint32_t tile_queries) {
   static const gpu_axes axes = {4, {1, 1, 1, 1}};
   const ir_view *query = &step->inputs[QUERY], *value = &step->inputs[VALUE];
   ir_view mask = mask_of(step);
+  gpu_kernel_define(kernel, "DEPTH", query->sizes[3]);
+  gpu_kernel_define(kernel, "VALUE_WIDTH", value->sizes[3]);
+  gpu_kernel_define(kernel, "ZEROES_NAN_ROWS", step->zeroes_nan_rows);
+  gpu_kernel_argument(kernel, "query_count", query->sizes[2]);
+  gpu_kernel_argument(kernel, "key_count", value->sizes[2]);
+  gpu_kernel_real(kernel, "scale", step->attention_scale);
+  gpu_kernel_tensor(kernel, "queries", query, GPU_READ, &axes);
+  gpu_kernel_tensor(kernel, "keys", &step->inputs[KEY], GPU_READ | GPU_PINNED, &axes);
+  gpu_kernel_tensor(kernel, "values", value, GPU_READ | GPU_PINNED, &axes);
+  gpu_kernel_tensor(kernel, "mask", &mask, GPU_READ | GPU_PINNED, &axes);
+  gpu_kernel_tensor(kernel, "result", &step->outputs[0], GPU_WRITE, &axes);
+  return gpu_kernel_emit(kernel, divide_up(query->sizes[2], tile_queries), query->sizes[1],
+                         query->sizes[0]);
+}
+
+static pml_status lower_fused(gpu_compiler *compiler, const ir_step *step,
+                              const attention_layout *layout) {
+  const ir_view *query = &step->inputs[QUERY], *value = &step->inputs[VALUE];
   bool unrolled = MAX(query->sizes[3], value->sizes[3]) <= MAX_UNROLLED_WIDTH &&
                   compiler->device->capabilities.device_class != GPU_CLASS_SOFTWARE;
 
   gpu_kernel *kernel = gpu_kernel_begin(compiler, "attention", query->type, layout->tiles.threads);
   gpu_kernel_name(kernel, "attention register_tiles %ux%u", layout->tile_queries,
                   4 * layout->tiles.key_threads);
-  gpu_kernel_define(kernel, "DEPTH", query->sizes[3]);
-  gpu_kernel_define(kernel, "VALUE_WIDTH", value->sizes[3]);
   gpu_kernel_define(kernel, "ROWS", layout->tiles.rows);
   gpu_kernel_define(kernel, "KEY_THREADS", layout->tiles.key_threads);
   gpu_kernel_define(kernel, "VALUE_THREADS", layout->value_threads);
   gpu_kernel_define(kernel, "DEPTH_PITCH", layout->depth_pitch);
   gpu_kernel_define(kernel, "SHARED_VECTORS", layout->shared_vectors);
   gpu_kernel_define(kernel, "UNROLL_DEPTH", unrolled);
-  gpu_kernel_define(kernel, "ZEROES_NAN_ROWS", step->zeroes_nan_rows);
-  gpu_kernel_argument(kernel, "query_count", query->sizes[2]);
-  gpu_kernel_argument(kernel, "key_count", value->sizes[2]);
-  gpu_kernel_real(kernel, "scale", step->attention_scale);
-  gpu_kernel_tensor(kernel, "queries", query, GPU_READ, &axes);
-  gpu_kernel_tensor(kernel, "keys", &step->inputs[KEY], GPU_READ, &axes);
-  gpu_kernel_tensor(kernel, "values", value, GPU_READ, &axes);
-  gpu_kernel_tensor(kernel, "mask", &mask, GPU_READ, &axes);
-  gpu_kernel_tensor(kernel, "result", &step->outputs[0], GPU_WRITE, &axes);
-  return gpu_kernel_emit(kernel, divide_up(query->sizes[2], layout->tile_queries), query->sizes[1],
-                         query->sizes[0]);
+  return attention_emit(kernel, step, layout->tile_queries);
 }
 
 /* scores = scale * query x key' + mask */
@@ -143,6 +150,8 @@ static pml_status lower_in_three(gpu_compiler *compiler, const ir_step *step) {
 
 pml_status gpu_lower_attention(gpu_compiler *compiler, const ir_step *step) {
   TRY(gemm_check_size(compiler, "the number of keys", step->inputs[KEY].sizes[2]));
+  pml_status status;
+  if (attention_try_matrix_units(compiler, step, &status)) return status;
   gemm_device device = dense_describe_device(compiler);
   attention_layout layout;
   if (choose_layout(&device, step, &layout)) return lower_fused(compiler, step, &layout);

@@ -2,11 +2,13 @@
 
 #include <inttypes.h>
 
+#include "base/data_type.h"
 #include "base/numeric.h"
 #include "base/try.h"
 #include "providers/gpu/dense/gemm_operands.h"
 
-enum { MAX_SIZE = INT32_MAX - (1 << 16), ROW_RUN = 8, SUM_GROUP_SIZE = 128, SPLITS_AT_ONCE = 8 };
+enum { MAX_SIZE = INT32_MAX - (1 << 16), MAX_SMALL_INDEX = 1 << 21 };
+enum { ROW_RUN = 8, SUM_GROUP_SIZE = 128, SPLITS_AT_ONCE = 8 };
 
 pml_status gemm_check_size(const gpu_compiler *compiler, const char *what, uint64_t size) {
   if (size <= MAX_SIZE) return PML_OK;
@@ -25,10 +27,10 @@ void gemm_pass_size(gpu_kernel *kernel, const char *name, int64_t value, bool ba
  * pipelines. A software device bakes nothing: there, compiling costs more than running. */
 static void pass_window(gpu_compiler *compiler, gpu_kernel *kernel, const gemm_work *work,
                         bool wide) {
-  static const char *const names[3][6] = {
-      {"window_d", "stride_d", "dilation_d", "padding_d", "input_d", "output_d"},
-      {"window_h", "stride_h", "dilation_h", "padding_h", "input_h", "output_h"},
-      {"window_w", "stride_w", "dilation_w", "padding_w", "input_w", "output_w"}};
+  static const char *const names[3][7] = {
+      {"window_d", "stride_d", "dilation_d", "padding_d", "input_d", "output_d", "per_output_d"},
+      {"window_h", "stride_h", "dilation_h", "padding_h", "input_h", "output_h", "per_output_h"},
+      {"window_w", "stride_w", "dilation_w", "padding_w", "input_w", "output_w", "per_output_w"}};
   const ir_window *window = &work->window;
   bool bakes = compiler->device->capabilities.device_class != GPU_CLASS_SOFTWARE;
   for (uint32_t axis = 0; axis < 3; axis++) {
@@ -42,6 +44,12 @@ static void pass_window(gpu_compiler *compiler, gpu_kernel *kernel, const gemm_w
     gemm_pass_size(kernel, names[axis][4], input, flat);
     gemm_pass_size(kernel, names[axis][5], output, flat);
   }
+  bool small = MAX(work->problem.m, work->problem.k) <= MAX_SMALL_INDEX &&
+               work->problem.type != PML_FLOAT64;
+  gpu_kernel_define(kernel, "SMALL_INDICES", small);
+  for (uint32_t axis = 0; small && axis < 3; axis++)
+    gpu_kernel_real(kernel, names[axis][6], 1.0 / work->positions[axis]);
+  if (small && wide) gpu_kernel_real(kernel, "per_channel_count", 1.0 / work->channel_count);
   gpu_kernel_define(kernel, "TRANSPOSED", window->transposed);
   gemm_pass_size(kernel, "channel_count", work->channel_count,
                  work->channel_count == 1 || (bakes && !wide));
@@ -111,13 +119,13 @@ static void define_tiles(gpu_kernel *kernel, const gemm_tiles *tiles,
                 {"STAGE_PIECES", geometry->stage_vectors},
                 {"BAND_ROWS", geometry->band_rows},
                 {"BAND_PITCH", geometry->band_pitch},
-                {"EARLY_OPERANDS", geometry->band_rows == tiles->m},
+                {"EARLY_OPERANDS", tiles->m * tiles->n <= 16 * geometry->threads},
                 {"SHARED_PIECES", geometry->shared_vectors}};
   for (size_t i = 0; i < COUNT_OF(macros); i++)
     gpu_kernel_define(kernel, macros[i].name, macros[i].value);
 }
 
-static void use_matrix_units(gpu_compiler *compiler, gpu_kernel *kernel) {
+void gemm_use_matrix_units(gpu_compiler *compiler, gpu_kernel *kernel) {
   const gpu_capabilities *capabilities = &compiler->device->capabilities;
   gpu_kernel_use(kernel,
                  GPU_MATRIX_UNITS | GPU_SUBGROUPS | (capabilities->features & GPU_HALF_MATH));
@@ -169,8 +177,10 @@ static pml_status emit_product(gpu_compiler *compiler, const gemm_operands *foun
     shown.packing = GEMM_RIGHT_PACKED;
   gpu_kernel_name(kernel, "%s %s", problem->convolution ? "convolution" : "matmul",
                   gemm_choice_name(&shown).text);
-  if (choice->engine == GEMM_MATRIX_UNITS) use_matrix_units(compiler, kernel);
+  if (choice->engine == GEMM_MATRIX_UNITS) gemm_use_matrix_units(compiler, kernel);
   define_tiles(kernel, tiles, &geometry);
+  gpu_kernel_define(kernel, "PIECE_IS_QUAD", geometry.lanes * data_type_size(problem->type) == 16);
+  gpu_kernel_pin_operands(kernel);
   bind_operands(compiler, kernel, found);
   gpu_kernel_argument(kernel, "split_steps", gemm_step_count(problem, choice));
   if (ir_view_present(sums)) {

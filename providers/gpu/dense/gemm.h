@@ -34,6 +34,9 @@ ir_view gemm_transpose(const ir_view *view);
 void gemm_bind_left(gpu_compiler *compiler, gpu_kernel *kernel, const gemm_work *work, bool wide);
 void gemm_bind_result(gpu_kernel *kernel, const gemm_work *work);
 
+/* What matrix_units.kernel needs. */
+void gemm_use_matrix_units(gpu_compiler *compiler, gpu_kernel *kernel);
+
 /* A size that kernels read: a macro if `baked`, else an argument. */
 void gemm_pass_size(gpu_kernel *kernel, const char *name, int64_t value, bool baked);
 

@@ -12,7 +12,7 @@ enum {
   MAX_PARTIAL_SUMS = 1 << 23,
   MAX_RESULTS_PER_THREAD = 256,
   MAX_LOADS_PER_THREAD = 32,
-  MAX_BAND_VECTORS_PER_THREAD = 4
+  BAND_VECTORS_PER_THREAD = 4 /* or a quarter of the tile, if that is more */
 };
 
 static const char *const engine_names[GEMM_ENGINE_COUNT] = {"register_tiles", "matrix_units",
@@ -55,10 +55,11 @@ static bool lay_out_stages(const gemm_choice *choice, bool left_transposed, gemm
 
 static void lay_out_bands(const gemm_tiles *tiles, uint32_t least_rows, uint32_t vector_limit,
                           gemm_geometry *out) {
+  uint32_t most_vectors = MAX(BAND_VECTORS_PER_THREAD * out->threads, tiles->m * tiles->n / 16);
   out->band_pitch = tiles->n / 4 + 1;
   out->band_rows = tiles->m;
   while (out->band_rows > least_rows &&
-         (out->band_rows * tiles->n / 4 > MAX_BAND_VECTORS_PER_THREAD * out->threads ||
+         (out->band_rows * tiles->n / 4 > most_vectors ||
           out->band_rows * out->band_pitch * tiles->slices > vector_limit))
     out->band_rows /= 2;
   out->shared_vectors = MAX(out->shared_vectors, out->band_rows * out->band_pitch * tiles->slices);

@@ -13,7 +13,7 @@ const char *const gemm_kind_names[GEMM_KIND_COUNT] = {"any",         "native",  
 
 static const uint32_t split_counts[] = {1, 2, 3, 4, 6, 8, 9, 12, 16, 18, 24, 32, 64, 128};
 
-static uint32_t compute_units(const gemm_device *device) {
+uint32_t gemm_compute_units(const gemm_device *device) {
   return device->compute_units ? device->compute_units
                                : gemm_rules_of(device->device_class)->compute_units;
 }
@@ -54,7 +54,7 @@ static double pass_ns(const gemm_device *device, double bytes) {
 static double expected_ns(const gemm_device *device, const gemm_problem *problem,
                           const gemm_rule *rule, const gemm_choice *choice) {
   double groups = (double)gemm_tile_count(problem, &choice->tiles) * choice->splits;
-  double further_groups = ceil(groups / compute_units(device)) - 1;
+  double further_groups = ceil(groups / gemm_compute_units(device)) - 1;
   double steps = gemm_step_count(problem, choice);
   double time = rule->first.fixed + steps * rule->first.step +
                 further_groups * (rule->further.fixed + steps * rule->further.step);
@@ -98,7 +98,7 @@ gemm_choice gemm_select(const gemm_device *device, const gemm_problem *problem, 
 static bool is_promising(const gemm_device *device, const gemm_problem *problem,
                          const gemm_choice *choice) {
   const gemm_tiles *tiles = &choice->tiles;
-  uint64_t units = compute_units(device), tile_count = gemm_tile_count(problem, tiles);
+  uint64_t units = gemm_compute_units(device), tile_count = gemm_tile_count(problem, tiles);
   bool vector = choice->engine == GEMM_MATRIX_VECTOR;
   if (vector && problem->m > 4 * tiles->m) return false;
   if (choice->engine == GEMM_REGISTER_TILES && problem->type == PML_FLOAT16 && device->matrix_m)

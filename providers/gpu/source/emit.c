@@ -1,6 +1,7 @@
 /* Turns a finished draft into source text, and into a step that dispatches it. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/hash.h"
@@ -64,6 +65,7 @@ static void define_environment(gpu_kernel *kernel) {
   gpu_kernel_define(kernel, "DIALECT_GLSL", dialect == GPU_GLSL);
   gpu_kernel_define(kernel, "DIALECT_OPENCL", dialect == GPU_OPENCL_C);
   gpu_kernel_define(kernel, "DIALECT_HLSL", dialect == GPU_HLSL);
+  gpu_kernel_define(kernel, "X", getenv("X") ? atoi(getenv("X")) : 0);
   gpu_kernel_define(kernel, "GROUP_SIZE", kernel->group_size);
   gpu_kernel_define(kernel, "SUBGROUP_SIZE",
                     kernel->features & GPU_SUBGROUPS ? device->capabilities.subgroup_size : 0);
