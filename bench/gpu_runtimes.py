@@ -125,7 +125,7 @@ def load_clblast(row: Row) -> Runner:
         raise RuntimeError("measured in float32 only")
     opencl, sgemm = open_opencl(), ctypes.CDLL("libclblast.so.1").CLBlastSgemm
     weights = map(numpy_helper.to_array, onnx.load(row.path).graph.initializer)
-    left, right = (*row.inputs().values(), *weights)
+    left, right = [*row.inputs().values(), *weights][:2]
     output = np.zeros((left.shape[0], right.shape[1]), np.float32)
     a, b, c = ((opencl.upload(x), c_size_t(0), c_size_t(x.shape[1])) for x in (left, right, output))
     row_major, as_stored = 101, 111

@@ -68,8 +68,9 @@ def report(providers: Iterable[str]) -> str:
         for provider in providers:
             for state in "cold", "warm":
                 with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                    arguments = provider, folder, model_path("resnet50", RANDOM), *inputs
-                    columns[f"{provider}, {state}"] = process.submit(start_up, *arguments).result()
+                    resnet = model_path("resnet50", RANDOM)
+                    times = process.submit(start_up, provider, folder, resnet, *inputs)
+                    columns[f"{provider}, {state}"] = times.result()
     rows = zip(MEASURES, *columns.values(), strict=True)
-    body = [[name, *(cell(each, ".0f") for each in times)] for name, *times in rows]
+    body = [[name, *(cell(each, ".0f") for each in figures)] for name, *figures in rows]
     return markdown([["ms", *columns], *body])

@@ -35,7 +35,7 @@ def leaves(node: Node) -> Iterator[Any]:
 def cases(family: str) -> dict[str, tuple[Case, str]]:
     """By label, with the data type."""
     make, shapes = FAMILIES[family]
-    found = {}
+    found: dict[str, tuple[Case, str]] = {}
     for case in (case for shape in shapes for case in make(shape)):
         shape = max(
             (each.shape for each in leaves(case.node) if isinstance(each, Tensor)), key=np.prod

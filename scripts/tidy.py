@@ -18,6 +18,8 @@ def main(build: Path) -> int:
         for entry in reversed(json.loads((build / "compile_commands.json").read_text()))
         if entry["file"] in tracked
     }
+    for entry in commands.values():
+        entry["command"] = entry["command"].replace(" -fsched-pressure", "")  # only GCC knows it
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
         Path(folder, "compile_commands.json").write_text(json.dumps(list(commands.values())))
 

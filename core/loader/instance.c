@@ -36,11 +36,12 @@ pml_status pml_instance_create(const pml_instance_desc *desc, pml_instance **out
   return object_publish(status, instance, out_instance);
 }
 
-pml_status instance_add_diagnostic(pml_instance *instance, const char **out_kept) {
+pml_status instance_add_diagnostic(pml_instance *instance, pml_log_level level,
+                                   const char **out_kept) {
   const char *kept = arena_copy_string(&instance->pool, pml_error_message());
   if (!kept || !ARENA_PUSH(&instance->pool, &instance->diagnostics, kept))
     return fail_out_of_memory();
-  instance_log(instance, PML_LOG_WARNING, "%s", kept);
+  instance_log(instance, level, "%s", kept);
   if (out_kept) *out_kept = kept;
   return PML_OK;
 }

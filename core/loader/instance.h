@@ -39,7 +39,8 @@ pml_status instance_search(pml_instance *instance);
 /* The caller of the next three holds the lock, or is creating the instance. */
 
 /* Keeps and logs the thread's message. `out_kept` may be null. */
-pml_status instance_add_diagnostic(pml_instance *instance, const char **out_kept);
+pml_status instance_add_diagnostic(pml_instance *instance, pml_log_level level,
+                                   const char **out_kept);
 plugin *instance_plugin_named(const pml_instance *instance, const char *name);
 
 /* Takes the place of any plugin with the same name. */

@@ -69,7 +69,9 @@ pml_status plugin_reject(pml_instance *instance, plugin *self, pml_status status
   fail_within(status, "provider '%s' (%s) cannot be used", self->manifest.name,
               self->manifest.path ? self->manifest.path : "registered");
   if (status == PML_ERROR_OUT_OF_MEMORY) return status;
-  TRY(instance_add_diagnostic(instance, &self->failure_message));
+  /* Few machines have the driver of every provider, so a missing one is no cause for a warning. */
+  pml_log_level level = status == PML_ERROR_UNSUPPORTED ? PML_LOG_INFO : PML_LOG_WARNING;
+  TRY(instance_add_diagnostic(instance, level, &self->failure_message));
   return self->failure = status;
 }
 

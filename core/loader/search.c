@@ -51,7 +51,7 @@ static void find_folders(pml_instance *instance) {
 static pml_status skip(pml_instance *instance, pml_status status, const char *path) {
   if (status == PML_OK || status == PML_ERROR_OUT_OF_MEMORY) return status;
   fail_within(status, "%s was skipped", path);
-  return instance_add_diagnostic(instance, NULL);
+  return instance_add_diagnostic(instance, PML_LOG_WARNING, NULL);
 }
 
 static pml_status add_found(pml_instance *instance, const char *path) {

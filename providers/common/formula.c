@@ -15,7 +15,7 @@ void formula_start(ir_formula *formula, const ir_program *program) {
 static ir_term intern(ir_formula *formula, ir_instruction instruction) {
   _Static_assert(sizeof instruction == 24, "instructions are compared as bytes");
   for (ir_term term = 0; term < formula->instruction_count; term++)
-    if (!memcmp(&formula->instructions[term], (void *)&instruction, sizeof instruction))
+    if (!memcmp((void *)&formula->instructions[term], (void *)&instruction, sizeof instruction))
       return term;
   if (formula->instruction_count == COUNT_OF(formula->instructions)) {
     formula->overflowed = true;

@@ -165,10 +165,12 @@ static void transpose_thin(const cpu_tile *to, const cpu_tile *from, size_t rows
       }                                                                                            \
     }                                                                                              \
   }
+/* NOLINTBEGIN(bugprone-branch-clone): it does not see into the pragma's loop */
 DEFINE_STRIDED_COPY(bits8)
 DEFINE_STRIDED_COPY(bits16)
 DEFINE_STRIDED_COPY(bits32)
 DEFINE_STRIDED_COPY(bits64)
+/* NOLINTEND(bugprone-branch-clone) */
 
 /* In panels of `panel` columns, so that cache lines which span rows are used while they last. */
 static void copy_strided(const cpu_tile *to, const cpu_tile *from, size_t size, size_t rows,

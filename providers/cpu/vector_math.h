@@ -74,13 +74,8 @@ ALWAYS_INLINE vfloat vector_sigmoid(vfloat x) {
 }
 
 ALWAYS_INLINE vfloat vector_tanh(vfloat x) {
-  /* tanh(x) / x as a ratio of polynomials in x * x, from 0 to 9. It passes 1 before x is 10. */
-  static const float above[] = {1, 0.1338398f, 0.0034989961f, 2.0661264e-05f, 1.3419825e-08f};
-  static const float below[] = {1, 0.467173f, 0.025890207f, 0.00032910384f, 7.8047304e-07f};
-  x = vector_clamp(x, -10, 10);
-  vfloat square = x * x;
-  return vector_clamp(x * VECTOR_POLYNOMIAL(square, above) / VECTOR_POLYNOMIAL(square, below), -1,
-                      1);
+  vfloat less_one = vector_expm1_bounded(vector_min(vector_splat(10), vector_abs(x)) * -2.0f);
+  return vector_times_sign((0.0f - less_one) / (less_one + 2.0f), x);
 }
 
 ALWAYS_INLINE vfloat vector_erf(vfloat x) {
@@ -94,10 +89,10 @@ ALWAYS_INLINE vfloat vector_erf(vfloat x) {
 }
 
 ALWAYS_INLINE vfloat vector_gelu(vfloat x) {
-  /* (log2(P(X > a)) + 1) / a for a normal X, from 0 to 14; and 2^r, from -1/2 to 1/2. */
-  static const float log_tail[] = {-1.1511297f,    -0.45898107f,    -0.053162184f,
-                                   0.007935044f,   -0.0007164634f,  1.7518669e-05f,
-                                   3.2163382e-06f, -3.0792214e-07f, 8.251325e-09f};
+  /* (log2(P(X > a)) + 1) / a for a normal X, from 0 to 13; and 2^r, from -1/2 to 1/2. */
+  static const float log_tail[] = {
+      -1.15110707f,     -0.459186643f,   -0.0525735505f,   0.00718517182f,  -0.000229389974f,
+      -0.000154276742f, 3.69159279e-05f, -3.93446226e-06f, 2.07170004e-07f, -4.33183045e-09f};
   static const float power[] = {
       1, 0.693147f, 0.24022245f, 0.055507075f, 0.009671361f, 0.0013271061f};
   /* At the bound, the exponent rounds to -127 and the tail becomes 0. */

@@ -32,8 +32,8 @@ enum {
   GPU_BITS = 0x4,      /* values are the stored bits, as uint or, for 64-bit types, uint2 */
   GPU_INDEX = 0x8,     /* values are int, saturated, whatever the integer type */
   GPU_COHERENT = 0x10, /* a group reads what it wrote, across MEMORY_BARRIER */
-  GPU_POLLED = 0x20, /* each load may see another group's store; needs GPU_RESIDENT_GROUPS */
-  GPU_PINNED = 0x40 /* loads are not moved past a barrier to their first use */
+  GPU_POLLED = 0x20,   /* each load may see another group's store; needs GPU_RESIDENT_GROUPS */
+  GPU_PINNED = 0x40    /* loads are not moved past a barrier to their first use */
 };
 
 /* How a kernel's coordinates name elements. Coordinate i counts row-major over the next counts[i]
@@ -82,8 +82,8 @@ void gpu_kernel_image(gpu_kernel *kernel, const char *name, const ir_view *view)
  * `finish`. IR_RESULT has the type T. */
 void gpu_kernel_epilogue(gpu_kernel *kernel, const ir_step *step, const gpu_axes *axes);
 
-/* Makes the operands of an epilogue that is bound later GPU_PINNED, so that loading them early hides
- * their latency. */
+/* Makes the operands of an epilogue that is bound later GPU_PINNED, so that loading them early
+ * hides their latency. */
 void gpu_kernel_pin_operands(gpu_kernel *kernel);
 
 /* Generates `T name(CONTEXT T)` from an expression that has no operands. */

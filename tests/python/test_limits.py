@@ -44,12 +44,15 @@ def test_graphs(portml, tmp_path, kind):
     path.unlink()
 
 
-@pytest.mark.parametrize(("command", "limit"), [("explain", 512 << 20), ("check", 1 << 20)])
+@pytest.mark.parametrize(
+    ("command", "limit"), [("explain --provider cpu", 512 << 20), ("check", 1 << 20)]
+)
 def test_an_oversized_file_is_refused_unread(portml, tmp_path, command, limit):
     with open(tmp_path / "big.json", "wb") as file:
         file.write(b"{")
         file.truncate(600 << 20)
-    assert_refused_quickly(portml, [command, tmp_path / "big.json"], 1, f"the limit is {limit}")
+    words = [*command.split(), tmp_path / "big.json"]
+    assert_refused_quickly(portml, words, 1, f"the limit is {limit}")
 
 
 def test_a_manifest_cut_anywhere_is_refused(portml, tmp_path):

@@ -90,9 +90,11 @@ static bool outputs_agree(const comparison *both) {
   bool agree = true;
   const model_side *outputs = &both->subject.outputs;
   for (uint32_t index = 0; index < outputs->count; index++) {
-    const host_tensor *own = &outputs->tensors[index], *other = &both->reference.outputs.tensors[index];
+    const host_tensor *own = &outputs->tensors[index],
+                      *other = &both->reference.outputs.tensors[index];
     if (!own->type) continue;
-    if (own->rank != other->rank || memcmp(own->sizes, other->sizes, own->rank * sizeof(uint32_t)) != 0) {
+    if (own->rank != other->rank ||
+        memcmp(own->sizes, other->sizes, own->rank * sizeof(uint32_t)) != 0) {
       printf("  %s  %s  differs: the reference gives %s\n", outputs->ports[index].name,
              tensor_text(own).string, tensor_text(other).string);
       agree = false;

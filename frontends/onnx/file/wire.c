@@ -31,15 +31,15 @@ static bool read_integers(pb_istream_t *in, arena *scratch, wire_field *field) {
   return true;
 }
 
-bool wire_read_field(pb_istream_t *in, pb_ostream_t *out, const pb_field_t *field) {
-  (void)out;
+bool wire_read_field(pb_istream_t *istream, pb_ostream_t *ostream, const pb_field_t *field) {
+  (void)ostream;
   const wire_frame *frame = (const wire_frame *)field->message - 1;
-  wire_field *value = field->pData, chunk = {in->state, in->bytes_left};
-  /* A value that came without a length lies in nanopb's own buffer. */
+  wire_field *value = field->pData, chunk = {istream->state, istream->bytes_left};
+  /* A value that came without a length lies istream nanopb's own buffer. */
   bool in_source = (uintptr_t)chunk.bytes - (uintptr_t)frame->source.bytes <= frame->source.size;
   switch (PB_LTYPE(field->type)) {
     case PB_LTYPE_VARINT:
-    case PB_LTYPE_UVARINT: return read_integers(in, frame->scratch, value);
+    case PB_LTYPE_UVARINT: return read_integers(istream, frame->scratch, value);
     case PB_LTYPE_FIXED32:
     case PB_LTYPE_FIXED64:
       if (in_source && !value->size)
@@ -48,14 +48,14 @@ bool wire_read_field(pb_istream_t *in, pb_ostream_t *out, const pb_field_t *fiel
         return false;
       break;
     default:
-      if (!in_source) PB_RETURN_ERROR(in, "wrong wire type");
+      if (!in_source) PB_RETURN_ERROR(istream, "wrong wire type");
       if (PB_HTYPE(field->type) != PB_HTYPE_REPEATED)
         *value = chunk;
       else if (++*frame->part_count > WIRE_PART_LIMIT ||
                !append(frame->scratch, value, &chunk, sizeof chunk))
         return false;
   }
-  return pb_read(in, NULL, chunk.size);
+  return pb_read(istream, NULL, chunk.size);
 }
 
 pml_status wire_decode(wire_frame *frame, const pb_msgdesc_t *fields) {

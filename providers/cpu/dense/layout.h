@@ -11,7 +11,7 @@
 static inline cpu_kernel dense_kernel(void (*run)(const cpu_call *), const char *name,
                                       uint64_t scratch_count) {
   return (cpu_kernel){run, name, saturating_multiply(scratch_count, sizeof(real)),
-                      REAL_TYPE == PML_FLOAT32};
+                      sizeof(real) < sizeof(double)};
 }
 
 /* Whether the view is of `real`, contiguous along `axis`, and steps forwards along the others. */

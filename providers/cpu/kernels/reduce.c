@@ -119,7 +119,7 @@ static void find_axes(cpu_compiler *compiler, const ir_step *step, reduce_kernel
 }
 
 static void choose_tiles(reduce_kernel *reduce) {
-  enum { LONGEST_RUN = 4096, LEAST_ROWS = 8, BAND = 64 };
+  enum { LONGEST_RUN = 256 * VECTOR_LANES, LEAST_ROWS = 8, BAND = 64 };
   size_t capacity = STAGED_SIZE / MAX(reduce->sizes[0], reduce->fold.size);
   bool is_staged = !reduce->reads_in_place || reduce->expression;
   if (reduce->across) {

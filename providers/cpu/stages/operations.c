@@ -92,9 +92,9 @@
   X(t, MAX, visit, 2, int32_max(a, b))                                                             \
   SHIFT_RIGHT(X, t)                                                                                \
   X(t, ABS, visit, 1, VECTOR_SELECT(a < 0, -(vuint)a, a))                                          \
-      X(t, DIVIDE, LIVE_VECTORS, 2, divide_int32(a, b))                                            \
-          X(t, REMAINDER, LIVE_VECTORS, 2,                                                         \
-            ((vuint)a - (vuint)divide_int32(a, b) * (vuint)b) & (vuint)(b != 0))
+  X(t, DIVIDE, LIVE_VECTORS, 2, divide_int32(a, b))                                                \
+  X(t, REMAINDER, LIVE_VECTORS, 2,                                                                 \
+    ((vuint)a - (vuint)divide_int32(a, b) * (vuint)b) & (vuint)(b != 0))
 
 #define INT64_FORMULAS(X, t, visit)                                                                \
   INTEGER_ORDER(X, t, visit)                                                                       \

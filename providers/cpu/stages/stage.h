@@ -58,11 +58,11 @@ ALWAYS_INLINE char *stage_address(const cpu_stage *stage, int place, const cpu_s
 
 /* Ways to visit a chunk's vectors: all of them; each half that matters; or, with the least code but
  * by way of memory, each vector that matters. `lanes` is the number of elements in one. */
-#define WHOLE_CHUNK(j, lanes) UNROLL for (size_t j = 0; j < CHUNK_VECTORS; j++)
+#define WHOLE_CHUNK(j, lanes) UNROLL for (size_t j = 0; (j) < CHUNK_VECTORS; (j)++)
 #define LIVE_HALVES(j, lanes)                                                                      \
-  UNROLL for (size_t j = 0; j < CHUNK_VECTORS;                                                     \
-              j++) if (j < CHUNK_VECTORS / 2 || count > CHUNK_VECTORS / 2 * (lanes))
-#define LIVE_VECTORS(j, lanes) for (size_t j = 0; j * (lanes) < count; j++)
+  UNROLL for (size_t j = 0; (j) < CHUNK_VECTORS;                                                   \
+              (j)++) if ((j) < CHUNK_VECTORS / 2 || count > CHUNK_VECTORS / 2 * (lanes))
+#define LIVE_VECTORS(j, lanes) for (size_t j = 0; (j) * (lanes) < count; (j)++)
 
 #define APPLY_FORMULA(vector, VISIT, arity, formula, step)                                         \
   VISIT(j, VECTOR_BYTES / sizeof((vector){0}[0])) {                                                \

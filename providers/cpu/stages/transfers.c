@@ -1,7 +1,8 @@
 #include "providers/cpu/stages/stage.h"
 
 #define STORED_VECTORS(j)                                                                          \
-  UNROLL for (size_t j = 0; j < CHUNK_VECTORS; j++) if (j < CHUNK_VECTORS / 2 || !stage->is_half)
+  UNROLL for (size_t j = 0; (j) < CHUNK_VECTORS;                                                   \
+              (j)++) if ((j) < CHUNK_VECTORS / 2 || !stage->is_half)
 
 #define DEFINE_LOAD(type, size)                                                                    \
   STAGE(load_##type) {                                                                             \

@@ -13,6 +13,7 @@ bool attention_fills_device(const gemm_device *device, const ir_step *step, uint
 pml_status attention_emit(gpu_kernel *kernel, const ir_step *step, uint32_t tile_queries);
 
 /* False if the matrix units cannot run the step. Otherwise it is lowered, with this status. */
-bool attention_try_matrix_units(gpu_compiler *compiler, const ir_step *step, pml_status *out_status);
+bool attention_try_matrix_units(gpu_compiler *compiler, const ir_step *step,
+                                pml_status *out_status);
 
 #endif

@@ -44,8 +44,8 @@ static void pass_window(gpu_compiler *compiler, gpu_kernel *kernel, const gemm_w
     gemm_pass_size(kernel, names[axis][4], input, flat);
     gemm_pass_size(kernel, names[axis][5], output, flat);
   }
-  bool small = MAX(work->problem.m, work->problem.k) <= MAX_SMALL_INDEX &&
-               work->problem.type != PML_FLOAT64;
+  bool small =
+      MAX(work->problem.m, work->problem.k) <= MAX_SMALL_INDEX && work->problem.type != PML_FLOAT64;
   gpu_kernel_define(kernel, "SMALL_INDICES", small);
   for (uint32_t axis = 0; small && axis < 3; axis++)
     gpu_kernel_real(kernel, names[axis][6], 1.0 / work->positions[axis]);
