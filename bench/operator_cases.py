@@ -24,7 +24,7 @@ class Tensor:
     dtype: str = ""
 
     def draw(self, dtype: str, random: np.random.Generator) -> Array:
-        values = random.uniform(self.low, self.high, self.shape)
+        values = self.low + (self.high - self.low) * random.random(self.shape, np.float32)
         kind = np.dtype(self.dtype or dtype)
         return (values if kind.kind == "f" else np.floor(values)).astype(kind)
 

@@ -5,6 +5,7 @@ import itertools
 import os
 from collections.abc import Mapping
 from ctypes import POINTER, Structure, byref, c_char_p, c_uint32, c_uint64, c_void_p, sizeof
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -104,9 +105,11 @@ def _addresses(arrays: list[NDArray[Any]]) -> Any:
     return (c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
 
 
-def _open_device(providers: str, options: Mapping[str, object]) -> c_void_p:
+@cache
+def _open_device(providers: str, *options: tuple[str, object]) -> c_void_p:
+    """Models share it until the process ends: a GPU gives each context turns of its own."""
     instance, device = c_void_p(), c_void_p()
-    pairs = [Option(None, key.encode(), str(value).encode()) for key, value in options.items()]
+    pairs = [Option(None, key.encode(), str(value).encode()) for key, value in options]
     desc = DeviceDesc(sizeof(DeviceDesc), providers=providers.encode(), option_count=len(pairs))
     desc.options = (Option * len(pairs))(*pairs)
     _check(_api.pml_instance_create(None, byref(instance)))
@@ -128,7 +131,7 @@ class Model:
         options: Mapping[str, object] | None = None,
         flags: int = 0,
     ) -> None:
-        self._device = _open_device(providers, options or {})
+        self._device = _open_device(providers, *(options or {}).items())
         self._model, self._variant = c_void_p(), c_void_p()
         desc = byref(ModelDesc(sizeof(ModelDesc), flags))
         _check(_api.pml_onnx_model_open(self._device, os.fsencode(path), desc, byref(self._model)))
@@ -171,5 +174,4 @@ class Model:
 
     def close(self) -> None:
         _api.pml_onnx_model_close(self._model)
-        _api.pml_release(self._device)
-        self._model, self._device = c_void_p(), c_void_p()
+        self._model = c_void_p()

@@ -50,8 +50,8 @@ typedef struct ir_target {
   /* Asked before a fusion is made, with the step that would result. Null accepts all. */
   bool (*accepts)(const struct ir_target *target, const ir_step *fused);
   const void *user_data;
-  /* Merge matmuls of one operand by several weights into one, where launches are costly. */
-  bool merge_sibling_matmuls;
+  /* Then matmuls of one operand merge, and a small map is repeated inside the one that it feeds. */
+  bool launches_are_costly;
 } ir_target;
 
 typedef struct ir_program {

@@ -101,7 +101,7 @@ ALWAYS_INLINE vfloat vector_gelu(vfloat x) {
   vfloat biased = exponent + ROUNDING_BIAS;
   vfloat tail =
       VECTOR_POLYNOMIAL(exponent - (biased - ROUNDING_BIAS), power) * power_of_two(biased);
-  return x * vector_select(x > 0, 1.0f - tail, tail);
+  return vector_fma(vector_select(x < 0, x, -a), tail, vector_max(vector_zero(), x));
 }
 
 #endif

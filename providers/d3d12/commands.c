@@ -144,6 +144,10 @@ static pml_status record(gpu_queue *queue, uint32_t count, const gpu_operation *
 /* Removal sets every fence to its highest value, so a finished wait proves nothing on its own. */
 pml_status d3d12_wait(gpu_queue *queue, uint64_t ticket, uint64_t timeout_ns) {
   uint64_t start = system_time_ns();
+  uint64_t polling_ns = queue->software ? 0 : MIN(timeout_ns, GPU_POLLING_NS);
+  while (ID3D12Fence_GetCompletedValue(queue->fence) < ticket &&
+         system_time_ns() - start < polling_ns)
+    sched_yield();
   if (timeout_ns == PML_WAIT_FOREVER)
     TRY(d3d12_check(queue->host, ID3D12Fence_SetEventOnCompletion(queue->fence, ticket, NULL),
                     "SetEventOnCompletion"));

@@ -34,7 +34,7 @@ static gpu_capabilities find_capabilities(ID3D12Device *device, const d3d12_hard
       .max_arguments = hardware->max_root_words,
       .arguments_per_binding = sizeof(D3D12_GPU_VIRTUAL_ADDRESS) / sizeof(uint32_t),
       .binding_alignment = D3D12_RAW_UAV_SRV_BYTE_ALIGNMENT,
-      .dispatch_ns = 2000,
+      .dispatch_ns = 4000,
       .max_binding_bytes = hardware->max_binding_bytes};
 }
 
@@ -180,6 +180,7 @@ static pml_status open_queue(gpu_instance *instance, const pml_open_info *info, 
     close_queue(queue);
     return status;
   }
+  queue->software = used.hardware->software;
   report(&used, out_info, out_capabilities);
   *out_queue = queue;
   return PML_OK;

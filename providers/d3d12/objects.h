@@ -18,6 +18,7 @@ struct gpu_queue {
   ID3D12Device *device;
   ID3D12CommandQueue *queue;
   D3D12_COMMAND_LIST_TYPE list_type;
+  bool software;
   ID3D12Fence *fence;   /* its value is the last finished ticket */
   pthread_mutex_t lock; /* keeps a submission and its signal together */
   uint64_t last_ticket;

@@ -95,7 +95,7 @@ static pml_status find_name(const gpu_options *options, const char *key, const c
 static pml_status withdraw_features(gpu_capabilities *capabilities, gpu_options *options) {
   /* In the order of their bits. */
   static const char names[] = "float64, int64, small_access, half_rounding, subgroups, half_math, "
-                              "matrix_units, group_matrices, images, resident_groups";
+                              "matrix_units, images, resident_groups";
   const char *list = gpu_option(options, "without");
   for (const char *word = list ? list : ""; *(word += strspn(word, ", "));) {
     size_t length = strcspn(word, ", ");

@@ -31,14 +31,13 @@ typedef uint32_t gpu_features;
 enum {
   GPU_FLOAT64 = 0x1,
   GPU_INT64 = 0x2,
-  GPU_SMALL_ACCESS = 0x4,    /* 8- and 16-bit loads and stores; without it they go through words */
-  GPU_HALF_ROUNDING = 0x8,   /* the API's own conversion to float16 rounds to nearest even */
-  GPU_SUBGROUPS = 0x10,      /* shuffles, in full subgroups of subgroup_size */
-  GPU_HALF_MATH = 0x20,      /* the type `half`, in registers and shared arrays */
-  GPU_MATRIX_UNITS = 0x40,   /* float16 products summed in float32, one tile per subgroup */
-  GPU_GROUP_MATRICES = 0x80, /* the same with one tile per group (NV cooperative matrix 2) */
-  GPU_IMAGES = 0x100,
-  GPU_RESIDENT_GROUPS = 0x200 /* up to compute_units groups may wait for each other's writes */
+  GPU_SMALL_ACCESS = 0x4,  /* 8- and 16-bit loads and stores; without it they go through words */
+  GPU_HALF_ROUNDING = 0x8, /* the API's own conversion to float16 rounds to nearest even */
+  GPU_SUBGROUPS = 0x10,    /* shuffles, in full subgroups of subgroup_size */
+  GPU_HALF_MATH = 0x20,    /* the type `half`, in registers and shared arrays */
+  GPU_MATRIX_UNITS = 0x40, /* float16 products summed in float32, one tile per subgroup */
+  GPU_IMAGES = 0x80,
+  GPU_RESIDENT_GROUPS = 0x100 /* up to compute_units groups may wait for each other's writes */
 };
 
 typedef struct gpu_capabilities {

@@ -32,8 +32,7 @@ enum {
   GPU_BITS = 0x4,      /* values are the stored bits, as uint or, for 64-bit types, uint2 */
   GPU_INDEX = 0x8,     /* values are int, saturated, whatever the integer type */
   GPU_COHERENT = 0x10, /* a group reads what it wrote, across MEMORY_BARRIER */
-  GPU_POLLED = 0x20,   /* each load may see another group's store; needs GPU_RESIDENT_GROUPS */
-  GPU_PINNED = 0x40    /* loads are not moved past a barrier to their first use */
+  GPU_POLLED = 0x20    /* each load may see another group's store; needs GPU_RESIDENT_GROUPS */
 };
 
 /* How a kernel's coordinates name elements. Coordinate i counts row-major over the next counts[i]
@@ -53,7 +52,7 @@ gpu_kernel *gpu_kernel_begin(gpu_compiler *compiler, const char *file, pml_data_
 /* What `portml explain` shows, if not the file's name. */
 void gpu_kernel_name(gpu_kernel *kernel, const char *format, ...) PML_PRINTF(2, 3);
 
-/* Turns on GPU_SUBGROUPS, GPU_HALF_MATH, GPU_MATRIX_UNITS or GPU_GROUP_MATRICES. */
+/* Turns on GPU_SUBGROUPS, GPU_HALF_MATH or GPU_MATRIX_UNITS. */
 void gpu_kernel_use(gpu_kernel *kernel, gpu_features features);
 
 /* Makes all strides arguments, even 0 and 1, so that one compiled kernel serves every layout. For
@@ -81,10 +80,6 @@ void gpu_kernel_image(gpu_kernel *kernel, const char *name, const ir_view *view)
 /* Binds step->outputs[0] as "result", and the expression's operands, and generates `evaluate` and
  * `finish`. IR_RESULT has the type T. */
 void gpu_kernel_epilogue(gpu_kernel *kernel, const ir_step *step, const gpu_axes *axes);
-
-/* Makes the operands of an epilogue that is bound later GPU_PINNED, so that loading them early
- * hides their latency. */
-void gpu_kernel_pin_operands(gpu_kernel *kernel);
 
 /* Generates `T name(CONTEXT T)` from an expression that has no operands. */
 void gpu_kernel_function(gpu_kernel *kernel, const char *name, const ir_expression *expression);

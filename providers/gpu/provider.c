@@ -25,7 +25,7 @@ static bool accepts(const ir_target *target, const ir_step *fused) {
 }
 
 static ir_target target_of(const gpu_device *device) {
-  return (ir_target){accepts, device, .merge_sibling_matmuls = true};
+  return (ir_target){accepts, device, .launches_are_costly = true};
 }
 
 /* Names the kernels from `first` on after the step, and credits the busiest with its work. */

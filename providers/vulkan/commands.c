@@ -1,10 +1,7 @@
 /* Recording, submitting and waiting. */
 #include "base/numeric.h"
-#include "base/system.h"
+#include "providers/gpu/polling.h"
 #include "providers/vulkan/objects.h"
-
-/* A wait polls for this long before it sleeps, since waking costs as much as a small model. */
-enum { POLLING_NS = 2 * 1000 * 1000 };
 
 /* Each has a pool of its own, so that threads record side by side. Pools are used again. */
 struct gpu_recording {
@@ -215,9 +212,8 @@ static pml_status submit(gpu_queue *queue, gpu_recording *recording, uint64_t *o
 }
 
 pml_status vulkan_wait(gpu_queue *queue, uint64_t ticket, uint64_t timeout_ns) {
-  /* A software device needs the processor for itself. */
   bool polls = queue->hardware.capabilities.device_class != GPU_CLASS_SOFTWARE;
-  uint64_t polling_ns = polls ? MIN(timeout_ns, POLLING_NS) : 0, finished = 0;
+  uint64_t polling_ns = polls ? MIN(timeout_ns, GPU_POLLING_NS) : 0, finished = 0;
   for (uint64_t start = system_time_ns();
        finished < ticket && system_time_ns() - start < polling_ns;)
     VULKAN_TRY(queue, vkGetSemaphoreCounterValue, queue->timeline, &finished);

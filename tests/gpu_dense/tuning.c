@@ -13,6 +13,7 @@ typedef struct outcome {
   uint64_t duration_ns;
   float values[3];
   pml_status status;
+  uint64_t first_delay_ns; /* of the first run alone */
 } outcome;
 
 static char warning[512];
@@ -37,9 +38,10 @@ static const char *scripted_message(void) {
 
 static pml_status run_script(void *user_data, const gemm_choice *choice,
                              gpu_trial_result *out_result) {
-  const outcome *scripted = (const outcome *)user_data + choice->splits - 1;
-  *out_result =
-      (gpu_trial_result){scripted->duration_ns, scripted->values, sizeof scripted->values};
+  outcome *scripted = (outcome *)user_data + choice->splits - 1;
+  *out_result = (gpu_trial_result){scripted->duration_ns + scripted->first_delay_ns,
+                                   scripted->values, sizeof scripted->values};
+  scripted->first_delay_ns = 0;
   return scripted->status;
 }
 
@@ -86,6 +88,12 @@ static void noise_does_not_displace_the_default(void **state) {
   assert_int_equal(winner(script, COUNT_OF(script)), 2);
 }
 
+static void a_slow_spell_does_not_decide(void **state) {
+  (void)state;
+  outcome script[] = {{900, {1, 2, 3}}, {500, {1, 2, 3}, .first_delay_ns = 400}, {600, {1, 2, 3}}};
+  assert_int_equal(winner(script, COUNT_OF(script)), 2);
+}
+
 static void a_failing_candidate_is_skipped_but_a_lost_device_ends_it(void **state) {
   (void)state;
   outcome script[] = {{900, {1, 2, 3}}, {1, {1, 2, 3}, PML_ERROR_UNSUPPORTED}, {500, {1, 2, 3}}};
@@ -101,6 +109,7 @@ int main(void) {
       cmocka_unit_test(a_fast_but_wrong_candidate_is_rejected),
       cmocka_unit_test(one_unwritten_element_is_wrong),
       cmocka_unit_test(noise_does_not_displace_the_default),
+      cmocka_unit_test(a_slow_spell_does_not_decide),
       cmocka_unit_test(a_failing_candidate_is_skipped_but_a_lost_device_ends_it)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

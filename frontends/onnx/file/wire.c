@@ -35,7 +35,7 @@ bool wire_read_field(pb_istream_t *istream, pb_ostream_t *ostream, const pb_fiel
   (void)ostream;
   const wire_frame *frame = (const wire_frame *)field->message - 1;
   wire_field *value = field->pData, chunk = {istream->state, istream->bytes_left};
-  /* A value that came without a length lies istream nanopb's own buffer. */
+  /* A value that came without a length lies in nanopb's own buffer. */
   bool in_source = (uintptr_t)chunk.bytes - (uintptr_t)frame->source.bytes <= frame->source.size;
   switch (PB_LTYPE(field->type)) {
     case PB_LTYPE_VARINT:

@@ -59,6 +59,17 @@ static bool is_trivial(const ir_expression *expression) {
           ir_expression_value(expression)->opcode == IR_CONVERT);
 }
 
+/* Whether a launch costs more than computing the producer for each of the view's elements. One that
+ * could become an epilogue needs no launch. */
+static bool saves_a_launch(const dataflow *flow, const ir_step *producer, const ir_view *view) {
+  enum { MOST_REPEATS = 1 << 20 };
+  for (uint32_t i = 0; i < producer->expression.operand_count; i++) {
+    const ir_step *earlier = dataflow_producer(flow, &producer->expression.operands[i]);
+    if (earlier && earlier->kind != IR_MAP) return false;
+  }
+  return flow->program->target.launches_are_costly && ir_view_element_count(view) <= MOST_REPEATS;
+}
+
 static bool is_worth_inlining(const dataflow *flow, const ir_step *producer,
                               const ir_step *consumer, const ir_view *view) {
   const ir_expression *expression = &producer->expression;
@@ -66,7 +77,8 @@ static bool is_worth_inlining(const dataflow *flow, const ir_step *producer,
   if (ir_step_phase(flow->program, producer) != ir_step_phase(flow->program, consumer))
     return false;
   bool repeats = ir_view_element_count(view) > ir_view_element_count(&producer->outputs[0]);
-  return dataflow_is_sole_reader(flow, consumer, view) && (!repeats || is_trivial(expression));
+  return dataflow_is_sole_reader(flow, consumer, view) &&
+         (!repeats || is_trivial(expression) || saves_a_launch(flow, producer, view));
 }
 
 /* Inlines one producer into `map`, whose new expression then points into `f`. */

@@ -114,7 +114,7 @@ static void merge(dataflow *flow, const uint32_t *positions, uint32_t count) {
 }
 
 void merge_sibling_matmuls(dataflow *flow) {
-  if (!flow->program->target.merge_sibling_matmuls) return;
+  if (!flow->program->target.launches_are_costly) return;
   flow->re_emitted = true;
   /* Weights come first, so that a later sibling's are ready at the eldest's position. */
   for (uint32_t position = 0; position < flow->steps.count; position++) {

@@ -78,9 +78,9 @@ pml_status attention_emit(gpu_kernel *kernel, const ir_step *step, uint32_t tile
   gpu_kernel_argument(kernel, "key_count", value->sizes[2]);
   gpu_kernel_real(kernel, "scale", step->attention_scale);
   gpu_kernel_tensor(kernel, "queries", query, GPU_READ, &axes);
-  gpu_kernel_tensor(kernel, "keys", &step->inputs[KEY], GPU_READ | GPU_PINNED, &axes);
-  gpu_kernel_tensor(kernel, "values", value, GPU_READ | GPU_PINNED, &axes);
-  gpu_kernel_tensor(kernel, "mask", &mask, GPU_READ | GPU_PINNED, &axes);
+  gpu_kernel_tensor(kernel, "keys", &step->inputs[KEY], GPU_READ, &axes);
+  gpu_kernel_tensor(kernel, "values", value, GPU_READ, &axes);
+  gpu_kernel_tensor(kernel, "mask", &mask, GPU_READ, &axes);
   gpu_kernel_tensor(kernel, "result", &step->outputs[0], GPU_WRITE, &axes);
   return gpu_kernel_emit(kernel, divide_up(query->sizes[2], tile_queries), query->sizes[1],
                          query->sizes[0]);

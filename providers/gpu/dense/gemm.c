@@ -180,7 +180,6 @@ static pml_status emit_product(gpu_compiler *compiler, const gemm_operands *foun
   if (choice->engine == GEMM_MATRIX_UNITS) gemm_use_matrix_units(compiler, kernel);
   define_tiles(kernel, tiles, &geometry);
   gpu_kernel_define(kernel, "PIECE_IS_QUAD", geometry.lanes * data_type_size(problem->type) == 16);
-  gpu_kernel_pin_operands(kernel);
   bind_operands(compiler, kernel, found);
   gpu_kernel_argument(kernel, "split_steps", gemm_step_count(problem, choice));
   if (ir_view_present(sums)) {

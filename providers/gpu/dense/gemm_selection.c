@@ -51,6 +51,15 @@ static double pass_ns(const gemm_device *device, double bytes) {
   return device->dispatch_ns + rules->pass_ns + bytes / rules->bytes_per_ns;
 }
 
+/* The tuner does not time these, so the rules' costs say nothing about them. */
+static bool has_needlessly_small_tiles(const gemm_device *device, const gemm_problem *problem,
+                                       const gemm_choice *choice) {
+  const gemm_tiles *tiles = &choice->tiles;
+  return choice->engine != GEMM_MATRIX_VECTOR && device->device_class != GPU_CLASS_SOFTWARE &&
+         gemm_tile_count(problem, tiles) > 16 * (uint64_t)gemm_compute_units(device) &&
+         tiles->m * tiles->n < 64 * MIN(problem->n, 64) && problem->m > tiles->m;
+}
+
 static double expected_ns(const gemm_device *device, const gemm_problem *problem,
                           const gemm_rule *rule, const gemm_choice *choice) {
   double groups = (double)gemm_tile_count(problem, &choice->tiles) * choice->splits;
@@ -58,6 +67,7 @@ static double expected_ns(const gemm_device *device, const gemm_problem *problem
   double steps = gemm_step_count(problem, choice);
   double time = rule->first.fixed + steps * rule->first.step +
                 further_groups * (rule->further.fixed + steps * rule->further.step);
+  if (has_needlessly_small_tiles(device, problem, choice)) time *= 2;
 
   double m = problem->m, n = problem->n, batch = problem->batch;
   if (choice->splits > 1) time += pass_ns(device, sizeof(float) * batch * m * n * choice->splits);
@@ -106,9 +116,7 @@ static bool is_promising(const gemm_device *device, const gemm_problem *problem,
   if (tiles->m / 2 > MAX(problem->m, 8) || tiles->n / 2 > MAX(problem->n, 16) ||
       (!vector && tiles->k / 2 > MAX(problem->k, 16)))
     return false;
-  if (!vector && tile_count > 16 * units && tiles->m * tiles->n < 64 * MIN(problem->n, 64) &&
-      problem->m > tiles->m)
-    return false;
+  if (has_needlessly_small_tiles(device, problem, choice)) return false;
   if (choice->packing == GEMM_BOTH_PACKED && MIN(problem->m, problem->n) < 1024) return false;
   if (choice->splits == 1) return true;
   return tile_count * choice->splits >= MIN(units / 2, 16 * tile_count) &&

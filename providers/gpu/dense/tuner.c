@@ -4,9 +4,11 @@
 #include <string.h>
 
 #include "base/data_type.h"
+#include "base/numeric.h"
 #include "base/try.h"
 #include "providers/gpu/dense/gemm_selection.h"
 
+enum { MOST_FINALISTS = 6, FINAL_ROUNDS = 3 };
 static const double CLEAR_GAIN = 0.97;
 
 static double element(pml_data_type type, const void *bytes, uint64_t offset) {
@@ -31,14 +33,19 @@ static bool values_agree(const gemm_problem *problem, const void *expected, cons
   return true;
 }
 
+typedef struct entrant {
+  gemm_choice choice;
+  uint64_t ns;
+} entrant;
+
+/* The finalists are the default, if it is right, and then the fastest others in order. */
 typedef struct contest {
   const tuner_bench *bench;
   const gemm_problem *problem;
   gemm_name name;
   void *expected;
-  uint64_t default_ns, best_ns;
-  double to_beat_ns;
-  gemm_choice best;
+  uint32_t finalist_count, default_count;
+  entrant finalists[MOST_FINALISTS];
 } contest;
 
 static void reject(const contest *state, const gemm_choice *choice, const char *reason) {
@@ -58,29 +65,57 @@ static pml_status try_candidate(contest *state, const gemm_choice *choice, bool 
   }
   host->log(host, PML_LOG_DEBUG, "%s: %s takes %.2f us", state->name.text,
             gemm_choice_name(choice).text, (double)result.duration_ns / 1e3);
-  if (is_default) state->default_ns = result.duration_ns;
-  if ((double)result.duration_ns >= state->to_beat_ns) return PML_OK;
+  uint32_t place = state->finalist_count;
+  while (place > state->default_count && result.duration_ns < state->finalists[place - 1].ns)
+    place--;
+  if (place == MOST_FINALISTS) return PML_OK;
   if (!values_agree(state->problem, state->expected, result.output, result.output_size)) {
     reject(state, choice, "its values are wrong");
     return PML_OK;
   }
-  state->best = *choice;
-  state->best_ns = result.duration_ns;
-  state->to_beat_ns = (double)result.duration_ns * (is_default ? CLEAR_GAIN : 1);
+  state->finalist_count = MIN(state->finalist_count + 1, MOST_FINALISTS);
+  for (uint32_t i = state->finalist_count - 1; i > place; i--)
+    state->finalists[i] = state->finalists[i - 1];
+  state->finalists[place] = (entrant){*choice, result.duration_ns};
+  state->default_count += is_default;
   return PML_OK;
+}
+
+/* A GPU's clock drifts under light work, so only times taken in turns can be compared. */
+static pml_status time_finalists(contest *state) {
+  for (uint32_t round = 0; round < FINAL_ROUNDS; round++) {
+    for (entrant *each = state->finalists; each < state->finalists + state->finalist_count;
+         each++) {
+      gpu_trial_result result;
+      TRY(state->bench->run(state->bench->user_data, &each->choice, &result));
+      each->ns = round ? MIN(each->ns, result.duration_ns) : result.duration_ns;
+    }
+  }
+  return PML_OK;
+}
+
+static const entrant *winner_of(const contest *state) {
+  const entrant *best = state->finalists;
+  double to_beat_ns = (double)best->ns * (state->default_count ? CLEAR_GAIN : 1);
+  for (uint32_t i = 1; i < state->finalist_count; i++) {
+    if ((double)state->finalists[i].ns >= to_beat_ns) continue;
+    best = &state->finalists[i];
+    to_beat_ns = (double)best->ns;
+  }
+  return best;
 }
 
 pml_status tuner_pick(const tuner_bench *bench, const gemm_problem *problem,
                       const gemm_choice *candidates, uint32_t count, gemm_choice *out_best) {
   const pml_host *host = bench->host;
-  contest state = {bench, problem, gemm_problem_name(problem), .to_beat_ns = INFINITY,
-                   .best = gemm_plain_choice(problem)};
-  gpu_trial_result plain;
-  TRY(bench->run(bench->user_data, &state.best, &plain));
-  state.default_ns = state.best_ns = plain.duration_ns;
-  state.expected = memory_allocate(host->allocator, plain.output_size, 1);
+  contest state = {bench, problem, gemm_problem_name(problem)};
+  gpu_trial_result result;
+  gemm_choice plain = gemm_plain_choice(problem);
+  TRY(bench->run(bench->user_data, &plain, &result));
+  state.finalists[0] = (entrant){plain, result.duration_ns}; /* unless any candidate is right */
+  state.expected = memory_allocate(host->allocator, result.output_size, 1);
   if (!state.expected) return host->fail(PML_ERROR_OUT_OF_MEMORY, "out of memory while tuning");
-  memcpy(state.expected, plain.output, plain.output_size);
+  memcpy(state.expected, result.output, result.output_size);
 
   pml_status status = PML_OK;
   for (uint32_t i = 0; i < count && status == PML_OK; i++) {
@@ -89,10 +124,12 @@ pml_status tuner_pick(const tuner_bench *bench, const gemm_problem *problem,
   }
   memory_free(host->allocator, state.expected);
   TRY(status);
+  TRY(time_finalists(&state));
+  const entrant *best = winner_of(&state);
   host->log(host, PML_LOG_INFO, "tuned %s: %.1f us, from %.1f us, with %s", state.name.text,
-            (double)state.best_ns / 1e3, (double)state.default_ns / 1e3,
-            gemm_choice_name(&state.best).text);
-  *out_best = state.best;
+            (double)best->ns / 1e3, (double)state.finalists[0].ns / 1e3,
+            gemm_choice_name(&best->choice).text);
+  *out_best = best->choice;
   return PML_OK;
 }
 

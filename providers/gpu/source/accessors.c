@@ -71,9 +71,9 @@ static void write_axis(const accessor *a, uint32_t c, uint32_t id, bool outermos
   if (!outermost) text_format(a->out, "  i%u = rest%u;\n", c, id);
 }
 
-/* A general kernel has one of three numbers of axes in a coordinate, for all its tensors. */
+/* A general kernel has one of four numbers of axes in a coordinate, for all its tensors. */
 static uint32_t general_depth(uint32_t depth) {
-  return depth <= 1 ? 1 : depth <= 4 ? 4 : PML_MAX_RANK;
+  return depth <= 1 ? 1 : depth <= 2 ? 2 : depth <= 4 ? 4 : PML_MAX_RANK;
 }
 
 static void write_offset(const accessor *a) {

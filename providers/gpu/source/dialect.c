@@ -1,6 +1,5 @@
 /* Declares a kernel's bindings and arguments in each language. The rest is in dialects/. */
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "providers/gpu/source/draft.h"
@@ -28,16 +27,10 @@ static void write_arguments(const gpu_kernel *kernel, bool typed, const char *be
 static void declare_glsl(const gpu_kernel *kernel, text *out) {
   uint32_t binding = 0;
   FOR_EACH_BOUND_TENSOR(kernel, tensor) {
-    const char *qualifier = tensor->access & GPU_POLLED                 ? "coherent volatile "
-                            : tensor->access & GPU_COHERENT             ? "coherent "
-                            : tensor->access & (GPU_WRITE | GPU_PINNED) ? ""
-                                                                        : "readonly ";
-    if (getenv("X") && atoi(getenv("X")) & 4 && !strcmp(tensor->name, "right")) {
-      qualifier = "readonly nontemporal ";
-      text_append(out, "#extension GL_EXT_nontemporal_keyword : require\n");
-    }
-    if (getenv("X") && atoi(getenv("X")) & 8 && tensor->access & GPU_PINNED)
-      qualifier = "readonly ";
+    const char *qualifier = tensor->access & GPU_POLLED     ? "coherent volatile "
+                            : tensor->access & GPU_COHERENT ? "coherent "
+                            : tensor->access & GPU_WRITE    ? ""
+                                                            : "readonly ";
     for (uint32_t i = 0; i < GPU_ARRAY_COUNT; i++)
       if (tensor->arrays >> i & 1)
         text_format(out, "layout(binding = %u, std430) %sbuffer block%u_%u { %s %s%s[]; };\n",

@@ -127,10 +127,6 @@ void gpu_kernel_generalize(gpu_kernel *kernel) {
   kernel->general = true;
 }
 
-void gpu_kernel_pin_operands(gpu_kernel *kernel) {
-  kernel->pins_operands = true;
-}
-
 static void define(gpu_kernel *kernel, const char *prefix, const char *name, int64_t value) {
   uint32_t index = next_index(kernel, &kernel->define_count, GPU_MAX_DEFINES, "macros");
   snprintf(kernel->defines[index].name, GPU_NAME_SIZE, "%s%s", prefix, name);
@@ -222,14 +218,14 @@ void gpu_kernel_epilogue(gpu_kernel *kernel, const ir_step *step, const gpu_axes
   bool copies = expression->instruction_count == 1 && expression->operand_count == 1 &&
                 expression->operands[0].type == step->outputs[0].type &&
                 expression->operands[0].buffer != IR_COUNTER;
-  gpu_access bits = copies ? GPU_BITS : 0, pinned = kernel->pins_operands ? GPU_PINNED : 0;
+  gpu_access bits = copies ? GPU_BITS : 0;
   kernel->epilogue = expression;
   kernel->result_tensor = kernel->tensor_count;
   add_view(kernel, "result", &step->outputs[0], GPU_WRITE | bits, axes);
   for (uint32_t i = 0; i < expression->operand_count; i++) {
     char name[GPU_NAME_SIZE];
     snprintf(name, sizeof name, "operand%u", i);
-    add_view(kernel, name, &expression->operands[i], GPU_READ | bits | pinned, axes);
+    add_view(kernel, name, &expression->operands[i], GPU_READ | bits, axes);
   }
 }
 

@@ -47,7 +47,7 @@ struct gpu_kernel {
   pml_data_type type;
   uint32_t group_size, repeat_count;
   gpu_features features;
-  bool general, pins_operands;
+  bool general;
   uint32_t depths[GPU_MAX_COORDINATES]; /* the most axes that any tensor has in each coordinate */
   const ir_expression *epilogue;
   uint32_t result_tensor; /* the epilogue's; its operands follow */

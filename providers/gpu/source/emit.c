@@ -1,7 +1,6 @@
 /* Turns a finished draft into source text, and into a step that dispatches it. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/hash.h"
@@ -65,13 +64,11 @@ static void define_environment(gpu_kernel *kernel) {
   gpu_kernel_define(kernel, "DIALECT_GLSL", dialect == GPU_GLSL);
   gpu_kernel_define(kernel, "DIALECT_OPENCL", dialect == GPU_OPENCL_C);
   gpu_kernel_define(kernel, "DIALECT_HLSL", dialect == GPU_HLSL);
-  gpu_kernel_define(kernel, "X", getenv("X") ? atoi(getenv("X")) : 0);
   gpu_kernel_define(kernel, "GROUP_SIZE", kernel->group_size);
   gpu_kernel_define(kernel, "SUBGROUP_SIZE",
                     kernel->features & GPU_SUBGROUPS ? device->capabilities.subgroup_size : 0);
   gpu_kernel_define(kernel, "USES_HALF_MATH", (kernel->features & GPU_HALF_MATH) != 0);
   gpu_kernel_define(kernel, "USES_MATRIX_UNITS", (kernel->features & GPU_MATRIX_UNITS) != 0);
-  gpu_kernel_define(kernel, "USES_GROUP_MATRICES", (kernel->features & GPU_GROUP_MATRICES) != 0);
   gpu_kernel_define(kernel, "USES_SMALL_ACCESS", gpu_has(device, GPU_SMALL_ACCESS));
   gpu_kernel_define(kernel, "USES_INT64", gpu_has(device, GPU_INT64));
   gpu_kernel_define(kernel, "USES_FLOAT64", gpu_has(device, GPU_FLOAT64));
