@@ -43,6 +43,7 @@ enum { IR_MAX_INSTRUCTIONS = 64, IR_MAX_OPERANDS = 12 };
   X(SHIFT_LEFT, 2)                                                                                 \
   X(SHIFT_RIGHT, 2)                                                                                \
   /* Floats. */                                                                                    \
+  X(SIGN, 1) /* 0 for NaN */                                                                       \
   X(FLOOR, 1)                                                                                      \
   X(CEIL, 1)                                                                                       \
   X(TRUNCATE, 1)                                                                                   \

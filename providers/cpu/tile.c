@@ -172,6 +172,21 @@ DEFINE_STRIDED_COPY(bits32)
 DEFINE_STRIDED_COPY(bits64)
 /* NOLINTEND(bugprone-branch-clone) */
 
+/* Two rows become one, with their elements in turns. */
+#define DEFINE_INTERLEAVE(type)                                                                    \
+  static void interleave_##type(void *to, const cpu_tile *from, size_t count) {                    \
+    typedef type element;                                                                          \
+    element *output = to;                                                                          \
+    const element *first = from->data, *second = first + from->column_stride;                      \
+    _Pragma("omp simd") for (size_t i = 0; i < count; i++) {                                       \
+      output[2 * i] = first[i];                                                                    \
+      output[2 * i + 1] = second[i];                                                               \
+    }                                                                                              \
+  }
+DEFINE_INTERLEAVE(bits8)
+DEFINE_INTERLEAVE(bits16)
+DEFINE_INTERLEAVE(bits32)
+
 /* In panels of `panel` columns, so that cache lines which span rows are used while they last. */
 static void copy_strided(const cpu_tile *to, const cpu_tile *from, size_t size, size_t rows,
                          size_t columns, size_t panel) {
@@ -201,6 +216,10 @@ static void copy_oriented(const cpu_tile *to, const cpu_tile *from, size_t size,
     if (size == 1) transpose(to, from, 1, rows, columns);
   } else if (transposes && size == 4 && thickness > FEW) {
     transpose_thin(to, from, rows, columns);
+  } else if (transposes && size <= 4 && columns == 2 && to->row_stride == 2) {
+    (size == 1   ? interleave_bits8
+     : size == 2 ? interleave_bits16
+                 : interleave_bits32)(to->data, from, rows);
   } else if (columns <= FEW && rows > columns) {
     cpu_tile output = cpu_transposed(to), input = cpu_transposed(from);
     copy_strided(&output, &input, size, columns, rows, LONG_PANEL);

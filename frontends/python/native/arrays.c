@@ -2,13 +2,14 @@
 #include "frontends/python/native/binding.h"
 
 /* The dtypes lie at their pml_data_type, and bool in place of the unknown type. */
-static PyObject *dtypes, *make_empty, *dtype_attribute;
+static PyObject *dtypes, *make_empty, *array_type, *dtype_attribute;
 
 bool arrays_import(void) {
   PyObject *numpy = PyImport_ImportModule("numpy");
   if (!numpy) return false;
   make_empty = PyObject_GetAttrString(numpy, "empty");
-  dtype_attribute = make_empty ? PyUnicode_InternFromString("dtype") : NULL;
+  array_type = make_empty ? PyObject_GetAttrString(numpy, "ndarray") : NULL;
+  dtype_attribute = array_type ? PyUnicode_InternFromString("dtype") : NULL;
   dtypes = dtype_attribute ? PyList_New(0) : NULL;
   for (pml_data_type type = 0; dtypes && (!type || pml_data_type_name(type)); type++)
     append_to(&dtypes,
@@ -63,9 +64,25 @@ int as_shape(PyObject *sizes, void *out_tensor) {
   return rank >= 0;
 }
 
+/* NumPy aligns to 16 bytes, and vector stores that span cache lines take twice as long. */
 PyObject *array_like(const pml_onnx_tensor *form) {
-  return PyObject_CallFunction(make_empty, "NN", shape_object(form->rank, form->sizes),
-                               dtype_object(form->type, form->boolean));
+  enum { CACHE_LINE = 64, WORTH_ALIGNING = 32 << 10 };
+  unsigned long long size = pml_onnx_tensor_size(form);
+  if (size < WORTH_ALIGNING)
+    return PyObject_CallFunction(make_empty, "NN", shape_object(form->rank, form->sizes),
+                                 dtype_object(form->type, form->boolean));
+  PyObject *bytes =
+      PyObject_CallFunction(make_empty, "KN", size + CACHE_LINE, dtype_object(PML_UINT8, false));
+  Py_buffer view;
+  PyObject *array = NULL;
+  if (bytes && PyObject_GetBuffer(bytes, &view, PyBUF_SIMPLE) == 0) {
+    array = PyObject_CallFunction(array_type, "NNOi", shape_object(form->rank, form->sizes),
+                                  dtype_object(form->type, form->boolean), bytes,
+                                  (int)(-(uintptr_t)view.buf % CACHE_LINE));
+    PyBuffer_Release(&view);
+  }
+  Py_XDECREF(bytes);
+  return array;
 }
 
 static bool hold_next(PyObject *array, int flags, held_arrays *held) {

@@ -80,9 +80,7 @@ static ir_term sign(ir_formula *f, ir_term x) {
     return formula_with_number(f, IR_MIN, x, 1);
   if (!data_type_is_float(formula_type(f, x)))
     return formula_with_number(f, IR_MIN, formula_with_number(f, IR_MAX, x, -1), 1);
-  ir_term rest =
-      formula_select(f, below(f, x, 0), formula_number(f, x, -1), formula_number(f, x, 0));
-  return formula_select(f, above(f, x, 0), formula_number(f, x, 1), rest);
+  return formula_unary(f, IR_SIGN, x);
 }
 
 static ir_term hard_sigmoid(ir_formula *f, ir_term x, const pml_alpha_beta_activation_desc *desc) {

@@ -20,6 +20,7 @@ static bool has_steps(const ir_expression *expression) {
       case IR_LESS:
       case IR_LESS_EQUAL:
       case IR_REMAINDER:
+      case IR_SIGN:
       case IR_FLOOR:
       case IR_CEIL:
       case IR_TRUNCATE:

@@ -143,8 +143,59 @@ static bool try_planar_product(cpu_compiler *compiler, const ir_step *step) {
   return true;
 }
 
+/* Whether each input position of a transposed convolution makes a block of the output alone. */
+static bool makes_separate_blocks(const dense_geometry *geometry) {
+  for (const dense_axis *axis = geometry->axes; axis < geometry->axes + SPATIAL_RANK; axis++)
+    if (axis->taps != axis->stride || axis->dilation > 1 || axis->padding ||
+        axis->outputs != axis->inputs * axis->stride)
+      return false;
+  return geometry->groups == 1;
+}
+
+/* Between planar tensors, that is a product which gives a plane for each tap, and a shuffle. */
+static bool try_planar_blocks(cpu_compiler *compiler, const ir_step *step) {
+  dense_geometry geometry = dense_describe_convolution(step);
+  if (!step->window.transposed || !makes_separate_blocks(&geometry) ||
+      step->outputs[0].strides[4] != 1)
+    return false;
+  const uint32_t *in = step->inputs[0].sizes, *taps = step->inputs[1].sizes + 3;
+  const uint32_t images = in[0], channels = step->outputs[0].sizes[1];
+  uint64_t pixels = (uint64_t)in[2] * in[3] * in[4], rows = channels * dense_tap_count(&geometry);
+  ir_view factors[2],
+      filter = ir_view_permute(&step->inputs[1], 5, (const uint32_t[]){1, 3, 4, 5, 2});
+  if (pixels < 2 * PANEL || rows * pixels * images > UINT32_MAX ||
+      !ir_view_reshape(&filter, 2, (const uint32_t[]){(uint32_t)rows, in[1]}, &factors[0]) ||
+      !ir_view_reshape(step->inputs, 3, (const uint32_t[]){images, in[1], (uint32_t)pixels},
+                       &factors[1]) ||
+      factors[1].strides[2] != 1)
+    return false;
+  dense_draft shuffle;
+  dense_start_draft(&shuffle, step);
+  const uint32_t blocks[] = {images, channels, in[2], taps[0], in[3], taps[1], in[4], taps[2]};
+  ir_view *view;
+  for (uint32_t i = 0; (view = dense_epilogue_view(&shuffle, i)); i++) {
+    const ir_view whole = *view;
+    if (!ir_view_reshape(&whole, COUNT_OF(blocks), blocks, view)) return false;
+  }
+
+  /* With nothing else to do, the product narrows its results, and the shuffle is a plain copy. */
+  pml_data_type type = step->expression.instruction_count > 1 ? REAL_TYPE : step->outputs[0].type;
+  ir_view planes = ir_new_tensor(compiler->program, type, 3,
+                                 (const uint32_t[]){images, (uint32_t)rows, (uint32_t)pixels});
+  factors[0] = ir_view_broadcast(&factors[0], 3, (const uint32_t[]){images, (uint32_t)rows, in[1]});
+  ir_instruction result = {.opcode = IR_RESULT, .type = REAL_TYPE};
+  ir_emit(compiler->program,
+          &(ir_step){IR_MATMUL, 2, 1, factors, &planes, .expression = {1, 0, &result}});
+  planes = ir_view_dense(
+      planes.buffer, type, 8,
+      (const uint32_t[]){images, channels, taps[0], taps[1], taps[2], in[2], in[3], in[4]});
+  planes = ir_view_permute(&planes, 8, (const uint32_t[]){0, 1, 5, 2, 6, 3, 7, 4});
+  cpu_emit_epilogue(compiler->program, &shuffle.step, &planes);
+  return true;
+}
+
 void dense_select_convolution(cpu_compiler *compiler, const ir_step *step) {
-  if (try_planar_product(compiler, step)) return;
+  if (try_planar_product(compiler, step) || try_planar_blocks(compiler, step)) return;
   dense_draft draft;
   dense_start_draft(&draft, step);
   bool in_strips = dense_suits_strips(compiler, step);

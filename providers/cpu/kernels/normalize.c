@@ -13,7 +13,7 @@ typedef struct normalize_kernel {
   cpu_unit_kernel units;
   cpu_axes outer;               /* of the input, the output and the affine operands */
   const cpu_epilogue *epilogue; /* null where rows go straight to the output */
-  size_t length, block_rows;
+  size_t length, block_rows, block_size;
   size_t segments; /* the epilogue's rows in one of ours */
   /* An epilogue that multiplies by one operand, and may add another, is done here instead. */
   uint32_t affine[2], affine_count;
@@ -29,21 +29,29 @@ typedef enum measure {
   KEPT_EXPONENTIALS
 } measure;
 
+typedef struct row_memory {
+  float *to;
+  const float *from;
+  float *kept; /* a softmax's exponentials */
+} row_memory;
+
 ALWAYS_INLINE vfloat combine(measure kind, vfloat a, vfloat b) {
   return kind == GREATEST ? vector_max(a, b) : a + b;
 }
 
-ALWAYS_INLINE vfloat term(measure kind, float *to, const float *from, size_t count, float shift) {
+ALWAYS_INLINE vfloat term(measure kind, float *kept, const float *from, size_t count, float shift) {
   vfloat x = vector_load_up_to(from, count);
   if (kind == MAGNITUDES) x = vector_abs(x);
   if (kind == SQUARES) x = (x - shift) * (x - shift);
   if (kind == EXPONENTIALS || kind == KEPT_EXPONENTIALS) x = vector_exp_bounded(x - shift);
-  if (kind == KEPT_EXPONENTIALS) vector_store_up_to(to, x, count);
+  if (kind == KEPT_EXPONENTIALS) vector_store(kept, x);
   return count < VECTOR_LANES ? vector_keep_first(x, count, kind == GREATEST ? -INFINITY : 0) : x;
 }
 
 /* Totals a function of x - shift over a row. Sums restart every block, which bounds their error. */
-ALWAYS_INLINE float total(measure kind, float *to, const float *from, size_t length, float shift) {
+ALWAYS_INLINE float total(measure kind, const row_memory *row, size_t length, float shift) {
+  const float *from = row->from;
+  float *kept = row->kept;
   const vfloat none = vector_splat(kind == GREATEST ? -INFINITY : 0);
   vfloat whole = none;
   size_t i = 0;
@@ -53,17 +61,17 @@ ALWAYS_INLINE float total(measure kind, float *to, const float *from, size_t len
       /* Passes that work in the cache fetch the output, and what is usually the next row. */
       UNROLL for (size_t j = 0; kind >= SQUARES && j < GROUP * VECTOR_BYTES; j += CPU_CACHE_LINE) {
         __builtin_prefetch((const char *)(from + length + i) + j, 0, 2);
-        __builtin_prefetch((char *)(to + i) + j, 0, 2);
+        __builtin_prefetch((char *)(row->to + i) + j, 0, 2);
       }
       UNROLL for (int j = 0; j < GROUP; j++, i += VECTOR_LANES) {
-        parts[j] = combine(kind, parts[j], term(kind, to + i, from + i, VECTOR_LANES, shift));
+        parts[j] = combine(kind, parts[j], term(kind, kept + i, from + i, VECTOR_LANES, shift));
       }
     }
     whole = combine(kind, combine(kind, whole, combine(kind, parts[0], parts[1])),
                     combine(kind, parts[2], parts[3]));
   }
   for (; i < length; i += VECTOR_LANES)
-    whole = combine(kind, whole, term(kind, to + i, from + i, length - i, shift));
+    whole = combine(kind, whole, term(kind, kept + i, from + i, length - i, shift));
   return kind == GREATEST ? vector_greatest(whole) : vector_sum(whole);
 }
 
@@ -91,26 +99,25 @@ ALWAYS_INLINE void transform(float *to, const float *from, size_t length, line m
   if (i < length) transform_vector(to, from, i, length % VECTOR_LANES, map, gains, offsets);
 }
 
-/* A softmax leaves in `to` the values that its line applies to. */
-static line measure_row(const ir_normalization *how, float *to, const float *from, size_t length) {
+/* A softmax's line applies to the kept values. */
+static line measure_row(const ir_normalization *how, const row_memory *row, size_t length) {
   float shift = 0, scale = 1, bias = 0, epsilon = (float)how->epsilon;
   ir_normalization_function function = how->function;
   if (function == IR_SOFTMAX || function == IR_LOG_SOFTMAX)
-    shift = total(GREATEST, to, from, length, 0);
+    shift = total(GREATEST, row, length, 0);
   else if (function == IR_STANDARDIZE || function == IR_CENTER)
-    shift = total(SUM, to, from, length, 0) / (float)length;
+    shift = total(SUM, row, length, 0) / (float)length;
 
   if (function == IR_SOFTMAX) {
-    scale = 1 / total(KEPT_EXPONENTIALS, to, from, length, shift);
-
+    scale = 1 / total(KEPT_EXPONENTIALS, row, length, shift);
     shift = 0;
   } else if (function == IR_LOG_SOFTMAX) {
-    bias = -logf(total(EXPONENTIALS, to, from, length, shift));
+    bias = -logf(total(EXPONENTIALS, row, length, shift));
   } else if (function == IR_L1_NORMALIZE) {
-    float norm = total(MAGNITUDES, to, from, length, 0);
+    float norm = total(MAGNITUDES, row, length, 0);
     scale = 1 / (norm < epsilon ? epsilon : norm);
   } else if (function != IR_CENTER) {
-    float squares = total(SQUARES, to, from, length, shift);
+    float squares = total(SQUARES, row, length, shift);
     float root = sqrtf(function == IR_L2_NORMALIZE ? squares : squares / (float)length + epsilon);
     scale = 1 / (function == IR_L2_NORMALIZE && root < epsilon ? epsilon : root);
   }
@@ -118,12 +125,12 @@ static line measure_row(const ir_normalization *how, float *to, const float *fro
 }
 
 /* `offsets` are the row's in each view. */
-static void normalize_row(const cpu_call *call, float *to, const float *from,
-                          const int64_t *offsets) {
+static void normalize_row(const cpu_call *call, const row_memory *row, const int64_t *offsets) {
   const normalize_kernel *normalize = call->kernel;
   const size_t length = normalize->length;
-  line map = measure_row(&call->step->normalization, to, from, length);
-  if (call->step->normalization.function == IR_SOFTMAX) from = to;
+  line map = measure_row(&call->step->normalization, row, length);
+  const float *from = call->step->normalization.function == IR_SOFTMAX ? row->kept : row->from;
+  float *to = row->to;
   if (!normalize->affine_count) {
     transform(to, from, length, map, NULL, NULL);
     return;
@@ -145,28 +152,30 @@ static void normalize_units(const cpu_call *call, uint64_t row, uint64_t end, vo
   const normalize_kernel *normalize = call->kernel;
   const pml_data_type type = call->step->inputs[0].type;
   const size_t length = normalize->length, segments = normalize->segments;
-  const cpu_tile staged = {scratch, length, 1};
+  /* In place, a short row's loads would wait for the stores of the row before. */
+  float *results = scratch, *widened = results + normalize->block_size;
+  float *kept = widened + normalize->block_size;
   for (size_t count; row < end; row += count) {
     int64_t offsets[MOST_VIEWS] = {0};
     count = cpu_locate(&normalize->outer, row, MIN(end, row + normalize->block_rows), offsets);
     cpu_tile from = {cpu_advance(call->inputs[0], offsets[0], type == PML_FLOAT16 ? 2 : 4),
                      normalize->outer.inner.strides[0], 1};
-    cpu_tile to = staged;
+    cpu_tile to = {results, length, 1};
     if (!normalize->epilogue)
       to = (cpu_tile){(float *)call->outputs[0] + offsets[1], normalize->outer.inner.strides[1], 1};
     if (type == PML_FLOAT16) {
-      cpu_load_tile(scratch, length, &from, type, count, length);
-      from = staged;
+      cpu_load_tile(widened, length, &from, type, count, length);
+      from = (cpu_tile){widened, length, 1};
     }
     for (size_t i = 0; i < count; i++) {
-      normalize_row(call, cpu_tile_at(&to, 4, i, 0).data, cpu_tile_at(&from, 4, i, 0).data,
-                    offsets);
+      row_memory memory = {cpu_tile_at(&to, 4, i, 0).data, cpu_tile_at(&from, 4, i, 0).data, kept};
+      normalize_row(call, &memory, offsets);
       for (int view = AFFINE; view < MOST_VIEWS; view++)
         offsets[view] += normalize->outer.inner.strides[view];
     }
     if (normalize->epilogue)
       cpu_run_epilogue(normalize->epilogue, call, row * segments, 0, count * segments,
-                       length / segments, &(cpu_tile){scratch, length / segments, 1});
+                       length / segments, &(cpu_tile){results, length / segments, 1});
   }
 }
 
@@ -240,6 +249,7 @@ void cpu_select_normalize(cpu_compiler *compiler, const ir_step *step) {
   normalize->length = count / normalize->outer.count;
   normalize->segments = normalize->length / output->sizes[last];
   normalize->block_rows = MAX(1, BLOCK_SIZE / normalize->length);
+  normalize->block_size = round_up(normalize->block_rows * normalize->length, CPU_CACHE_LINE / 4);
   uint64_t cycles = 12 * count / VECTOR_LANES + 40 * normalize->outer.count;
   ir_instruction result = {.opcode = IR_RESULT, .type = PML_FLOAT32};
   ir_step rest = *step;
@@ -251,7 +261,8 @@ void cpu_select_normalize(cpu_compiler *compiler, const ir_step *step) {
     cycles += cpu_epilogue_cycles(normalize->epilogue, count);
   }
   normalize->units = (cpu_unit_kernel){
-      {.name = "normalize.rows", .scratch_size = 4 * normalize->block_rows * normalize->length},
+      {.name = "normalize.rows",
+       .scratch_size = 4 * (2 * normalize->block_size + normalize->length) + VECTOR_BYTES},
       normalize_units,
       normalize->outer.count};
   cpu_emit_units(compiler, step, &normalize->units, cycles);

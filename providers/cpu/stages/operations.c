@@ -23,6 +23,7 @@
   X(t, MIN, visit, 2, vector_min_or_nan(a, b))                                                     \
   X(t, MAX, visit, 2, vector_max_or_nan(a, b))                                                     \
   X(t, ABS, visit, 1, vector_abs(a))                                                               \
+  X(t, SIGN, visit, 1, vector_from_int((vint)(a < 0) - (vint)(a > 0)))                             \
   X(t, ROUND, visit, 1, vector_round(a))                                                           \
   X(t, SQRT, LIVE_HALVES, 1, vector_sqrt(a))                                                       \
   X(t, EXP, LIVE_HALVES, 1, vector_exp(a))                                                         \
@@ -105,6 +106,7 @@
 #define FLOAT64_CALLS(X, t)                                                                        \
   X(t, REMAINDER, fmod(a, b))                                                                      \
   X(t, POWER, pow(a, b))                                                                           \
+  X(t, SIGN, (a > 0) - (a < 0))                                                                    \
   X(t, FLOOR, floor(a))                                                                            \
   X(t, CEIL, ceil(a))                                                                              \
   X(t, TRUNCATE, trunc(a))                                                                         \
