@@ -24,7 +24,7 @@ g (float[16] a, float[16] b, float[16] c) => (float[16] y) { y = Sum(a, b, c) }"
 
 
 def medians_in_turns(rounds: int, *calls: Callable[[], object]) -> list[float]:
-    turns = [[time_calls(call, 1) for call in calls] for _ in range(rounds)]
+    turns = [[time_calls(call, 1, 0.05) for call in calls] for _ in range(rounds)]
     return [statistics.median(sum(samples, [])) for samples in zip(*turns, strict=True)]
 
 

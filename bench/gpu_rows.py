@@ -24,6 +24,7 @@ def model_row(name: str, batch: int, float16: bool) -> Row:
         model_path(name, variant),
         partial(model_inputs, name, variant),
         model_path(name, replace(variant, float16=False)),
+        turn_seconds=0.05,
     )
 
 
@@ -57,6 +58,7 @@ def product_row(shape: Shape, constant: bool, float16: bool) -> Row:
         partial(product_inputs, shape, constant, float16),
         product_path(shape, constant, False),
         repeats=10,
+        turn_seconds=0.02,
         flops=2 * prod(shape),
     )
 

@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 PROVIDERS = ("cpu", "vulkan", "opencl", "d3d12")  # PortML goes by the name of its provider
-ROUND_SECONDS = 0.02
 WRONG_RESULT = "wrong result"
 
 
@@ -30,6 +29,7 @@ class Row:
     inputs: Callable[[], dict[str, Array]]
     float32_path: Path  # the same model, for runtimes that narrow it themselves
     repeats: int = 1
+    turn_seconds: float = 0.2  # long enough for threads and clocks to settle
     flops: int = 0
     threads: int = 0  # on the CPU
     isa: str = ""  # the widest instruction set that a CPU runtime may use
@@ -82,11 +82,11 @@ def load_in_worker(load: Loader, index: int, row: Row) -> tuple[str, Array]:
     return _runners[index].device, _runners[index].output
 
 
-def time_calls(run: Callable[[], object], repeats: int) -> list[float]:
+def time_calls(run: Callable[[], object], repeats: int, seconds: float) -> list[float]:
     run()
     run()
     samples: list[float] = []
-    deadline = time.perf_counter() + ROUND_SECONDS
+    deadline = time.perf_counter() + seconds
     while (start := time.perf_counter()) < deadline or len(samples) < 3:
         run()
         samples.append((time.perf_counter() - start) * 1e3 / repeats)
@@ -102,12 +102,12 @@ def wait_until_idle() -> None:
             return
 
 
-def time_in_worker(index: int, repeats: int) -> dict[str, list[float]]:
+def time_in_worker(index: int, repeats: int, seconds: float) -> dict[str, list[float]]:
     runner = _runners[index]
     ways = {"host": (runner.host, 1), "resident": (runner.resident, repeats)}
     if repeats > 1:
         del ways["host"]
-    samples = {way: time_calls(run, count) for way, (run, count) in ways.items() if run}
+    samples = {way: time_calls(run, count, seconds) for way, (run, count) in ways.items() if run}
     wait_until_idle()
     return samples
 
@@ -164,7 +164,9 @@ def measure(
     for index, (row, results) in enumerate(zip(rows, table, strict=True)):
         for result in (result for result in rounds * results if not result.failure):
             try:
-                timing = worker_of(result.runtime, index).submit(time_in_worker, index, row.repeats)
+                timing = worker_of(result.runtime, index).submit(
+                    time_in_worker, index, row.repeats, row.turn_seconds
+                )
                 for way, samples in timing.result().items():
                     result.samples.setdefault(way, []).extend(samples)
             except RuntimeError as error:

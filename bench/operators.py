@@ -97,6 +97,7 @@ def make_row(family: str, label: str, folder: Path, options: argparse.Namespace)
         partial(draw_inputs, family, label),
         path_of(dtype.replace("float16", "float32")),
         repeats=1 if options.runtimes[0] == "cpu" else GPU_REPEATS,
+        turn_seconds=0.02,
         threads=options.threads,
     )
 

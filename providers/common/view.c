@@ -1,5 +1,6 @@
 #include "providers/common/view.h"
 
+#include "base/data_type.h"
 #include "base/shape.h"
 
 ir_view ir_view_dense(uint32_t buffer, pml_data_type type, uint32_t rank, const uint32_t *sizes) {
@@ -209,4 +210,31 @@ bool ir_view_translate(const ir_view *access, const ir_view *from, const ir_view
     if (lowest[k] < 0 || highest[k] >= source.sizes[k]) return false;
   *out_view = result;
   return true;
+}
+
+/* The least and greatest offset of the view within a period. False if it wraps around. */
+static bool bounds_within(const ir_view *view, int64_t period, int64_t *out_first,
+                          int64_t *out_last) {
+  ir_view part = *view;
+  part.offset %= period;
+  for (uint32_t axis = 0; axis < view->rank; axis++)
+    if (view->strides[axis] % period == 0) part.sizes[axis] = 1;
+  ir_view_bounds(&part, out_first, out_last);
+  return *out_first >= 0 && *out_last < period;
+}
+
+static bool lie_apart_within(const ir_view *a, const ir_view *b, int64_t period) {
+  int64_t first[2], last[2];
+  return period > 0 && bounds_within(a, period, &first[0], &last[0]) &&
+         bounds_within(b, period, &first[1], &last[1]) &&
+         (last[0] < first[1] || last[1] < first[0]);
+}
+
+bool ir_views_are_disjoint(const ir_view *a, const ir_view *b) {
+  if (data_type_size(a->type) != data_type_size(b->type)) return false;
+  for (uint32_t axis = 0; axis < MAX(a->rank, b->rank); axis++)
+    if ((axis < a->rank && lie_apart_within(a, b, a->strides[axis])) ||
+        (axis < b->rank && lie_apart_within(a, b, b->strides[axis])))
+      return true;
+  return lie_apart_within(a, b, INT64_MAX);
 }

@@ -68,6 +68,9 @@ bool ir_view_reshape(const ir_view *view, uint32_t rank, const uint32_t *sizes, 
 bool ir_view_translate(const ir_view *access, const ir_view *from, const ir_view *to,
                        ir_view *out_view);
 
+/* For views of one buffer: whether they provably share no element. */
+bool ir_views_are_disjoint(const ir_view *a, const ir_view *b);
+
 /* Orders the axes [first, first + count) of every view by the falling strides of the first view. */
 void ir_views_sort_axes(ir_view *const *views, uint32_t view_count, uint32_t first, uint32_t count);
 

@@ -135,7 +135,7 @@ static pml_status use_native_device(gpu_instance *instance, const pml_native_han
 }
 
 static pml_status prepare_queue(gpu_queue *queue) {
-  D3D12_COMMAND_QUEUE_DESC desc = {.Type = D3D12_COMMAND_LIST_TYPE_DIRECT};
+  D3D12_COMMAND_QUEUE_DESC desc = {.Type = D3D12_COMMAND_LIST_TYPE_COMPUTE};
   if (queue->queue)
     D3D12_GET_STRUCT(queue->queue, GetDesc, &desc);
   else

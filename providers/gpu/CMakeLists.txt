@@ -8,7 +8,8 @@ add_library(portml_gpu STATIC
   source/accessors.c source/dialect.c source/draft.c source/emit.c source/expand.c
   source/expressions.c source/library.c
   primitives/indexing.c primitives/lanes.c primitives/map.c primitives/normalize.c
-  primitives/recurrent.c primitives/reduce.c primitives/top_k.c primitives/volume.c)
+  primitives/pieces.c primitives/recurrent.c primitives/reduce.c primitives/top_k.c
+  primitives/volume.c)
 target_compile_definitions(portml_gpu PRIVATE PORTML_VERSION="${PROJECT_VERSION}")
 target_link_libraries(portml_gpu PUBLIC portml_common)
 

@@ -9,6 +9,7 @@
 #include "base/numeric.h"
 #include "base/system.h"
 #include "base/try.h"
+#include "providers/gpu/dense/gemm_rules.h"
 #include "providers/gpu/lower.h"
 
 enum { DEFAULT_CACHE_BYTES = 256 << 20 };
@@ -114,6 +115,8 @@ static pml_status choose_class(gpu_capabilities *capabilities, gpu_options *opti
     TRY(find_name(options, "device_class", name, strlen(name),
                   "generic, software, nvidia, amd, intel, mobile", &index));
   capabilities->device_class = (gpu_class)index;
+  if (!capabilities->compute_units)
+    capabilities->compute_units = gemm_rules_of(capabilities->device_class)->compute_units;
   return PML_OK;
 }
 

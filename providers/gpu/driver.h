@@ -43,7 +43,7 @@ enum {
 typedef struct gpu_capabilities {
   gpu_class device_class;
   gpu_features features;
-  uint32_t compute_units; /* groups that run side by side, at the least; 0 if unknown */
+  uint32_t compute_units; /* groups that run side by side, at the least; 0 leaves it to the class */
   uint32_t subgroup_size; /* a power of two, with GPU_SUBGROUPS */
   uint32_t matrix_m, matrix_n, matrix_k; /* with GPU_MATRIX_UNITS */
   uint32_t max_group_size;

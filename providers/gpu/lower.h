@@ -9,6 +9,11 @@
  * through dense copies before the step's own function sees them. */
 pml_status gpu_lower_step(gpu_compiler *compiler, const ir_step *step);
 
+/* How many of the first steps are copies or fills of separate parts of one buffer. Two or more of
+ * those can be lowered together. */
+uint32_t gpu_count_pieces(const gpu_compiler *compiler, ir_step *const *steps, uint32_t count);
+pml_status gpu_lower_pieces(gpu_compiler *compiler, ir_step *const *steps, uint32_t count);
+
 /* Maps, as ir_emit_copy and ir_emit_fill. */
 pml_status gpu_emit_copy(gpu_compiler *compiler, const ir_view *destination, const ir_view *source);
 pml_status gpu_emit_fill(gpu_compiler *compiler, const ir_view *destination, double value);

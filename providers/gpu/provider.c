@@ -1,5 +1,7 @@
 /* The provider's table: compiling partitions, recording commands, and passing the rest on. */
+#include "base/numeric.h"
 #include "base/try.h"
+#include "providers/common/edit.h"
 #include "providers/common/plan.h"
 #include "providers/gpu/lower.h"
 #include "providers/gpu/recorder.h"
@@ -41,15 +43,23 @@ static void attribute(const ir_program *program, uint32_t first, const ir_step *
   }
   if (!busiest) return;
   busiest->flops = ir_step_flops(step);
-  if (program->steps.count == first + 1) busiest->bytes = ir_step_bytes(step);
+  if (program->steps.count == first + 1 &&
+      program->steps.items[first]->output_count <= step->output_count)
+    busiest->bytes = ir_step_bytes(step);
 }
 
 static pml_status lower_steps(gpu_compiler *compiler) {
   ir_steps steps = ir_take_steps(compiler->program);
-  for (uint32_t i = 0; i < steps.count; i++) {
+  for (uint32_t i = 0, taken; i < steps.count; i += taken) {
     uint32_t first = compiler->program->steps.count;
-    TRY(gpu_lower_step(compiler, steps.items[i]));
-    attribute(compiler->program, first, steps.items[i]);
+    ir_step *step = steps.items[i];
+    taken = MAX(gpu_count_pieces(compiler, steps.items + i, steps.count - i), 1);
+    TRY(taken > 1 ? gpu_lower_pieces(compiler, steps.items + i, taken)
+                  : gpu_lower_step(compiler, step));
+    for (uint32_t piece = 1; piece < taken; piece++)
+      step->origin =
+          ir_origin_union(compiler->program, step->origin, steps.items[i + piece]->origin);
+    attribute(compiler->program, first, step);
   }
   return compiler->checking ? PML_OK : gpu_build_pipelines(compiler);
 }

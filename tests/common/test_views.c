@@ -79,6 +79,23 @@ static void rearranged_dense_views_always_translate(void **state) {
   }
 }
 
+static void views_called_disjoint_share_no_element(void **state) {
+  (void)state;
+  int interleaved = 0;
+  for (int trial = 0; trial < TRIALS; trial++) {
+    ir_view dense = draw_dense(), a = rearrange(dense), b = rearrange(dense);
+    if (!ir_views_are_disjoint(&a, &b)) continue;
+    int64_t first[2], last[2];
+    ir_view_bounds(&a, &first[0], &last[0]);
+    ir_view_bounds(&b, &first[1], &last[1]);
+    interleaved += first[0] < last[1] && first[1] < last[0];
+    for (uint64_t i = 0; i < ir_view_element_count(&a); i++)
+      for (uint64_t j = 0; j < ir_view_element_count(&b); j++)
+        assert_int_not_equal(offset_at(&a, i), offset_at(&b, j));
+  }
+  assert_true(interleaved > 10);
+}
+
 static void another_type_does_not_translate(void **state) {
   (void)state;
   ir_view floats = ir_view_dense(0, PML_FLOAT32, 1, (uint32_t[]){4}), integers = floats, result;
@@ -114,6 +131,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(translation_reaches_the_paired_elements),
       cmocka_unit_test(rearranged_dense_views_always_translate),
+      cmocka_unit_test(views_called_disjoint_share_no_element),
       cmocka_unit_test(another_type_does_not_translate),
       cmocka_unit_test(coalescing_keeps_every_element_in_order),
       cmocka_unit_test(reshape_splits_strided_axes_and_refuses_to_merge_them),

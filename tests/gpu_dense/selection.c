@@ -15,7 +15,8 @@ static const gemm_device hopper = {.device_class = GPU_CLASS_NVIDIA,
                                    .matrix_k = 16};
 
 /* The least that Vulkan guarantees. */
-static const gemm_device minimal = {.shared_bytes = 16 << 10, .max_threads = 128};
+static const gemm_device minimal = {
+    .compute_units = 32, .shared_bytes = 16 << 10, .max_threads = 128};
 
 static gemm_choice select_for(const gemm_device *device, gemm_problem problem) {
   return gemm_select(device, &problem, GEMM_KIND_ANY);

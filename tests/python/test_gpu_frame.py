@@ -1,7 +1,9 @@
 """What the GPU providers share: the kernel cache, device limits, routing and absent drivers."""
 
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -113,3 +115,22 @@ def test_without_drivers_the_reason_is_given_and_the_cpu_works(portml, gpu, root
     digits = root / "examples/digits/digits.onnx", "--dim", "batch=1"
     assert "cpu" in portml("explain", *digits, env=environment).stdout
     assert gpu in portml("explain", *digits, "--provider", gpu, env=environment, status=3).stderr
+
+
+def test_no_argument_is_named_like_a_word_of_the_kernel_library():
+    """An argument may become a macro, which would replace that word."""
+    folder = Path(__file__).parents[2] / "providers/gpu"
+    code = "".join(path.read_text() for path in folder.rglob("*.c"))
+    arguments = set(re.findall(r'(?:_argument|_real|_pass_size)\(kernel, "(\w+)"', code))
+    library = "".join(path.read_text() for path in folder.glob("library/*.kernel"))
+    assert len(arguments) > 30
+    assert arguments & set(re.findall(r"\w+", re.sub(r"//.*", "", library))) == set()
+
+
+@pytest.mark.parametrize(
+    "node", ["Concat<axis=1>(x, x, x)", "Pad(x, pads, value)"], ids=["join", "padding"]
+)
+def test_the_pieces_of_one_tensor_take_one_dispatch(portml, gpu, tmp_path, node):
+    graph = f"m (float[5,7] x) => (y) {{ y = {node} }}"
+    model = save(tmp_path, parse(graph, pads=[1, 2, 1, 2], value=np.float32(3)))
+    assert "in 1 kernel" in portml("explain", model, "--provider", gpu).stdout

@@ -3,7 +3,6 @@
 #include "base/data_type.h"
 #include "base/numeric.h"
 #include "base/try.h"
-#include "providers/gpu/dense/gemm_selection.h"
 #include "providers/gpu/lower.h"
 
 enum { MAX_WIDTH = 256, MAX_UNROLLED_WIDTH = 128, MAX_SUM_VECTORS = 16 };
@@ -46,7 +45,7 @@ static bool lay_out(const gemm_device *device, const ir_step *step, attention_ti
 bool attention_fills_device(const gemm_device *device, const ir_step *step, uint32_t tile_queries) {
   const uint32_t *sizes = step->outputs[0].sizes;
   uint64_t groups = (uint64_t)sizes[0] * sizes[1] * divide_up(sizes[2], tile_queries);
-  return 3 * groups >= 2 * (uint64_t)gemm_compute_units(device);
+  return 3 * groups >= 2 * (uint64_t)device->compute_units;
 }
 
 /* The first tiles that fit and keep most of the device busy, or else the first of the smallest. */

@@ -56,8 +56,10 @@ static pml_status pack_direct_filter(gpu_compiler *compiler, const ir_view *filt
 
 /* More pixels to a thread save loads of the filter, once there are threads to spare. */
 static uint32_t pixels_per_thread(const gpu_compiler *compiler, uint64_t vectors) {
-  uint64_t units = compiler->device->capabilities.compute_units;
-  return vectors >= 2 * THREADS_PER_UNIT * MAX(units, 16) ? 4 : 1;
+  return vectors >= 2 * THREADS_PER_UNIT *
+                        (uint64_t)MAX(compiler->device->capabilities.compute_units, 16)
+             ? 4
+             : 1;
 }
 
 static pml_status lower_direct(gpu_compiler *compiler, gemm_work *work) {

@@ -14,7 +14,7 @@ typedef struct gemm_problem {
 
 typedef struct gemm_device {
   gpu_class device_class;
-  uint32_t compute_units; /* 0 if unknown */
+  uint32_t compute_units;
   uint32_t dispatch_ns;
   uint32_t shared_bytes, max_threads, subgroup_size;
   uint32_t image_size;                   /* pixels a side; 0 without images */

@@ -13,11 +13,6 @@ const char *const gemm_kind_names[GEMM_KIND_COUNT] = {"any",         "native",  
 
 static const uint32_t split_counts[] = {1, 2, 3, 4, 6, 8, 9, 12, 16, 18, 24, 32, 64, 128};
 
-uint32_t gemm_compute_units(const gemm_device *device) {
-  return device->compute_units ? device->compute_units
-                               : gemm_rules_of(device->device_class)->compute_units;
-}
-
 static gemm_packing usual_packing(const gemm_problem *problem) {
   return problem->right_constant || problem->convolution ? GEMM_RIGHT_PACKED : GEMM_NATIVE;
 }
@@ -56,14 +51,14 @@ static bool has_needlessly_small_tiles(const gemm_device *device, const gemm_pro
                                        const gemm_choice *choice) {
   const gemm_tiles *tiles = &choice->tiles;
   return choice->engine != GEMM_MATRIX_VECTOR && device->device_class != GPU_CLASS_SOFTWARE &&
-         gemm_tile_count(problem, tiles) > 16 * (uint64_t)gemm_compute_units(device) &&
+         gemm_tile_count(problem, tiles) > 16 * (uint64_t)device->compute_units &&
          tiles->m * tiles->n < 64 * MIN(problem->n, 64) && problem->m > tiles->m;
 }
 
 static double expected_ns(const gemm_device *device, const gemm_problem *problem,
                           const gemm_rule *rule, const gemm_choice *choice) {
   double groups = (double)gemm_tile_count(problem, &choice->tiles) * choice->splits;
-  double further_groups = ceil(groups / gemm_compute_units(device)) - 1;
+  double further_groups = ceil(groups / device->compute_units) - 1;
   double steps = gemm_step_count(problem, choice);
   double time = rule->first.fixed + steps * rule->first.step +
                 further_groups * (rule->further.fixed + steps * rule->further.step);
@@ -108,7 +103,7 @@ gemm_choice gemm_select(const gemm_device *device, const gemm_problem *problem, 
 static bool is_promising(const gemm_device *device, const gemm_problem *problem,
                          const gemm_choice *choice) {
   const gemm_tiles *tiles = &choice->tiles;
-  uint64_t units = gemm_compute_units(device), tile_count = gemm_tile_count(problem, tiles);
+  uint64_t units = device->compute_units, tile_count = gemm_tile_count(problem, tiles);
   bool vector = choice->engine == GEMM_MATRIX_VECTOR;
   if (vector && problem->m > 4 * tiles->m) return false;
   if (choice->engine == GEMM_REGISTER_TILES && problem->type == PML_FLOAT16 && device->matrix_m)

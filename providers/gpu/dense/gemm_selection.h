@@ -19,9 +19,6 @@ typedef enum gemm_kind {
 
 extern const char *const gemm_kind_names[GEMM_KIND_COUNT];
 
-/* The device's own number or, if it does not say, the usual one for its class. */
-uint32_t gemm_compute_units(const gemm_device *device);
-
 /* The valid choice that the device's class expects to be fastest. */
 gemm_choice gemm_select(const gemm_device *device, const gemm_problem *problem, gemm_kind kind);
 

@@ -37,8 +37,7 @@ static inline uint32_t gpu_group_size(const gpu_device *device) {
 
 /* How many invocations keep the device busy. */
 static inline uint64_t gpu_busy_invocations(const gpu_device *device) {
-  uint32_t units = device->capabilities.compute_units;
-  return (uint64_t)(units ? units : 16) * 2048;
+  return (uint64_t)device->capabilities.compute_units * 2048;
 }
 
 /* Such a tensor's time is that of the launch, so it takes a general kernel. */

@@ -85,7 +85,7 @@ static void define_pool_function(gpu_kernel *kernel, const ir_window *window, pm
   gpu_kernel_define(kernel, "TAKES_ROOT", f == IR_POOL_LP);
   gpu_kernel_define(kernel, "AVERAGES", averages);
   if (averages) gpu_kernel_real(kernel, "volume", f == IR_POOL_PADDED_AVERAGE ? taps : 0);
-  if (power > 2) gpu_kernel_real(kernel, "exponent", window->p);
+  if (power > 2) gpu_kernel_real(kernel, "norm_order", window->p);
 }
 
 static void pass_window(gpu_kernel *kernel, const ir_step *step, const volume *v) {
