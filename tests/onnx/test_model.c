@@ -1,6 +1,8 @@
 /* The lifetimes, memory use and misuse of models and variants. */
 #include "base/memory.h"
-#include "tests/onnx/cpu_device.h"
+#include <portml/onnx.h>
+
+#include "tests/support/descs.h"
 
 typedef struct budget {
   int64_t left; /* the allocation that finds this at 0 fails */

@@ -1,7 +1,9 @@
 /* Takes ONNX's node tests through the C API, where the sanitizers see every rule. Here the results'
  * types and shapes are checked; tests/python/test_onnx_backend.py checks their values. */
 #include "base/file.h"
-#include "tests/onnx/cpu_device.h"
+#include <portml/onnx.h>
+
+#include "tests/support/descs.h"
 
 enum { MOST_PORTS = 16 };
 

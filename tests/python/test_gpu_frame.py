@@ -134,3 +134,23 @@ def test_the_pieces_of_one_tensor_take_one_dispatch(portml, gpu, tmp_path, node)
     graph = f"m (float[5,7] x) => (y) {{ y = {node} }}"
     model = save(tmp_path, parse(graph, pads=[1, 2, 1, 2], value=np.float32(3)))
     assert "in 1 kernel" in portml("explain", model, "--provider", gpu).stdout
+
+
+@pytest.mark.parametrize(
+    ("link", "function"),
+    [
+        ("Max({}, b)", np.maximum),
+        ("Div(b, {})", lambda v, b: b / v),
+        ("Tanh({})", lambda v, b: np.tanh(v)),
+    ],
+)
+def test_a_long_fused_chain_compiles(portml, gpu, tmp_path, link, function):
+    a, b = np.abs(X) + 1, np.abs(X[::-1]) + 1
+    body, expected = "v0 = Identity(a)", a
+    for i in range(12):
+        body += f" m{i} = {link.format(f'v{i}')} v{i + 1} = Add(m{i}, a)"
+        expected = function(expected, b) + a
+    model = save(tmp_path, parse(f"m (float[5,7] a) => (v12) {{ {body} }}", b=b))
+    np.save(tmp_path / "a.npy", a)
+    portml("run", model, "--input", tmp_path / "a.npy", "--output-dir", tmp_path, "--provider", gpu)
+    np.testing.assert_allclose(np.load(tmp_path / "output_0.npy"), expected, rtol=1e-5)

@@ -91,7 +91,10 @@ static void define_pool_function(gpu_kernel *kernel, const ir_window *window, pm
 static void pass_window(gpu_kernel *kernel, const ir_step *step, const volume *v) {
   const ir_window *window = &step->window;
   double taps = (double)window->sizes[0] * window->sizes[1] * window->sizes[2];
-  bool unrolled = !v->small && taps <= MOST_UNROLLED_TAPS;
+  /* With indices, each tap's test depends on all before it, and vkd3d cannot compile such chains.
+   */
+  bool has_indices = step->output_count > 1 && ir_view_present(&step->outputs[1]);
+  bool unrolled = !v->small && !has_indices && taps <= MOST_UNROLLED_TAPS;
   bool dilated =
       v->small || (window->dilations[0] | window->dilations[1] | window->dilations[2]) > 1;
   gpu_kernel_define(kernel, "UNROLLED", unrolled);

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/data_type.h"
+#include "base/numeric.h"
 #include "providers/gpu/source/draft.h"
 
 static void write_constant(gpu_kernel *kernel, const char *function,
@@ -112,14 +113,36 @@ static void write_call(gpu_kernel *kernel, const ir_expression *expression,
   text_append(&kernel->piece, truth ? ") ? 1u : 0u" : ")");
 }
 
+/* At each selection, vkd3d walks all the arithmetic behind it as a tree, which takes exponential
+ * time. A value that is assigned in a loop ends the walk. `depths` count from the last such value.
+ */
+static bool ends_a_chain(const ir_expression *expression, uint32_t index, uint32_t *depths) {
+  enum { CALL_DEPTH = 4, MOST_DEPTH = 8 };
+  const ir_instruction *instruction = &expression->instructions[index];
+  uint32_t depth = 0, count = ir_opcode_argument_count(instruction->opcode);
+  for (uint32_t i = 0; i < count; i++) depth = MAX(depth, depths[instruction->arguments[i]]);
+  ir_opcode opcode = instruction->opcode;
+  bool is_long = opcode > IR_SQRT || (opcode >= IR_DIVIDE && opcode <= IR_POWER);
+  if (count)
+    depth += is_long ? MOST_DEPTH + 1 : opcode >= IR_ADD && opcode <= IR_MULTIPLY ? 1 : CALL_DEPTH;
+  bool ends = depth > MOST_DEPTH && index + 1 < expression->instruction_count;
+  depths[index] = ends ? 0 : depth;
+  return ends;
+}
+
 /* The statements of a function whose parameters are `value_` and a `loaded<i>_` per operand. */
 static void write_body(gpu_kernel *kernel, const char *function, const ir_expression *expression) {
   text *out = &kernel->piece;
+  uint32_t depths[IR_MAX_INSTRUCTIONS];
   for (uint32_t i = 0; i < expression->instruction_count; i++) {
     const ir_instruction *instruction = &expression->instructions[i];
     char argument[GPU_NAME_SIZE];
     snprintf(argument, sizeof argument, "v%u_", instruction->arguments[0]);
     text_format(out, "  PRECISE %s v%u_ = ", gpu_type_name(kernel, instruction->type), i);
+    if (kernel->compiler->device->driver->dialect == GPU_HLSL &&
+        ends_a_chain(expression, i, depths))
+      text_format(out, "0;\n  LOOP for (int once%u_ = 0; once%u_ < 1; once%u_++) v%u_ = ", i, i, i,
+                  i);
     switch (instruction->opcode) {
       case IR_LOAD: text_format(out, "loaded%u_", instruction->operand); break;
       case IR_CONSTANT: write_constant(kernel, function, expression, i); break;
