@@ -16,11 +16,23 @@ typedef struct executable {
 static _Atomic(const gpu_driver *) driver;
 static pml_provider table;
 
+/* Epilogues work on vectors of four, which 64-bit values as pairs of words cannot form. */
+static bool has_epilogue_in_pairs(const gpu_device *device, const ir_step *fused) {
+  if (fused->kind == IR_MAP || !fused->expression.instruction_count) return false;
+  pml_data_types types = PML_TYPE_BIT(fused->outputs[0].type);
+  for (uint32_t i = 0; i < fused->expression.operand_count; i++)
+    types |= PML_TYPE_BIT(fused->expression.operands[i].type);
+  return (types & (PML_TYPE_BIT(PML_INT64) | PML_TYPE_BIT(PML_UINT64)) &&
+          !gpu_has(device, GPU_INT64)) ||
+         (types & PML_TYPE_BIT(PML_FLOAT64) && !gpu_has(device, GPU_FLOAT64));
+}
+
 static bool accepts(const ir_target *target, const ir_step *fused) {
   const gpu_device *device = target->user_data;
   bool dense =
       fused->kind == IR_MATMUL || fused->kind == IR_CONVOLUTION || fused->kind == IR_ATTENTION;
   if (fused->kind == IR_NORMALIZE && fused->normalization.function == IR_HARDMAX) return false;
+  if (has_epilogue_in_pairs(device, fused)) return false;
   /* One more tensor may be needed for partial results. */
   return gpu_can_bind(device, ir_step_view_count(fused) + (fused->kind != IR_MAP)) &&
          (!dense || gpu_dense_accepts(device, fused));

@@ -154,3 +154,18 @@ def test_a_long_fused_chain_compiles(portml, gpu, tmp_path, link, function):
     np.save(tmp_path / "a.npy", a)
     portml("run", model, "--input", tmp_path / "a.npy", "--output-dir", tmp_path, "--provider", gpu)
     np.testing.assert_allclose(np.load(tmp_path / "output_0.npy"), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "y = MaxPool<kernel_shape=[5,5], pads=[2,2,2,2]>(x)",
+        "y = AveragePool<kernel_shape=[5,5], pads=[2,2,2,2]>(x)",
+        "c = Conv(x, w) r = Round(c) y = Cast<to=7>(r)",
+    ],
+)
+def test_wide_windows_and_64_bit_epilogues(portml, gpu, tmp_path, node):
+    weights = np.ones((4, 4, 1, 1), np.float32)
+    model = save(tmp_path, parse(f"m (float[1,4,40,40] x) => (y) {{ {node} }}", w=weights))
+    np.save(tmp_path / "x.npy", np.round(normal(1, 4, 40, 40) * 9))
+    portml("compare", model, "--input", tmp_path / "x.npy", "--provider", gpu)

@@ -4,7 +4,7 @@
 
 #include "providers/gpu/primitives/primitives.h"
 
-enum { OUTER, Z, Y, X, INNER, MOST_UNROLLED_TAPS = 27 };
+enum { OUTER, Z, Y, X, INNER, MOST_CHAINED_TAPS = 9, MOST_UNROLLED_TAPS = 27 };
 
 /* Which of a view's axes make up each of the five coordinates. */
 typedef struct volume {
@@ -88,13 +88,15 @@ static void define_pool_function(gpu_kernel *kernel, const ir_window *window, pm
   if (power > 2) gpu_kernel_real(kernel, "norm_order", window->p);
 }
 
-static void pass_window(gpu_kernel *kernel, const ir_step *step, const volume *v) {
+static void pass_window(const gpu_device *device, gpu_kernel *kernel, const ir_step *step,
+                        const volume *v) {
   const ir_window *window = &step->window;
   double taps = (double)window->sizes[0] * window->sizes[1] * window->sizes[2];
-  /* With indices, each tap's test depends on all before it, and vkd3d cannot compile such chains.
-   */
+  /* vkd3d takes exponential time over a chain of selections. */
+  bool chains = device->driver->dialect == GPU_HLSL && window->function == IR_POOL_MAX;
   bool has_indices = step->output_count > 1 && ir_view_present(&step->outputs[1]);
-  bool unrolled = !v->small && !has_indices && taps <= MOST_UNROLLED_TAPS;
+  bool unrolled =
+      !v->small && !has_indices && taps <= (chains ? MOST_CHAINED_TAPS : MOST_UNROLLED_TAPS);
   bool dilated =
       v->small || (window->dilations[0] | window->dilations[1] | window->dilations[2]) > 1;
   gpu_kernel_define(kernel, "UNROLLED", unrolled);
@@ -135,7 +137,7 @@ pml_status gpu_lower_pool(gpu_compiler *compiler, const ir_step *step) {
   gpu_axes axes = axes_of(&v);
   gpu_kernel *kernel = begin_volume(compiler, "pool", &v, source, result, 0);
   define_pool_function(kernel, window, source->type);
-  pass_window(kernel, step, &v);
+  pass_window(compiler->device, kernel, step, &v);
   gpu_kernel_tensor(kernel, "indices", indices, GPU_WRITE | GPU_INDEX, &axes);
   return emit_volume(compiler, kernel, &v, result);
 }
