@@ -1,7 +1,5 @@
 """PortML and its CPU peers, with default settings but for the threads and the precision."""
 
-import os
-
 import onnxruntime
 from harness import Loader, Row, Runner
 
@@ -9,9 +7,7 @@ from harness import Loader, Row, Runner
 def load_portml(row: Row) -> Runner:
     import portml
 
-    device = portml.Device(
-        ["cpu"], threads=row.threads, options={"isa": row.isa} if row.isa else {}
-    )
+    device = portml.Device(["cpu"], threads=row.threads)
     session, inputs = portml.Session(row.path, device=device), row.inputs()
     adapter = device.adapters[0]
     return Runner(
@@ -23,8 +19,6 @@ def load_portml(row: Row) -> Runner:
 
 
 def load_onnxruntime(row: Row) -> Runner:
-    if row.isa:
-        raise RuntimeError("it has no setting that limits the instruction set")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = row.threads
     session = onnxruntime.InferenceSession(row.path, options, ["CPUExecutionProvider"])
@@ -38,8 +32,6 @@ def load_onnxruntime(row: Row) -> Runner:
 
 
 def load_openvino(row: Row) -> Runner:
-    if row.isa:
-        os.environ["ONEDNN_MAX_CPU_ISA"] = row.isa.upper()
     import openvino
 
     core, inputs = openvino.Core(), row.inputs()

@@ -32,7 +32,6 @@ class Row:
     turn_seconds: float = 0.2  # long enough for threads and clocks to settle
     flops: int = 0
     threads: int = 0  # on the CPU
-    isa: str = ""  # the widest instruction set that a CPU runtime may use
 
 
 @dataclass

@@ -65,7 +65,7 @@ CPU_SUITES = {"cpu": MAIN_MODELS, "cpu-further": FURTHER_MODELS, "cpu-startup": 
 def cpu_row(name: str, threads: int, options: argparse.Namespace) -> Row:
     variant = Variant(options.batch, pretrained=not options.random, tokens=options.tokens)
     path, inputs = model_path(name, variant), partial(model_inputs, name, variant)
-    return Row(name, False, path, inputs, path, threads=threads, isa=options.isa)
+    return Row(name, False, path, inputs, path, threads=threads)
 
 
 def publish(name: str, text: str, folder: Path | None) -> None:
@@ -103,7 +103,6 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--output-dir", type=Path, help="for the table, the samples and the chart")
     cpu = parser.add_argument_group("CPU suites")
     cpu.add_argument("--threads", nargs="+", type=int, default=[1, 2], help="a table for each")
-    cpu.add_argument("--isa", choices=["avx2"], default="", help="use nothing wider")
     cpu.add_argument("--batch", type=int, default=1)
     cpu.add_argument("--tokens", type=int, default=128)
     cpu.add_argument("--random", action="store_true", help="download no weights")
@@ -121,9 +120,8 @@ def run_suite(suite: str, options: argparse.Namespace) -> bool:
         runtimes = GPU_PROVIDERS + peers
     else:
         names = [name for name in CPU_SUITES[suite] if options.rows in name]
-        stem = "-".join(filter(None, [suite, options.isa]))
         parts = {
-            f"{stem}-{threads}": [cpu_row(name, threads, options) for name in names]
+            f"{suite}-{threads}": [cpu_row(name, threads, options) for name in names]
             for threads in options.threads
         }
         runtimes = list(cpu_runtimes.LOADERS)
