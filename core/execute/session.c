@@ -22,6 +22,7 @@ struct pml_session {
   session_port *ports; /* inputs, then outputs */
   pml_range *ranges;   /* the frame's */
   bool prepared;
+  bool needs_padding; /* after a port's last element, up to its total size */
 };
 
 static void destroy_session(void *self) {
@@ -47,9 +48,20 @@ static pml_status measure_port(pml_session *session, const pml_graph *graph, uin
 
 /* Whether a provider can be given the caller's array itself. */
 static bool fits(const pml_session *session, uint32_t index, const void *array) {
+  const port *needed = &session->compiled->ports[index];
+  bool may_be_short = !session->needs_padding && !needed->owned;
   return object_device(session)->adapters->host_memory &&
          (uintptr_t)array % PML_MINIMUM_BUFFER_TENSOR_ALIGNMENT == 0 &&
-         session->ports[index].bytes == session->compiled->ports[index].size;
+         session->ports[index].bytes >= (may_be_short ? needed->span : needed->size);
+}
+
+static bool needs_padding(const schedule *steps) {
+  for (uint32_t i = 0; i < steps->steps.count; i++) {
+    const step *each = &steps->steps.items[i];
+    if (!each->partition || !(each->runner->table->flags & PML_PROVIDER_NEEDS_NO_PADDING))
+      return true;
+  }
+  return false;
 }
 
 static pml_status bind_owned_inputs(pml_session *session, const void *const *owned_inputs,
@@ -107,6 +119,7 @@ static pml_status build(pml_session *session, const pml_graph *graph, pml_execut
   const pml_compiled_operator *compiled = session->compiled;
   uint32_t input_count = compiled->signature.input_count,
            count = input_count + compiled->signature.output_count;
+  session->needs_padding = needs_padding(&compiled->execution);
   session->ports = ARENA_NEW(&session->work.pool, session_port, count);
   session->ranges = ARENA_NEW(&session->work.pool, pml_range, count);
   if (!session->ports || !session->ranges) return fail_out_of_memory();
@@ -160,6 +173,7 @@ static bool use_directly(pml_session *session, uint32_t index, const void *array
   void *memory = direct ? (void *)array : used->own.memory;
   session->prepared &= session->ranges[index].memory == memory;
   session->ranges[index].memory = memory;
+  session->ranges[index].size = direct ? used->bytes : used->own.size;
   return direct;
 }
 

@@ -227,6 +227,18 @@ static void a_session_takes_arrays_wherever_they_lie(void **state) {
                PML_ERROR_INVALID_ARGUMENT, "input 0 is null");
 }
 
+static void a_session_writes_nothing_after_an_odd_sized_array(void **state) {
+  pml_builder *builder = new_builder(open_device(*state, 0));
+  pml_value x = pml_builder_input(builder, "x", PML_UINT8, SIZES(5));
+  pml_builder_output(builder, "y",
+                     pml_builder_binary(builder, PML_OPERATOR_ELEMENT_WISE_ADD, x, x));
+  alignas(16) uint8_t input[5] = {1, 2, 3, 4, 5};
+  alignas(16) uint8_t output[8] = {[5] = 77, 78, 79};
+  assert_ok(
+      pml_session_run(new_session(finish(builder)), (const void *[]){input}, (void *[]){output}));
+  assert_memory_equal(output, ((uint8_t[]){2, 4, 6, 8, 10, 77, 78, 79}), sizeof output);
+}
+
 static void a_long_chain_of_partitions_reuses_its_temporary_memory(void **state) {
   pml_device *device = open_device(*state, 0);
   pml_builder *builder = new_builder(device);
@@ -249,6 +261,7 @@ int main(void) {
       TEST(a_vendor_sees_cast_weights_as_constant),
       TEST(weight_nodes_go_only_to_a_provider_that_folds_them),
       TEST_ON_BOTH(a_session_takes_arrays_wherever_they_lie),
+      TEST_ON_BOTH(a_session_writes_nothing_after_an_odd_sized_array),
       TEST_ON("tutorial", a_long_chain_of_partitions_reuses_its_temporary_memory),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -190,7 +190,10 @@ enum {
   PML_PROVIDER_WHOLE_PARTITIONS = 0x1,
   /* Given whole partitions, it runs the nodes that read only weights once, by itself. When it takes
    * all of a graph, the core then leaves those nodes in, and so holds no copy of their results. */
-  PML_PROVIDER_FOLDS_WEIGHTS = 0x2
+  PML_PROVIDER_FOLDS_WEIGHTS = 0x2,
+  /* A host provider that touches nothing after a tensor's last element, so any range may end there.
+   * Sessions then need no copy of an array whose size is not a multiple of 4 bytes. */
+  PML_PROVIDER_NEEDS_NO_PADDING = 0x4
 };
 
 /* Entries are optional unless marked. Entries past struct_size count as null. */
