@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/data_type.h"
+#include "base/numeric.h"
 #include "providers/common/lower/lower.h"
 
 /* Where output index `index` reads along `axis`, before clamping. A fraction blends neighbours. */
@@ -14,11 +15,17 @@ static double clamped_position(source_position position, const void *rule, uint3
   return fmin(fmax(position(rule, axis, index, length), 0), length - 1);
 }
 
+/* Between its clamped ends, an axis that keeps its length drifts evenly, so those ends decide. */
 static bool passes_through(source_position position, const void *rule, uint32_t axis,
                            uint32_t input_length, uint32_t output_length) {
-  for (uint32_t index = 0; index < output_length && input_length == output_length; index++)
-    if (clamped_position(position, rule, axis, index, input_length) != index) return false;
-  return input_length == output_length;
+  if (input_length != output_length) return false;
+  for (uint32_t near = 0; near < MIN(input_length, 3); near++) {
+    uint32_t far = input_length - 1 - near;
+    if (clamped_position(position, rule, axis, near, input_length) != near ||
+        clamped_position(position, rule, axis, far, input_length) != far)
+      return false;
+  }
+  return true;
 }
 
 static void emit_tables(ir_program *program, const ir_view *input, const ir_view *output,
