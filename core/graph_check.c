@@ -117,9 +117,9 @@ static void widen_port(checked_port *port, const char *name, const pml_tensor_de
   const pml_buffer_tensor_desc *buffer = tensor->desc;
   if (!port->tensor) {
     port->name = name_or_empty(name);
-    port->tensor = tensor;
     port->owned = buffer->flags & PML_TENSOR_OWNED;
   }
+  if (tensor_span_bytes(buffer) > port->span) port->tensor = tensor;
   port->size = MAX(port->size, buffer->total_size_in_bytes);
   port->span = MAX(port->span, tensor_span_bytes(buffer));
   port->alignment = MAX(port->alignment, buffer->guaranteed_base_offset_alignment);

@@ -27,7 +27,7 @@ typedef struct checked_node {
 
 typedef struct checked_port {
   const char *name;              /* from its first edge; never null */
-  const pml_tensor_desc *tensor; /* likewise; null if nothing is connected */
+  const pml_tensor_desc *tensor; /* the first that spans most; null if nothing is connected */
   graph_source source;           /* of an output */
   uint64_t size;                 /* the largest total size among its edges */
   uint64_t span;                 /* the most bytes that any of their elements span */

@@ -100,6 +100,16 @@ static pml_status check_declared(const pml_buffer_tensor_desc *declared, const c
   return PML_OK;
 }
 
+/* Large enough for all of the port's edges. */
+static const pml_tensor_desc *implied_tensor(arena *pool, const checked_port *port) {
+  if (!port->tensor || port->tensor->desc->total_size_in_bytes == port->size) return port->tensor;
+  pml_buffer_tensor_desc buffer = *port->tensor->desc;
+  pml_tensor_desc widened = *port->tensor;
+  buffer.total_size_in_bytes = port->size;
+  widened.desc = &buffer;
+  return tensor_desc_copy(pool, &widened);
+}
+
 static pml_status copy_ports(arena *pool, bool is_input, uint32_t count, const checked_port *found,
                              const pml_graph_port *declared, pml_graph_port **out_ports) {
   *out_ports = ARENA_NEW(pool, pml_graph_port, count);
@@ -110,7 +120,8 @@ static pml_status copy_ports(arena *pool, bool is_input, uint32_t count, const c
     if (port.tensor && found[index].tensor)
       TRY(fail_within(check_declared(port.tensor->desc, &found[index], is_input), "graph %s %u",
                       is_input ? "input" : "output", index));
-    port.tensor = port.tensor ? tensor_desc_copy(pool, port.tensor) : found[index].tensor;
+    port.tensor =
+        port.tensor ? tensor_desc_copy(pool, port.tensor) : implied_tensor(pool, &found[index]);
     (*out_ports)[index] = port;
   }
   return PML_OK;

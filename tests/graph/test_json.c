@@ -175,6 +175,23 @@ static void names_and_constants_keep_every_byte(void **state) {
   }
 }
 
+static void an_undeclared_input_covers_all_its_edges(void **state) {
+  pml_graph *graph;
+  assert_ok(parse_graph(
+      *state,
+      INPUTS
+      ",'nodes':[{'inputs':[{'input':0},{'input':0}],'operator':{'type':'Add',"
+      "'a':{'data_type':'float32','sizes':[2],'strides':[0],'total_size_in_bytes':64},'b':" F32(
+          2) "}}],"
+             "'outputs':[{'source':{'node':0}}]",
+      &graph));
+  graph = round_trip(*state, graph);
+  const pml_buffer_tensor_desc *port = pml_graph_get_input(graph, 0)->tensor->desc;
+  assert_null(port->strides);
+  assert_int_equal(port->total_size_in_bytes, 64);
+  pml_release(graph);
+}
+
 /* A chain of `length` nodes beside a join of them all, so that both depth and width grow. */
 static pml_status build_comb(pml_device *device, uint32_t length, pml_graph **out_graph) {
   pml_builder *builder;
@@ -261,6 +278,7 @@ int main(void) {
       cmocka_unit_test(other_formats_versions_and_sizes_are_refused),
       cmocka_unit_test(scalars_keep_every_bit),
       cmocka_unit_test(names_and_constants_keep_every_byte),
+      cmocka_unit_test(an_undeclared_input_covers_all_its_edges),
       cmocka_unit_test(a_large_graph_is_built_written_and_read),
       cmocka_unit_test(any_allocation_may_fail),
   };
