@@ -49,15 +49,19 @@ def gpu_model_rows(names: Iterable[str], batch: int = 1) -> list[Row]:
     ]
 
 
-MODEL_PEERS, PRODUCT_PEERS = ["webgpu", "ncnn", "pytorch"], ["clblast", "pytorch"]
+MODEL_RUNTIMES = ["vulkan", "webgpu", "ncnn", "pytorch"]
 GPU_SUITES: dict[str, tuple[Callable[[], list[Row]], list[str]]] = {
-    "gpu": (lambda: gpu_model_rows(MAIN_MODELS) + gpu_model_rows(["resnet50"], 32), MODEL_PEERS),
-    "gpu-further": (lambda: gpu_model_rows(FURTHER_MODELS), MODEL_PEERS),
+    "gpu": (lambda: gpu_model_rows(MAIN_MODELS) + gpu_model_rows(["resnet50"], 32), MODEL_RUNTIMES),
+    "gpu-further": (lambda: gpu_model_rows(FURTHER_MODELS), MODEL_RUNTIMES),
     "gpu-large-product": (
         lambda: in_both_types(partial(gpu_rows.product_row, (4096, 4096, 4096), False)),
-        PRODUCT_PEERS,
+        ["vulkan", "opencl", "clblast", "pytorch"],
     ),
-    "gpu-model-products": (gpu_rows.model_product_rows, PRODUCT_PEERS),
+    "gpu-model-products": (gpu_rows.model_product_rows, ["opencl", "clblast"]),
+    "gpu-apis": (
+        lambda: [gpu_rows.model_row(name, 1, False) for name in MAIN_MODELS],
+        GPU_PROVIDERS,
+    ),
 }
 CPU_SUITES = {"cpu": MAIN_MODELS, "cpu-further": FURTHER_MODELS, "cpu-startup": cpu_startup.MODELS}
 
@@ -96,7 +100,7 @@ def run_part(name: str, rows: list[Row], runtimes: list[str], options: argparse.
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Times PortML beside its peers.")
     parser.add_argument("suites", nargs="+", choices=[*CPU_SUITES, *GPU_SUITES, "gpu-startup"])
-    parser.add_argument("--runtimes", nargs="+", choices=LOADERS, help="default: all that apply")
+    parser.add_argument("--runtimes", nargs="+", choices=LOADERS, help="default: the suite's own")
     parser.add_argument("--rows", default="", help="only those whose label holds this text")
     parser.add_argument("--rounds", type=int, default=3, help="turns that each runtime takes")
     parser.add_argument("--lanes", type=int, default=1, help="processes for each runtime")
@@ -111,13 +115,12 @@ def parse_options() -> argparse.Namespace:
 
 def run_suite(suite: str, options: argparse.Namespace) -> bool:
     if suite == "gpu-startup":
-        providers = [name for name in GPU_PROVIDERS if name in (options.runtimes or GPU_PROVIDERS)]
+        providers = [name for name in GPU_PROVIDERS if name in (options.runtimes or ["vulkan"])]
         publish(suite, gpu_startup.report(providers), options.output_dir)
         return True
     if suite in GPU_SUITES:
-        make_rows, peers = GPU_SUITES[suite]
+        make_rows, runtimes = GPU_SUITES[suite]
         parts = {suite: [row for row in make_rows() if options.rows in row.label]}
-        runtimes = GPU_PROVIDERS + peers
     else:
         names = [name for name in CPU_SUITES[suite] if options.rows in name]
         parts = {

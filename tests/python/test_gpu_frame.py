@@ -161,11 +161,13 @@ def test_a_long_fused_chain_compiles(portml, gpu, tmp_path, link, function):
     [
         "y = MaxPool<kernel_shape=[5,5], pads=[2,2,2,2]>(x)",
         "y = AveragePool<kernel_shape=[5,5], pads=[2,2,2,2]>(x)",
+        "c = Conv(x, w) y = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(c)",
+        "c = Conv(x, w) y = AveragePool<kernel_shape=[5,5], pads=[2,2,2,2]>(c)",
         "c = Conv(x, w) r = Round(c) y = Cast<to=7>(r)",
     ],
 )
 def test_wide_windows_and_64_bit_epilogues(portml, gpu, tmp_path, node):
-    weights = np.ones((4, 4, 1, 1), np.float32)
+    weights = np.ones((4, 4, 3, 3), np.float32)
     model = save(tmp_path, parse(f"m (float[1,4,40,40] x) => (y) {{ {node} }}", w=weights))
     np.save(tmp_path / "x.npy", np.round(normal(1, 4, 40, 40) * 9))
     portml("compare", model, "--input", tmp_path / "x.npy", "--provider", gpu)

@@ -116,6 +116,11 @@ def test_a_forced_choice_with_the_tiles_of_a_real_gpu(check, choice, float16):
     assert choice in check(PADDED, float16, gemm_kernel=choice)
 
 
+def test_matrix_units_with_deep_steps(check, provider):
+    choice = "matrix_units right_packed 16x16x64 part=16x16 slices=1 stages=1"
+    assert choice in check(PADDED, float16=True, gemm_kernel=choice) or provider != "vulkan"
+
+
 @pytest.mark.parametrize("sizes", [(21, 48, 2), (136, 16, 2), (4, 40, 1)])
 def test_attention_on_matrix_units(check, provider, sizes):
     names = check(attention(*sizes), float16=True)

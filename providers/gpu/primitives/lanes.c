@@ -14,7 +14,6 @@ gpu_rows gpu_rows_of(const gpu_device *device, const ir_view *view, uint32_t row
                    .small = gpu_is_small(view),
                    .across = row_stride && row_stride < llabs(view->strides[last]),
                    .group_size = gpu_group_size(device),
-                   .side_by_side = 32,
                    .lanes = 1,
                    .items = 1};
   rows.wide = !rows.small && gpu_is_in_fours(view);
@@ -24,7 +23,7 @@ gpu_rows gpu_rows_of(const gpu_device *device, const ir_view *view, uint32_t row
 uint32_t gpu_most_lanes(const gpu_rows *rows, uint32_t group_size) {
   if (!rows->across) return group_size;
   uint32_t neighbours = rows->view.sizes[rows->view.rank - rows->row_rank - 1];
-  return group_size / (uint32_t)MIN(power_of_two_above(neighbours), rows->side_by_side);
+  return group_size / (uint32_t)MIN(power_of_two_above(neighbours), 32);
 }
 
 gpu_axes gpu_row_axes(const ir_view *view, uint32_t row_rank) {

@@ -14,8 +14,7 @@ typedef struct gpu_rows {
 
   /* The caller's choice. All are powers of two, but `items`. */
   uint32_t group_size, lanes;
-  uint32_t items;        /* runs of four elements that a lane holds at a time */
-  uint32_t side_by_side; /* the least rows in a group, if they lie across */
+  uint32_t items; /* runs of four elements that a lane holds at a time */
 } gpu_rows;
 
 /* The last `row_rank` axes make a row. It starts with one lane and one item. */

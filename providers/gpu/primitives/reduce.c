@@ -2,7 +2,6 @@
 #include "providers/gpu/primitives/lanes.h"
 
 enum { ITEMS = 4, LANE_RUN = 4 * ITEMS, MOST_TURNS = 256, SCAN_LANES = 32 };
-enum { CACHE_LINE = 128, UNCACHED_ELEMENTS = 1 << 22 };
 
 /* One pass over rows. A reduction in parts has two. */
 typedef struct pass {
@@ -78,8 +77,6 @@ pml_status gpu_lower_reduce(gpu_compiler *compiler, const ir_step *step) {
   for (uint32_t i = 1; i <= reduction->row_rank && reduction->last_tie_wins; i++)
     input = ir_view_reverse(&input, input.rank - i);
   gpu_rows rows = gpu_rows_of(device, &input, reduction->row_rank);
-  if (rows.count * rows.length >= UNCACHED_ELEMENTS)
-    rows.side_by_side = MAX(rows.side_by_side, CACHE_LINE / data_type_size(input.type));
   choose_lanes(device, &rows, rows.length);
 
   pass last = {reduction->function,
