@@ -23,12 +23,18 @@ typedef struct accumulator {
   bool multiplies, whole;
   sum total;      /* of floats */
   number running; /* otherwise */
+  double growth;  /* the product of a float product's finite factors that are above 1 in size */
+  bool shrinks;   /* it has a factor below 1 */
 } accumulator;
 
 static accumulator accumulator_start(const evaluation *e, bool multiplies, bool whole) {
   pml_data_type type = e->input->type;
-  return (accumulator){e->precision, type, multiplies, whole,
-                       .running = number_cast(number_integer(multiplies), PML_UINT8, type)};
+  return (accumulator){e->precision,
+                       type,
+                       multiplies,
+                       whole,
+                       .running = number_cast(number_integer(multiplies), PML_UINT8, type),
+                       .growth = 1};
 }
 
 static number multiply(const accumulator *a, number x, number y) {
@@ -37,6 +43,10 @@ static number multiply(const accumulator *a, number x, number y) {
 }
 
 static void accumulate(accumulator *a, number x) {
+  if (a->multiplies && data_type_is_float(a->type) && isfinite(x.real)) {
+    a->growth *= fmax(fabs(x.real), 1);
+    a->shrinks |= fabs(x.real) < 1;
+  }
   if (a->multiplies)
     a->running = multiply(a, a->running, x);
   else if (data_type_is_float(a->type))
@@ -46,6 +56,8 @@ static void accumulate(accumulator *a, number x) {
 }
 
 static number accumulated(const accumulator *a) {
+  /* Some orders of the factors overflow, and others may not. */
+  if (a->shrinks && a->growth > a->precision->largest) return number_unknown();
   if (a->multiplies || !data_type_is_float(a->type)) return a->running;
   return (a->whole ? whole_sum_result : sum_result)(a->precision, &a->total);
 }
