@@ -13,6 +13,9 @@ typedef struct file_mapping {
 int file_map(const char *path, file_mapping *out_mapping);
 void file_unmap(file_mapping *mapping);
 
+/* Takes a part of a mapping out of this process's memory. It is read again if it is touched. */
+void file_drop_pages(file_mapping part);
+
 /* Writes the parts to a sibling file and renames it, so `path` is never seen half written. */
 int file_replace(const char *path, size_t part_count, const file_mapping *parts);
 

@@ -36,7 +36,7 @@ static void destroy_constant(void *self) {
     if (item->kept.release) item->kept.release(item->context, item->kept.value);
     memory_free(object_allocator(constant), item);
   }
-  if (constant->release) constant->release(constant->user_data);
+  if (constant->lender.release) constant->lender.release(constant->lender.user_data);
   memory_free(object_allocator(constant), constant->own_memory);
   pthread_mutex_destroy(&constant->lock);
 }
@@ -84,11 +84,9 @@ pml_status pml_device_create_constant(pml_device *device, const void *data, size
 }
 
 pml_status pml_device_borrow_constant(pml_device *device, const void *data, size_t size,
-                                      void (*release)(void *user_data), void *user_data,
-                                      pml_constant **out_constant) {
+                                      const pml_lender *lender, pml_constant **out_constant) {
   TRY(device_result(device, create_for_caller(device, data, size, true, out_constant)));
-  (*out_constant)->release = release;
-  (*out_constant)->user_data = user_data;
+  if (lender) (*out_constant)->lender = *lender;
   return PML_OK;
 }
 
@@ -132,6 +130,11 @@ pml_status constant_attach(const pml_context *context, pml_constant *constant, c
   return status;
 }
 
+void constant_copied(const pml_constant *constant) {
+  if (object_is(constant, OBJECT_CONSTANT) && constant->lender.copied)
+    constant->lender.copied(constant->lender.user_data, constant->data, constant->size);
+}
+
 typedef struct resident_request {
   const pml_constant *constant;
   adapter *user;
@@ -153,11 +156,13 @@ static pml_status make_resident(void *user_data, pml_attachment *out_made) {
   if (status == PML_OK)
     status =
         range_write(request->user, range_part(&copy->range, 0, constant->size), constant->data);
-  if (status == PML_OK)
-    *out_made = (pml_attachment){copy, release_resident};
-  else
+  if (status != PML_OK) {
     release_resident(&request->user->context, copy);
-  return status;
+    return status;
+  }
+  constant_copied(constant);
+  *out_made = (pml_attachment){copy, release_resident};
+  return PML_OK;
 }
 
 pml_status constant_resident_range(pml_constant *constant, adapter *user, pml_range *out_range) {

@@ -13,8 +13,7 @@ struct pml_constant {
   uint64_t id;
   pml_guid identity; /* constants with the same identity have the same bytes */
   void *own_memory;
-  void (*release)(void *user_data);
-  void *user_data;
+  pml_lender lender;
   pml_constant *next_derived; /* under the device's lock */
   bool listed;
   pthread_mutex_t lock; /* for attachments */
@@ -25,6 +24,9 @@ struct pml_constant {
 pml_status constant_attach(const pml_context *context, pml_constant *constant, const pml_guid *key,
                            pml_status (*make)(void *user_data, pml_attachment *out_made),
                            void *user_data, void **out_value);
+
+/* pml_host's constant_copied. */
+void constant_copied(const pml_constant *constant);
 
 static inline bool constant_is_aligned(const pml_constant *constant) {
   return (uintptr_t)constant->data % PML_MINIMUM_BUFFER_TENSOR_ALIGNMENT == 0;

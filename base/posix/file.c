@@ -37,6 +37,11 @@ void file_unmap(file_mapping *mapping) {
   *mapping = (file_mapping){0};
 }
 
+void file_drop_pages(file_mapping part) {
+  size_t lead = (uintptr_t)part.bytes % (size_t)sysconf(_SC_PAGESIZE);
+  madvise((char *)part.bytes - lead, lead + part.size, MADV_DONTNEED);
+}
+
 int file_replace(const char *path, size_t part_count, const file_mapping *parts) {
   static atomic_uint serial;
   char partial[PATH_MAX];

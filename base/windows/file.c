@@ -60,6 +60,11 @@ void file_unmap(file_mapping *mapping) {
   *mapping = (file_mapping){0};
 }
 
+void file_drop_pages(file_mapping part) {
+  /* Unlocking pages that are not locked removes them from the working set. */
+  VirtualUnlock((void *)part.bytes, part.size);
+}
+
 static int write_parts(HANDLE file, size_t part_count, const file_mapping *parts) {
   for (const file_mapping *part = parts; part < parts + part_count; part++) {
     DWORD written;

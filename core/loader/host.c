@@ -50,5 +50,6 @@ void instance_init_host(pml_instance *instance) {
                               .operator_desc_output_count = pml_operator_desc_output_count,
                               .operator_desc_input = pml_operator_desc_input,
                               .operator_desc_output = pml_operator_desc_output,
-                              .attach_to_constant = constant_attach};
+                              .attach_to_constant = constant_attach,
+                              .constant_copied = constant_copied};
 }

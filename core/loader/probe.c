@@ -13,9 +13,9 @@ pml_status pml_instance_probe_provider(pml_instance *instance, const char *provi
   } else if (!found->loaded && found->manifest.library_path) {
     status = plugin_try_in_child(found, timeout_ns);
     bool is_fault = status != PML_OK && status != PML_ERROR_OUT_OF_MEMORY && status != PML_ERROR_IO;
+    bool keeps_status = status == PML_ERROR_TIMEOUT || status == PML_ERROR_UNSUPPORTED;
     if (is_fault)
-      status =
-          plugin_reject(instance, found, status == PML_ERROR_TIMEOUT ? status : PML_ERROR_PROVIDER);
+      status = plugin_reject(instance, found, keeps_status ? status : PML_ERROR_PROVIDER);
   }
   pthread_mutex_unlock(&instance->lock);
   return status;

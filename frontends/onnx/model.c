@@ -39,6 +39,16 @@ static void drop_reference(void *object) {
   memory_free(&allocator, model);
 }
 
+/* A weight that had to be decoded lies in no file, and stays. */
+static void drop_file_pages(void *object, const void *data, size_t size) {
+  const pml_onnx_model *model = object;
+  for (uint32_t i = 0; i < model->files.count; i++) {
+    const file_mapping *file = &model->files.items[i];
+    if ((uintptr_t)data - (uintptr_t)file->bytes < file->size)
+      file_drop_pages((file_mapping){data, size});
+  }
+}
+
 void pml_onnx_model_close(pml_onnx_model *model) {
   if (!model) return;
   variants_close(&model->variants);
@@ -51,9 +61,9 @@ pml_status model_share_weight(pml_onnx_model *model, onnx_weight *weight,
                               pml_constant **out_constant) {
   if (!weight->constant) {
     if (!ARENA_PUSH(&model->pool, &model->constants, NULL)) return out_of_memory();
-    TRY(pml_device_borrow_constant(model->device, weight->tensor.data,
-                                   (size_t)pml_onnx_tensor_size(&weight->tensor), drop_reference,
-                                   model, &weight->constant));
+    TRY(pml_device_borrow_constant(
+        model->device, weight->tensor.data, (size_t)pml_onnx_tensor_size(&weight->tensor),
+        &(pml_lender){drop_reference, drop_file_pages, model}, &weight->constant));
     model->constants.items[model->constants.count - 1] = weight->constant;
     atomic_fetch_add(&model->references, 1);
   }

@@ -82,11 +82,19 @@ static void add_ingredient(recipe *whole, const recipe *part) {
   whole->holder_size = part->holder_size;
 }
 
-static recipe recipe_of_load(const ir_program *program, const ir_step *step) {
+/* Null for a literal. */
+static const pml_partition_input *input_of_load(const ir_program *program, const ir_step *step) {
   const pml_partition *partition = program->partition;
-  uint32_t source = step->load.source;
-  const pml_partition_input *input =
-      source < partition->input_count ? partition->inputs[source] : NULL;
+  return step->load.source < partition->input_count ? partition->inputs[step->load.source] : NULL;
+}
+
+void ir_finish_load(const ir_program *program, const ir_step *step) {
+  const pml_partition_input *input = input_of_load(program, step);
+  if (input) program->context->host->constant_copied(input->constant);
+}
+
+static recipe recipe_of_load(const ir_program *program, const ir_step *step) {
+  const pml_partition_input *input = input_of_load(program, step);
   recipe result = {.holder = input ? input->constant : NULL,
                    .holder_size = input ? step->load.size : 0};
   HASH_ADD(&result.key, step->load.size);

@@ -29,4 +29,7 @@ pml_status ir_fill_shared(ir_program *program,
                           pml_status (*run)(void *user_data, const ir_steps *steps),
                           void *user_data);
 
+/* `run` calls this as soon as it has copied the bytes of an IR_LOAD_BYTES step. */
+void ir_finish_load(const ir_program *program, const ir_step *step);
+
 #endif

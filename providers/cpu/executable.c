@@ -188,6 +188,7 @@ static void run_steps(const cpu_executable *executable, ir_phase phase, const ir
     if (mode != wanted_mode) processor_set_float_mode(mode = wanted_mode);
     bind(&call, program, command, step);
     kernel->run(&call);
+    if (step->kind == IR_LOAD_BYTES) ir_finish_load(program, step);
     if (!timings) continue;
     uint64_t end = system_time_ns();
     atomic_store_explicit(&timings[i].start_ns, start - origin, memory_order_relaxed);

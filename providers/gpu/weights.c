@@ -117,10 +117,12 @@ static pml_status run_steps(void *user_data, const ir_steps *steps) {
 
   for (uint32_t i = 0; i < steps->count; i++) {
     const ir_step *step = steps->items[i];
-    if (step->kind == IR_LOAD_BYTES)
+    if (step->kind == IR_LOAD_BYTES) {
       TRY(upload(fill, buffers[step->outputs[0].buffer], step->load.bytes, step->load.size));
-    else
+      ir_finish_load(fill->program, step);
+    } else {
       gpu_record_step(&fill->recorder, step, buffers);
+    }
   }
   return gpu_recorder_run(&fill->recorder);
 }

@@ -237,6 +237,7 @@ static void a_probe_keeps_an_unruly_plugin_out(void **state) {
   } cases[] = {{"crash", patient, PML_ERROR_PROVIDER, "it crashed"},
                {"exit", patient, PML_ERROR_PROVIDER, "ended the process with status 3"},
                {"refuse", patient, PML_ERROR_PROVIDER, "no licence"},
+               {"lack", patient, PML_ERROR_UNSUPPORTED, "no driver"},
                {"hang", brief, PML_ERROR_TIMEOUT, "within 0.1 seconds"}};
   write_file(".", "m.json", manifest("tutorial", UNRULY_LIBRARY, ""));
   for (size_t i = 0; i < COUNT_OF(cases); i++) {

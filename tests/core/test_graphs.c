@@ -119,6 +119,13 @@ static void a_graph_is_never_in_place(void **state) {
                "the temporary resource overlaps output 0");
 }
 
+static size_t copied_bytes;
+
+static void count_copied(void *user_data, const void *data, size_t size) {
+  (void)user_data, (void)data;
+  copied_bytes += size;
+}
+
 /* Borrowed at an odd address, as from a model file. Every element is 2. */
 static pml_constant *new_weights(pml_device *device, pml_data_type type) {
   alignas(16) static char bytes[WEIGHT_BYTES + 1];
@@ -126,8 +133,8 @@ static pml_constant *new_weights(pml_device *device, pml_data_type type) {
   for (size_t i = 0; i < WIDTH * WIDTH; i++)
     memcpy(bytes + 1 + i * size, type == PML_INT8 ? (void *)&(int8_t){2} : &(float){2}, size);
   pml_constant *constant;
-  assert_ok(
-      pml_device_borrow_constant(device, bytes + 1, WIDTH * WIDTH * size, NULL, NULL, &constant));
+  assert_ok(pml_device_borrow_constant(device, bytes + 1, WIDTH * WIDTH * size,
+                                       &(pml_lender){.copied = count_copied}, &constant));
   return keep(constant);
 }
 
@@ -154,10 +161,12 @@ static void graphs_that_share_weights_hold_them_once(void **state) {
   for (size_t i = 0; i < COUNT_OF(types); i++) {
     pml_device *device = open_device(*state, 0);
     pml_constant *weights = new_weights(device, types[i]);
+    copied_bytes = 0;
     run_product(device, weights, types[i], 6);
     long before = allocations.live_bytes;
     run_product(device, weights, types[i], 7);
     assert_in_range(allocations.live_bytes - before, 1, WEIGHT_BYTES - 1);
+    assert_int_equal(copied_bytes, pml_constant_size(weights));
   }
 }
 

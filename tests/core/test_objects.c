@@ -40,8 +40,8 @@ static void a_private_object_lives_as_long_as_its_holder(void **state) {
   int releases = 0;
   size_t size = sizeof found;
   assert_ok(pml_device_create_fence(device, &holder));
-  assert_ok(
-      pml_device_borrow_constant(device, &key, sizeof key, count_release, &releases, &stored));
+  assert_ok(pml_device_borrow_constant(device, &key, sizeof key,
+                                       &(pml_lender){count_release, NULL, &releases}, &stored));
   assert_ptr_equal(pml_constant_data(stored), &key);
   assert_ok(pml_object_set_private_object(holder, &key, stored));
   pml_release(stored);

@@ -13,5 +13,6 @@ pml_status pml_provider_main(const pml_host *host, const pml_provider **out_prov
   if (!strcmp(behaviour, "crash")) abort();
   if (!strcmp(behaviour, "exit")) _exit(3);
   while (!strcmp(behaviour, "hang")) sleep(1);
-  return host->fail(PML_ERROR_UNSUPPORTED, "no licence");
+  if (!strcmp(behaviour, "lack")) return host->fail(PML_ERROR_UNSUPPORTED, "no driver");
+  return host->fail(PML_ERROR_INVALID_ARGUMENT, "no licence");
 }

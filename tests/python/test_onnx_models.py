@@ -55,6 +55,21 @@ for tokens in (16, 24, 40):
     assert (int(sizes[2]) - int(sizes[0])) * 1024 < path.stat().st_size / 8
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_file_leaves_memory_as_its_weights_are_packed(build):
+    script = """
+import re, sys, numpy, portml
+def peak():
+    return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
+before = peak()
+portml.Session(sys.argv[1], ["cpu"]).run({"image": numpy.ones((1, 3, 224, 224), "float32")})
+print(peak() - before)
+"""
+    path = published("resnet50")
+    added = subprocess.check_output([sys.executable, "-c", script, path], cwd=build / "python")
+    assert int(added) < 1.6 * path.stat().st_size
+
+
 def small_model(name, float16):
     """With random weights, on an input small enough for a software driver."""
     model = models.BUILDERS[name](models.Variant(float16=float16, pretrained=False, tokens=24))

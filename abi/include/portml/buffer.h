@@ -42,10 +42,20 @@ PML_API pml_status pml_buffer_read(pml_buffer *buffer, uint64_t offset, void *ou
 PML_API pml_status pml_device_create_constant(pml_device *device, const void *data, size_t size,
                                               pml_constant **out_constant);
 
-/* The same without a copy, at any alignment. The bytes stay unchanged until `release` (which may be
- * null) is called; it is not called if this fails. */
+/* Who lends a constant its bytes. Either function may be null, and may run on any thread. */
+typedef struct pml_lender {
+  /* The bytes are no longer needed. */
+  void (*release)(void *user_data);
+  /* A provider has made its own copy. The bytes must stay readable, even during this call, but
+   * those of a mapped file need not stay in memory. */
+  void (*copied)(void *user_data, const void *data, size_t size);
+  void *user_data;
+} pml_lender;
+
+/* The same without a copy, at any alignment. The bytes stay unchanged until they are released,
+ * which they are not if this fails. `lender` is copied, and may be null. */
 PML_API pml_status pml_device_borrow_constant(pml_device *device, const void *data, size_t size,
-                                              void (*release)(void *user_data), void *user_data,
+                                              const pml_lender *lender,
                                               pml_constant **out_constant);
 
 PML_API const void *pml_constant_data(const pml_constant *constant);

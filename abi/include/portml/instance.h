@@ -100,8 +100,9 @@ PML_API pml_status pml_instance_get_adapter(pml_instance *instance, const char *
                                             uint32_t device_index, pml_adapter_info *out_info);
 
 /* Loads the provider and lists its devices in a child process. A plugin that fails, crashes or
- * outlasts the timeout there gives PML_ERROR_PROVIDER or PML_ERROR_TIMEOUT, becomes a diagnostic,
- * and is never loaded by this instance. One that is loaded or registered already passes. */
+ * outlasts the timeout there gives PML_ERROR_PROVIDER or PML_ERROR_TIMEOUT, and one without its
+ * driver PML_ERROR_UNSUPPORTED. Such a plugin becomes a diagnostic, and is never loaded by this
+ * instance. One that is loaded or registered already passes. */
 PML_API pml_status pml_instance_probe_provider(pml_instance *instance, const char *provider,
                                                uint64_t timeout_ns);
 

@@ -60,6 +60,10 @@ struct pml_host {
                                    const pml_guid *key,
                                    pml_status (*make)(void *user_data, pml_attachment *out_made),
                                    void *user_data, void **out_value);
+
+  /* Says that the provider has its own copy of the bytes, so that a mapped file can leave memory.
+   * They stay readable. */
+  void (*constant_copied)(const pml_constant *constant);
 };
 
 /* Strings live until `destroy`. */
