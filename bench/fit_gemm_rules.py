@@ -71,7 +71,7 @@ def fit_rule(timings: list[Timing], best_ns: dict[str, float], least_step: float
         costs = np.zeros(4)
         costs[kept], _, rank, _ = np.linalg.lstsq(terms[:, kept], times, rcond=None)
         if rank == len(kept) and costs.min() >= 0:
-            return (costs + floors).round()
+            return np.asarray(costs + floors, np.float64).round()
     return None
 
 

@@ -10,7 +10,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-enum { FEATURE_LEAF = 7 };
+enum { FEATURE_LEAF = 7, AMX_TILE_BIT = 1 << 24 };
 
 static long allow_cpuid(int allowed) {
   return syscall(SYS_arch_prctl, ARCH_SET_CPUID, allowed);
@@ -29,7 +29,7 @@ static void answer_cpuid(int number, siginfo_t *info, void *context) {
   allow_cpuid(0);
   if (leaf == FEATURE_LEAF && part == 0) {
     b &= ~(bit_AVX512F | bit_AVX512DQ | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL);
-    d &= ~bit_AMX_TILE;
+    d &= ~(unsigned)AMX_TILE_BIT;
   }
   registers[REG_RAX] = a;
   registers[REG_RBX] = b;
