@@ -42,13 +42,17 @@ static uint32_t transposed_axis(const ir_expression *expression) {
 
 /* Tiles span the last two axes, so the one that makes the best tiles goes second last. */
 static void choose_tile_axis(ir_step *step, uint32_t wanted) {
-  enum { TINY_TILE = 64 };
+  enum { TINY_TILE = 64, LONG_ROW = 256, FEW_ROWS = 4 };
   const uint32_t *sizes = step->outputs[0].sizes, rank = step->outputs[0].rank;
   if (rank < 3) return;
   uint32_t chosen = wanted == PML_NONE ? rank - 2 : wanted, order[PML_MAX_RANK];
-  for (uint32_t axis = rank - 1; axis-- > 0;)
-    if ((uint64_t)sizes[chosen] * sizes[rank - 1] < TINY_TILE && sizes[axis] > 2 * sizes[chosen])
-      chosen = axis;
+  /* Long rows lose nothing by lying apart, and each tile has a fixed cost. */
+  bool rows_stand_alone = wanted == PML_NONE && sizes[rank - 1] >= LONG_ROW;
+  for (uint32_t axis = rank - 1; axis-- > 0;) {
+    bool small = rows_stand_alone ? sizes[chosen] <= FEW_ROWS
+                                  : (uint64_t)sizes[chosen] * sizes[rank - 1] < TINY_TILE;
+    if (small && sizes[axis] > 2 * sizes[chosen]) chosen = axis;
+  }
   for (uint32_t axis = 0; axis < rank; axis++)
     order[axis] = axis == rank - 2 ? chosen : axis + (axis >= chosen && axis < rank - 2);
   for (uint32_t i = 0; i < ir_step_view_count(step); i++)
