@@ -9,7 +9,7 @@ add_custom_command(OUTPUT messages.pb.c messages.pb.h
 
 # Everything but file decoding, for whoever else has ONNX nodes to run.
 add_library(portml_onnx_mapping OBJECT
-  description.c model.c probe.c variant.c
+  check.c description.c model.c probe.c variant.c
   mapping/attributes.c mapping/compose.c mapping/fold.c mapping/mapper.c mapping/operand.c
   operators/attention.c operators/control.c operators/convolution.c operators/einsum.c
   operators/element_wise.c operators/generation.c operators/indexing.c operators/loss.c
