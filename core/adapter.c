@@ -156,13 +156,15 @@ static bool is_worse_than_ranked(const adapter *self) {
 }
 
 pml_status adapters_find(pml_device *device, const pml_operator_desc *desc,
-                         pml_execution_flags flags, pml_device_kind favoured_kind, text *declined,
-                         adapter **out_adapter) {
+                         pml_execution_flags flags, pml_device_kind favoured_kind,
+                         const char *const *excuses, text *declined, adapter **out_adapter) {
   adapter *last_resort = NULL;
   for (uint32_t turn = 0; turn < 2 * device->adapter_count; turn++) {
     adapter *candidate = &device->adapters[turn % device->adapter_count];
     if ((candidate->ranked_kind == favoured_kind) != (turn < device->adapter_count)) continue;
-    pml_status status = adapter_supports(candidate, desc, flags);
+    const char *excuse = excuses ? excuses[candidate->position] : NULL;
+    pml_status status = excuse ? pml_fail(PML_ERROR_UNSUPPORTED, "%s", excuse)
+                               : adapter_supports(candidate, desc, flags);
     if (status == PML_OK && !is_worse_than_ranked(candidate)) {
       *out_adapter = candidate;
       return PML_OK;

@@ -55,10 +55,11 @@ pml_status adapter_supports(adapter *self, const pml_operator_desc *desc,
                             pml_execution_flags flags);
 
 /* The first adapter to support a valid desc, with those of `favoured_kind` (0 for none) asked
- * first. The reasons of those that decline are added to `declined`. */
+ * first. The reasons of those that decline are added to `declined`. `excuses` may be null, and has
+ * by position the reason why an adapter is not to be asked. */
 pml_status adapters_find(pml_device *device, const pml_operator_desc *desc,
-                         pml_execution_flags flags, pml_device_kind favoured_kind, text *declined,
-                         adapter **out_adapter);
+                         pml_execution_flags flags, pml_device_kind favoured_kind,
+                         const char *const *excuses, text *declined, adapter **out_adapter);
 
 /* For queue adapters. A ticket of 0 is always done. */
 pml_status adapter_submit(adapter *self, void *recording, uint64_t *out_ticket);

@@ -181,7 +181,7 @@ pml_status pml_device_check_operator_support(pml_device *device, const pml_opera
   TRY(device_result(device, pml_operator_desc_validate(desc)));
   text declined = {.allocator = object_allocator(device)};
   adapter *found;
-  pml_status status = adapters_find(device, desc, flags, 0, &declined, &found);
+  pml_status status = adapters_find(device, desc, flags, 0, NULL, &declined, &found);
   text_release(&declined);
   if (status == PML_OK && out_position) *out_position = found->position;
   return fail_within(status, "%s", pml_operator_schema_of(desc->type)->name);

@@ -9,12 +9,15 @@ pml_status compiled_retain(pml_compiled_operator *compiled, void *object) {
   return PML_OK;
 }
 
+void compiled_release_last_partition(pml_compiled_operator *compiled, phase which) {
+  partition_list *list = &compiled->partitions[which];
+  const partition *item = list->items[--list->count];
+  if (item->compiled && item->adapter->table->release_executable)
+    item->adapter->table->release_executable(&item->adapter->context, item->info.executable);
+}
+
 void compiled_release_partitions(pml_compiled_operator *compiled, phase which) {
-  for (partition_list *list = &compiled->partitions[which]; list->count;) {
-    const partition *item = list->items[--list->count];
-    if (item->compiled && item->adapter->table->release_executable)
-      item->adapter->table->release_executable(&item->adapter->context, item->info.executable);
-  }
+  while (compiled->partitions[which].count) compiled_release_last_partition(compiled, which);
 }
 
 static void destroy_compiled(void *self) {
@@ -108,6 +111,7 @@ static pml_status allocate_private_memory(plan *self) {
 static pml_status run_passes(plan *self, const pml_graph_desc *desc, pml_operator *op) {
   TRY(desc ? graph_check(self->device, desc, &self->pool, &self->graph)
            : graph_of_operator(self->device, op, &self->pool, &self->graph));
+  self->setbacks->node_count = self->graph.node_count;
   TRY(start_routes(self));
   TRY(plan_analyze(self));
   TRY(plan_route(self, PHASE_EXECUTE));
@@ -123,11 +127,9 @@ static pml_status run_passes(plan *self, const pml_graph_desc *desc, pml_operato
   return allocate_private_memory(self);
 }
 
-/* Of a graph or, if `desc` is null, of one operator. */
-static pml_status compile(pml_device *device, const pml_graph_desc *desc, pml_operator *op,
-                          pml_execution_flags flags, const uint32_t *node_adapters,
+static pml_status attempt(pml_device *device, const pml_graph_desc *desc, pml_operator *op,
+                          pml_execution_flags flags, const uint32_t *node_adapters, setbacks *known,
                           pml_compiled_operator **out_compiled) {
-  TRY(check_execution_flags(flags));
   pml_compiled_operator *compiled =
       OBJECT_NEW(device, pml_compiled_operator, OBJECT_COMPILED_OPERATOR, destroy_compiled);
   TRY(require_allocated(compiled));
@@ -138,11 +140,28 @@ static pml_status compile(pml_device *device, const pml_graph_desc *desc, pml_op
   plan state = {device,
                 compiled,
                 {.allocator = object_allocator(device)},
-                .preferred_adapters = node_adapters};
+                .preferred_adapters = node_adapters,
+                .setbacks = known};
   pml_status status = run_passes(&state, desc, op);
   for (uint32_t i = 0; i < state.value_count; i++) pml_release(state.values[i].constant);
   arena_release(&state.pool);
   return object_publish(status, compiled, out_compiled);
+}
+
+/* Of a graph or, if `desc` is null, of one operator. */
+static pml_status compile(pml_device *device, const pml_graph_desc *desc, pml_operator *op,
+                          pml_execution_flags flags, const uint32_t *node_adapters,
+                          pml_compiled_operator **out_compiled) {
+  TRY(check_execution_flags(flags));
+  setbacks known = {device, {.allocator = object_allocator(device)}};
+  pml_status status;
+  do {
+    known.attempt++;
+    known.retry = false;
+    status = attempt(device, desc, op, flags, node_adapters, &known, out_compiled);
+  } while (known.retry);
+  arena_release(&known.pool);
+  return status;
 }
 
 pml_status compile_graph(pml_device *device, const pml_graph_desc *desc, pml_execution_flags flags,

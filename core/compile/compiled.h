@@ -40,6 +40,7 @@ pml_status compile_graph(pml_device *device, const pml_graph_desc *desc, pml_exe
 /* Keeps `object` alive as long as the compiled operator. */
 pml_status compiled_retain(pml_compiled_operator *compiled, void *object);
 
+void compiled_release_last_partition(pml_compiled_operator *compiled, phase which);
 void compiled_release_partitions(pml_compiled_operator *compiled, phase which);
 
 #endif

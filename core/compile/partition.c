@@ -1,6 +1,7 @@
 /* Groups routed nodes into few partitions with no cycle among them, and compiles those. */
 #include "base/numeric.h"
 #include "core/compile/plan.h"
+#include "core/loader/instance.h"
 
 typedef struct node_state {
   uint32_t waiting;  /* input slots whose producers have no group yet */
@@ -215,18 +216,7 @@ static pml_status describe_nodes(assembly *self) {
   return PML_OK;
 }
 
-static pml_status compile_partition(assembly *self) {
-  partition *made = self->made;
-  const adapter *owner = made->adapter;
-  pml_status status = owner->table->compile(&owner->context, &made->desc, &made->info);
-  made->compiled = status == PML_OK;
-  if (made->compiled) return PML_OK;
-  return fail_within(adapter_result(owner, status), "%s%s",
-                     self->node_count > 1 ? "the partition that starts at " : "",
-                     graph_node_label(&self->plan->graph, self->nodes[0]).text);
-}
-
-static pml_status add_partition(assembly *self) {
+static pml_status describe_partition(assembly *self) {
   plan *planned = self->plan;
   pml_compiled_operator *compiled = planned->compiled;
   partition_list *list = &compiled->partitions[self->phase];
@@ -244,14 +234,119 @@ static pml_status add_partition(assembly *self) {
   TRY(describe_nodes(self));
   for (uint32_t i = 0; i < self->made->desc.value_count; i++)
     if (self->values[i] != PML_NONE) planned->values[self->values[i]].local = PML_NONE;
-  return compile_partition(self);
+  return PML_OK;
 }
 
-static pml_status add_group(plan *self, phase which, const uint32_t *nodes, uint32_t count) {
-  bool by_slot = !(self->nodes[nodes[0]].adapter->table->flags & PML_PROVIDER_WHOLE_PARTITIONS);
-  uint32_t size = by_slot ? 1 : count;
-  for (uint32_t i = 0; i < count; i += size)
-    TRY(add_partition(&(assembly){self, which, nodes + i, size, .by_slot = by_slot}));
+/* Nodes of one adapter, in the graph's order. Any span of a group can be a partition. */
+typedef struct span {
+  plan *plan;
+  phase phase;
+  const uint32_t *nodes;
+  uint32_t count;
+} span;
+
+static span part_of(span whole, uint32_t first, uint32_t count) {
+  return (span){whole.plan, whole.phase, whole.nodes + first, count};
+}
+
+static adapter *owner_of(span self) {
+  return self.plan->nodes[self.nodes[0]].adapter;
+}
+
+static bool takes_single_nodes(const adapter *owner) {
+  return !(owner->table->flags & PML_PROVIDER_WHOLE_PARTITIONS);
+}
+
+static pml_status name_failure(span self, pml_status status) {
+  return fail_within(adapter_result(owner_of(self), status), "%s%s",
+                     self.count > 1 ? "the partition that starts at " : "",
+                     graph_node_label(&self.plan->graph, self.nodes[0]).text);
+}
+
+static void remove_partition(span self) {
+  compiled_release_last_partition(self.plan->compiled, self.phase);
+  for (uint32_t i = 0; i < self.count; i++) self.plan->nodes[self.nodes[i]].partition = PML_NONE;
+}
+
+/* A provider's failure that can be planned around goes to `out_failure`, and adds nothing. */
+static pml_status add_partition(span self, failure *out_failure) {
+  const adapter *owner = owner_of(self);
+  assembly parts = {self.plan, self.phase, self.nodes, self.count,
+                    .by_slot = takes_single_nodes(owner)};
+  *out_failure = (failure){PML_OK};
+  TRY(describe_partition(&parts));
+  pml_status status = owner->table->compile(&owner->context, &parts.made->desc, &parts.made->info);
+  parts.made->compiled = status == PML_OK;
+  if (status == PML_OK) return PML_OK;
+  if (!setbacks_can_recover(self.plan->setbacks, owner, status)) return name_failure(self, status);
+  remove_partition(self);
+  return setbacks_keep_failure(self.plan->setbacks, status, out_failure);
+}
+
+/* How many of the first nodes compile together, and why one more does not. Doubling and then
+ * halving keeps the cost near that of the nodes found. */
+static pml_status find_good_start(span self, uint32_t *out_count, failure *out_failure) {
+  uint32_t good = 0, bad = PML_NONE;
+  while (good < self.count && bad - good > 1) {
+    uint32_t more = bad == PML_NONE ? MIN(MAX(good, 1), self.count - good) : (bad - good) / 2;
+    span tried = part_of(self, 0, good + more);
+    failure found;
+    TRY(add_partition(tried, &found));
+    if (found.status == PML_OK) {
+      remove_partition(tried);
+      good = tried.count;
+    } else {
+      *out_failure = found;
+      bad = tried.count;
+    }
+  }
+  *out_count = good;
+  return PML_OK;
+}
+
+/* Only a node that fails alone moves. A lack of memory is no one node's fault, so then all do. */
+static pml_status find_remedies(span self, failure cause) {
+  setbacks *known = self.plan->setbacks;
+  const adapter *owner = owner_of(self);
+  bool all_move = self.count == 1 || cause.status == PML_ERROR_OUT_OF_MEMORY;
+  for (uint32_t at = 0, good = 0; at < self.count; at += MAX(good, 1)) {
+    bool follows_good = good > 0;
+    failure with_earlier = cause;
+    if (!all_move) TRY(find_good_start(part_of(self, at, self.count - at), &good, &cause));
+    if (!good)
+      TRY(setbacks_add(known, owner, self.nodes[at], REMEDY_MOVE, cause));
+    else if (follows_good)
+      TRY(setbacks_add(known, owner, self.nodes[at], REMEDY_CUT, with_earlier));
+  }
+  return PML_OK;
+}
+
+static pml_status recover(span self, failure cause) {
+  const adapter *owner = owner_of(self);
+  instance_log(device_instance(self.plan->device), PML_LOG_WARNING,
+               "routing anew the partition of provider '%s' that starts at %s, since %s",
+               owner->name, graph_node_label(&self.plan->graph, self.nodes[0]).text, cause.reason);
+  TRY(find_remedies(self, cause));
+  return setbacks_blame(self.plan->setbacks, owner, cause);
+}
+
+static bool starts_partition(span group, uint32_t index) {
+  const adapter *owner = owner_of(group);
+  return takes_single_nodes(owner) ||
+         setback_on(group.plan->setbacks, owner, group.nodes[index], REMEDY_CUT);
+}
+
+/* Goes on after a failure, so that one attempt finds them all. */
+static pml_status add_group(span group, bool *any_failed) {
+  for (uint32_t first = 0, end = 1; end <= group.count; end++) {
+    if (end < group.count && !starts_partition(group, end)) continue;
+    span part = part_of(group, first, end - first);
+    failure found;
+    TRY(add_partition(part, &found));
+    if (found.status != PML_OK) TRY(recover(part, found));
+    *any_failed |= found.status != PML_OK;
+    first = end;
+  }
   return PML_OK;
 }
 
@@ -279,11 +374,13 @@ pml_status plan_partition(plan *self, phase which) {
     state->next = firsts[state->group];
     firsts[state->group] = graph->order[i];
   }
+  bool any_failed = false;
   for (uint32_t group = 0; group < groups.group_count; group++) {
     uint32_t size = 0;
     for (uint32_t node = firsts[group]; node != PML_NONE; node = groups.states[node].next)
       members[size++] = node;
-    TRY(add_group(self, which, members, size));
+    TRY(add_group((span){self, which, members, size}, &any_failed));
   }
-  return PML_OK;
+  self->setbacks->retry = any_failed;
+  return any_failed ? PML_ERROR_PROVIDER : PML_OK;
 }

@@ -4,6 +4,7 @@
 
 #include "base/lookup.h"
 #include "core/compile/compiled.h"
+#include "core/compile/setbacks.h"
 #include "core/graph_check.h"
 
 typedef struct placement {
@@ -41,6 +42,7 @@ typedef struct plan {
   arena pool; /* released when compilation ends */
   checked_graph graph;
   const uint32_t *preferred_adapters; /* may be null */
+  setbacks *setbacks;                 /* of this attempt and those before */
   uint32_t value_count;
   plan_value *values;
   plan_node *nodes;
@@ -82,7 +84,8 @@ pml_status plan_delegate_weights(plan *self);
 /* Runs the compile phase, after which each of its values that is still read has a constant. */
 pml_status plan_fold_constants(plan *self);
 
-/* Groups the routed nodes of a phase into partitions, and has the providers compile them. */
+/* Groups the routed nodes of a phase into partitions, and has the providers compile them. A
+ * failure that another attempt can avoid is noted in the setbacks. */
 pml_status plan_partition(plan *self, phase which);
 
 /* Places the values of a phase and lists its steps. Execution comes before initialization. */

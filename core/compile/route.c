@@ -30,7 +30,9 @@ static pml_status set_reason(plan *self, uint32_t node, text *reason) {
 static pml_status ask(plan *self, adapter *candidate, uint32_t node, bool *out_supported) {
   const pml_operator_desc *desc;
   TRY(plan_node_desc(self, node, &desc));
-  pml_status status = adapter_supports(candidate, desc, self->compiled->flags);
+  const char *failed = setback_on(self->setbacks, candidate, node, REMEDY_MOVE);
+  pml_status status = failed ? pml_fail(PML_ERROR_UNSUPPORTED, "%s", failed)
+                             : adapter_supports(candidate, desc, self->compiled->flags);
   *out_supported = status == PML_OK;
   return status == PML_ERROR_UNSUPPORTED ? PML_OK : status;
 }
@@ -61,12 +63,17 @@ static pml_status route_node(plan *self, uint32_t node, text *declined, text *re
     const pml_operator_desc *desc;
     TRY(plan_node_desc(self, node, &desc));
     pml_device_kind favoured = planned->phase == PHASE_COMPILE ? PML_DEVICE_KIND_CPU : 0;
-    TRY(adapters_find(self->device, desc, self->compiled->flags, favoured, declined,
-                      &planned->adapter));
+    pml_status status =
+        adapters_find(self->device, desc, self->compiled->flags, favoured,
+                      setbacks_of(self->setbacks, node, REMEDY_MOVE), declined, &planned->adapter);
+    TRY(status == PML_ERROR_UNSUPPORTED ? setbacks_final_status(self->setbacks, node) : status);
   }
   bool placed = planned->pinned && planned->phase == PHASE_EXECUTE;
   text_append(reason, placed ? "the application placed it there" : when[planned->phase]);
   if (declined->size) text_format(reason, " (%s)", text_string(declined));
+  const char *cut = setback_on(self->setbacks, planned->adapter, node, REMEDY_CUT);
+  if (cut)
+    text_format(reason, "; it starts a partition, since together with earlier nodes %s", cut);
   return declined->failed ? fail_out_of_memory() : set_reason(self, node, reason);
 }
 
@@ -207,6 +214,8 @@ pml_status plan_delegate_weights(plan *self) {
   const pml_provider_flags needed = PML_PROVIDER_WHOLE_PARTITIONS | PML_PROVIDER_FOLDS_WEIGHTS;
   adapter *taker = only_adapter(self);
   if (!taker || (taker->table->flags & needed) != needed) return PML_OK;
+  /* Across a cut, they would run at every execution. */
+  if (self->setbacks->reasons[REMEDY_CUT]) return PML_OK;
   for (uint32_t i = self->graph.node_count; i--;) {
     uint32_t node = self->graph.order[i];
     plan_node *planned = &self->nodes[node];

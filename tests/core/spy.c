@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "base/try.h"
 #include "tests/core/support.h"
 
 spy_state spy;
@@ -15,6 +16,7 @@ static pml_status compile(const pml_context *context, const pml_partition *parti
   spy.compiled_nodes += partition->node_count;
   for (uint32_t i = 0; i < partition->input_count; i++)
     spy.weight_inputs += partition->inputs[i]->kind > PML_INPUT_VARIABLE;
+  if (spy.check_partition) TRY(spy.check_partition(partition));
   spy.resident_executables++;
   return real(context)->compile(context, partition, out_info);
 }

@@ -21,6 +21,7 @@ typedef struct spy_state {
   atomic_int resident_executables;
   atomic_bool lose_at_initialization, lost;
   bool folds_weights;
+  pml_status (*check_partition)(const pml_partition *partition); /* may fail its compilation */
 } spy_state;
 extern spy_state spy;
 

@@ -83,10 +83,11 @@ static pml_status run_diamond(const char *providers, pml_device **out_device) {
   return PML_OK;
 }
 
-static void each_allocation_may_fail(void **state) {
+static void fail_each_allocation(void **state, pml_status (*check)(const pml_partition *)) {
   for (allocations.failing = 1;; allocations.failing++) {
     pml_device *device;
     allocations.total = 0;
+    spy.check_partition = check;
     pml_status status = run_diamond(*state, &device);
     if (status != PML_OK && status != PML_ERROR_OUT_OF_MEMORY)
       fail_msg("allocation %ld: %s: %s", allocations.failing, pml_status_name(status),
@@ -96,6 +97,21 @@ static void each_allocation_may_fail(void **state) {
   }
   assert_true(allocations.failing > 50);
   allocations.failing = 0;
+}
+
+static void each_allocation_may_fail(void **state) {
+  fail_each_allocation(state, NULL);
+}
+
+static pml_status refuse_products(const pml_partition *partition) {
+  for (uint32_t i = 0; i < partition->node_count; i++)
+    if (partition->nodes[i]->desc->type == PML_OPERATOR_GEMM)
+      return pml_fail(PML_ERROR_PROVIDER, "no products today");
+  return PML_OK;
+}
+
+static void each_allocation_of_a_recovery_may_fail(void **state) {
+  fail_each_allocation(state, refuse_products);
 }
 
 static void a_lost_device_is_reported_and_replaced(void **state) {
@@ -115,6 +131,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       TEST_ON_BOTH(each_allocation_may_fail),
       TEST_ON("tutorial,accelerator", each_allocation_may_fail),
+      TEST_ON("accelerator", each_allocation_of_a_recovery_may_fail),
       TEST_ON("accelerator", a_lost_device_is_reported_and_replaced),
       TEST_ON("tutorial,accelerator", a_lost_device_is_reported_and_replaced),
   };

@@ -12,7 +12,8 @@ enum { PML_FEATURE_LEVEL_1_0 = 0x1000 };
 typedef uint32_t pml_device_flags;
 enum {
   PML_DEVICE_DEBUG = 0x1, /* costly checks, and failures also go to the log callback */
-  /* Use only the named providers or, if none is named, only the first adapter. */
+  /* Use only the named providers or, if none is named, only the first adapter. A provider that
+   * fails to compile what it accepted is then an error. */
   PML_DEVICE_NO_FALLBACK = 0x10000
 };
 
