@@ -2,11 +2,22 @@
  *
  * A node is taken if the front end maps it. One whose result has a shape that depends on data is
  * left, since it would be compiled again in each run. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "frontends/onnx/mapping/fold.h"
 #include "frontends/onnx/mapping/mapper.h"
 #include "frontends/onnxruntime/describe.h"
+
+/* ONNX Runtime walks the whole graph for each group that it is given, so start-up is linear in the
+ * graph only if their number is bounded. */
+enum { GROUP_LIMIT = 256 };
+
+typedef struct node_group {
+  ARENA_LIST(const OrtNode *) nodes;
+  uint64_t weight_bytes;
+  uint32_t stage;
+} node_group;
 
 typedef struct verdict {
   bool claimed;
@@ -14,6 +25,7 @@ typedef struct verdict {
   /* Claimed nodes of one stage form a group. Passing through a node that is left raises the stage,
    * so no path leaves a group and comes back to it. */
   uint32_t stage;
+  uint64_t weight_bytes;
 } verdict;
 
 typedef struct claim {
@@ -91,13 +103,15 @@ static pml_status try_mapping(const claim *c, pml_onnx_model *model, const OrtNo
 }
 
 /* Fails with the reason to leave the node. */
-static pml_status try_node(const claim *c, const OrtNode *node) {
+static pml_status try_node(const claim *c, const OrtNode *node, uint64_t *weight_bytes) {
   const char *owner;
   ORT_TRY(ort->Node_GetEpName(node, &owner));
   if (owner && *owner) return pml_fail(PML_ERROR_UNSUPPORTED, "%s has taken it", owner);
   pml_onnx_model *model;
   TRY(model_create(c->provider->device, NULL, &model));
   pml_status status = try_mapping(c, model, node);
+  for (uint32_t i = 0; i < model->graph.weight_count; i++)
+    *weight_bytes += pml_onnx_tensor_size(&model->graph.weights[i].tensor);
   pml_onnx_model_close(model);
   return status;
 }
@@ -108,13 +122,13 @@ static pml_status judge(claim *c, const OrtNode *node, uint32_t position) {
   ORT_TRY(ort->Node_GetName(node, &name));
   ORT_TRY(ort->Node_GetOperatorType(node, &operator_name));
   ORT_TRY(ort->Node_GetId(node, &id));
-  pml_status status = try_node(c, node);
+  verdict *own = &c->verdicts[position];
+  pml_status status = try_node(c, node, &own->weight_bytes);
   if (status == PML_ERROR_OUT_OF_MEMORY) return status;
   if (status != PML_OK) {
     pml_fail(status, "PortML leaves %s node '%s': %s", operator_name, name, pml_error_message());
     plugin_log(c->provider->logger, ORT_LOGGING_LEVEL_INFO, pml_error_message());
   }
-  verdict *own = &c->verdicts[position];
   own->claimed = own->shapes_decide = status == PML_OK;
   ORT_NODE_INPUTS(&c->pool, inputs, node);
   ORT_LIST(&c->pool, OrtValueInfo, captures, node, Node_GetNumImplicitInputs,
@@ -125,22 +139,42 @@ static pml_status judge(claim *c, const OrtNode *node, uint32_t position) {
   return lookup_set(&c->positions, &c->pool, &id, sizeof id, position) ? PML_OK : out_of_memory();
 }
 
+/* Weights stand for work, since the sizes of other tensors may be unknown. */
+static int heaviest_first(const void *a, const void *b) {
+  const node_group *first = a, *second = b;
+  if (first->weight_bytes != second->weight_bytes)
+    return first->weight_bytes > second->weight_bytes ? -1 : 1;
+  if (first->nodes.count != second->nodes.count)
+    return first->nodes.count > second->nodes.count ? -1 : 1;
+  return (first->stage > second->stage) - (first->stage < second->stage);
+}
+
 static pml_status claim_groups(claim *c, const OrtGraph *graph, OrtEpGraphSupportInfo *support) {
-  typedef ARENA_LIST(const OrtNode *) node_list;
   ORT_LIST(&c->pool, OrtNode, nodes, graph, Graph_GetNumNodes, Graph_GetNodes);
-  node_list *groups = ARENA_NEW(&c->pool, node_list, nodes_count);
+  node_group *groups = ARENA_NEW(&c->pool, node_group, nodes_count);
   c->verdicts = ARENA_NEW(&c->pool, verdict, nodes_count);
   if (c->pool.failed) return out_of_memory();
+  uint32_t group_count = 0;
   for (uint32_t i = 0; i < nodes_count; i++) {
     TRY(judge(c, nodes[i], i));
-    if (c->verdicts[i].claimed && !ARENA_PUSH(&c->pool, &groups[c->verdicts[i].stage], nodes[i]))
-      return out_of_memory();
+    const verdict *own = &c->verdicts[i];
+    if (!own->claimed) continue;
+    node_group *group = &groups[own->stage];
+    group_count += !group->nodes.count;
+    group->stage = own->stage;
+    group->weight_bytes += own->weight_bytes;
+    if (!ARENA_PUSH(&c->pool, &group->nodes, nodes[i])) return out_of_memory();
+  }
+  qsort(groups, nodes_count, sizeof *groups, heaviest_first);
+  if (group_count > GROUP_LIMIT) {
+    pml_fail(PML_ERROR_UNSUPPORTED, "PortML leaves the %u lightest of %u groups of nodes",
+             group_count - GROUP_LIMIT, group_count);
+    plugin_log(c->provider->logger, ORT_LOGGING_LEVEL_WARNING, pml_error_message());
   }
   OrtNodeFusionOptions options = {PLUGIN_API_VERSION, .drop_constant_initializers = true};
-  for (const node_list *group = groups; group < groups + nodes_count; group++)
-    if (group->count)
-      ORT_TRY(ort->GetEpApi()->EpGraphSupportInfo_AddNodesToFuse(support, group->items,
-                                                                 group->count, &options));
+  for (const node_group *group = groups; group < groups + MIN(group_count, GROUP_LIMIT); group++)
+    ORT_TRY(ort->GetEpApi()->EpGraphSupportInfo_AddNodesToFuse(support, group->nodes.items,
+                                                               group->nodes.count, &options));
   return PML_OK;
 }
 

@@ -77,6 +77,13 @@ def test_an_operator_that_portml_lacks_is_left(check, provider, tmp_path):
     assert check(path, *feeds, providers=provider) == {"PortML": 2, "Det": 1}
 
 
+def test_only_the_heaviest_of_very_many_groups_are_taken(check, tmp_path):
+    steps = " ".join(f"n{i} = Neg(v{i}) v{i + 1} = com.microsoft.Gelu(n{i})" for i in range(300))
+    text = f"g (float[2,3] v0) => (float[2,3] y) {{ {steps} m = MatMul(v300, w) y = Add(m, v0) }}"
+    ran = check(save(tmp_path, parse(text, w=normal(3, 3))), {"v0": normal(2, 3)})
+    assert ran == {"PortML": 256, "Gelu": 300, "Neg": 45}
+
+
 def test_shapes_that_data_decides_are_left(check, tmp_path):
     text = """g (float[8] x) => (int64[1,M] y) {
         r = Relu(x)
