@@ -9,8 +9,22 @@ typedef struct file_mapping {
   size_t size;
 } file_mapping;
 
-/* Maps a regular file read-only. Anything else gives EISDIR or ENODEV, and never blocks. */
-int file_map(const char *path, file_mapping *out_mapping);
+/* These four take a regular file. Anything else gives EISDIR or ENODEV, and never blocks. A file
+ * of over `limit` bytes gives EFBIG. */
+
+int file_read(arena *pool, const char *path, uint64_t limit, file_mapping *out_contents);
+
+/* Reads its first *size bytes, and lowers that if it ends sooner. */
+int file_peek(const char *path, char *bytes, size_t *size);
+
+/* Maps the file itself read-only, so changes to it show, and touching a part that was cut off is
+ * fatal. */
+int file_map(const char *path, uint64_t limit, file_mapping *out_mapping);
+
+/* The same for a private copy, which nothing that happens to the file afterwards can reach. The
+ * copy has no name, and goes with the mapping. EBUSY: the file changed as it was being copied. */
+int file_map_snapshot(const char *path, uint64_t limit, file_mapping *out_mapping);
+
 void file_unmap(file_mapping *mapping);
 
 /* Takes a part of a mapping out of this process's memory. It is read again if it is touched. */
@@ -18,6 +32,10 @@ void file_drop_pages(file_mapping part);
 
 /* Writes the parts to a sibling file and renames it, so `path` is never seen half written. */
 int file_replace(const char *path, size_t part_count, const file_mapping *parts);
+
+/* For paths that users name. A plain file is replaced, where its folder allows that. A link, a pipe
+ * or a device is written through. */
+int file_write(const char *path, size_t part_count, const file_mapping *parts);
 
 int file_remove(const char *path);
 

@@ -9,8 +9,6 @@ typedef ARENA_LIST(const char *) string_list;
 /* Between the entries of a search path. */
 extern const char platform_path_separator;
 
-bool platform_path_is_absolute(const char *path);
-
 /* Binds every symbol now, and keeps them out of the global scope. */
 pml_status platform_open_library(const char *path, void **out_library);
 void (*platform_find_function(void *library, const char *name))(void);

@@ -2,44 +2,19 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static int map_descriptor(int descriptor, file_mapping *out_mapping) {
-  struct stat status;
-  if (fstat(descriptor, &status)) return errno;
-  if (!S_ISREG(status.st_mode)) return S_ISDIR(status.st_mode) ? EISDIR : ENODEV;
-  size_t size = (size_t)status.st_size;
-  const void *bytes = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : "";
-  if (bytes == MAP_FAILED) return errno;
-  *out_mapping = (file_mapping){bytes, size};
-  return 0;
-}
-
-int file_map(const char *path, file_mapping *out_mapping) {
-  *out_mapping = (file_mapping){0};
-  int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return errno;
-  int error = map_descriptor(descriptor, out_mapping);
-  close(descriptor);
-  return error;
-}
-
-void file_unmap(file_mapping *mapping) {
-  if (mapping->size) munmap((void *)mapping->bytes, mapping->size);
-  *mapping = (file_mapping){0};
-}
-
-void file_drop_pages(file_mapping part) {
-  size_t lead = (uintptr_t)part.bytes % (size_t)sysconf(_SC_PAGESIZE);
-  madvise((char *)part.bytes - lead, lead + part.size, MADV_DONTNEED);
+static int write_and_close(FILE *file, size_t part_count, const file_mapping *parts) {
+  int error = 0;
+  for (size_t i = 0; i < part_count && !error; i++)
+    if (parts[i].size && fwrite(parts[i].bytes, parts[i].size, 1, file) != 1) error = errno;
+  return fclose(file) && !error ? errno : error;
 }
 
 int file_replace(const char *path, size_t part_count, const file_mapping *parts) {
@@ -52,13 +27,21 @@ int file_replace(const char *path, size_t part_count, const file_mapping *parts)
     file = fopen(partial, "wbxe");
   } while (!file && errno == EEXIST);
   if (!file) return errno;
-  int error = 0;
-  for (size_t i = 0; i < part_count && !error; i++)
-    if (parts[i].size && fwrite(parts[i].bytes, parts[i].size, 1, file) != 1) error = errno;
-  if (fclose(file) && !error) error = errno;
+  int error = write_and_close(file, part_count, parts);
   if (!error && rename(partial, path)) error = errno;
   if (error) unlink(partial);
   return error;
+}
+
+int file_write(const char *path, size_t part_count, const file_mapping *parts) {
+  struct stat status;
+  if (lstat(path, &status) || S_ISREG(status.st_mode)) {
+    int error = file_replace(path, part_count, parts);
+    /* The folder is closed to us, or the file is mounted on its own, as into a container. */
+    if (error != EACCES && error != EPERM && error != EROFS && error != EBUSY) return error;
+  }
+  FILE *file = fopen(path, "wbe");
+  return file ? write_and_close(file, part_count, parts) : errno;
 }
 
 int file_remove(const char *path) {

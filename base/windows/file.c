@@ -8,72 +8,20 @@
 #include "base/numeric.h"
 #include "base/windows/native.h"
 
-#define SHARE_ALL (FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE)
-
 /* File times count 100 ns from 1601. */
 #define TICKS_PER_SECOND 10000000
 #define SECONDS_BEFORE_1970 11644473600
 
-static int open_path(const char *path, DWORD access, DWORD disposition, HANDLE *out_file) {
-  arena scratch = {0};
-  const wchar_t *native = native_path(&scratch, path);
-  *out_file = native ? CreateFileW(native, access, SHARE_ALL, NULL, disposition,
-                                   FILE_FLAG_BACKUP_SEMANTICS, NULL)
-                     : INVALID_HANDLE_VALUE;
-  int error = *out_file == INVALID_HANDLE_VALUE ? last_errno() : 0;
-  arena_release(&scratch);
-  return error;
-}
-
-static uint64_t join_halves(DWORD high, DWORD low) {
-  return (uint64_t)high << 32 | low;
-}
-
-static int map_handle(HANDLE file, file_mapping *out_mapping) {
-  BY_HANDLE_FILE_INFORMATION about;
-  if (GetFileType(file) != FILE_TYPE_DISK) return ENODEV;
-  if (!GetFileInformationByHandle(file, &about)) return last_errno();
-  if (about.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) return EISDIR;
-  size_t size = join_halves(about.nFileSizeHigh, about.nFileSizeLow);
-  HANDLE section = size ? CreateFileMappingW(file, NULL, PAGE_READONLY, 0, 0, NULL) : NULL;
-  const void *bytes = !size     ? ""
-                      : section ? MapViewOfFile(section, FILE_MAP_READ, 0, 0, size)
-                                : NULL;
-  int error = bytes ? 0 : last_errno();
-  if (section) CloseHandle(section);
-  if (bytes) *out_mapping = (file_mapping){bytes, size};
-  return error;
-}
-
-int file_map(const char *path, file_mapping *out_mapping) {
-  *out_mapping = (file_mapping){0};
-  HANDLE file;
-  int error = open_path(path, GENERIC_READ, OPEN_EXISTING, &file);
-  if (error) return error;
-  error = map_handle(file, out_mapping);
-  CloseHandle(file);
-  return error;
-}
-
-void file_unmap(file_mapping *mapping) {
-  if (mapping->size) UnmapViewOfFile(mapping->bytes);
-  *mapping = (file_mapping){0};
-}
-
-void file_drop_pages(file_mapping part) {
-  /* Unlocking pages that are not locked removes them from the working set. */
-  VirtualUnlock((void *)part.bytes, part.size);
-}
-
-static int write_parts(HANDLE file, size_t part_count, const file_mapping *parts) {
+static int write_and_close(HANDLE file, size_t part_count, const file_mapping *parts) {
+  int error = 0;
   for (const file_mapping *part = parts; part < parts + part_count; part++) {
-    DWORD written;
-    for (size_t done = 0; done < part->size; done += written)
+    DWORD written = 0;
+    for (size_t done = 0; done < part->size && !error; done += written)
       if (!WriteFile(file, (const char *)part->bytes + done,
                      (DWORD)MIN(part->size - done, 1u << 30), &written, NULL))
-        return last_errno();
+        error = last_errno();
   }
-  return 0;
+  return !CloseHandle(file) && !error ? last_errno() : error;
 }
 
 static int replace(arena *scratch, const char *path, size_t part_count, const file_mapping *parts) {
@@ -86,8 +34,7 @@ static int replace(arena *scratch, const char *path, size_t part_count, const fi
     error = partial ? open_path(partial, GENERIC_WRITE, CREATE_NEW, &file) : ENOMEM;
   } while (error == EEXIST);
   if (error) return error;
-  error = write_parts(file, part_count, parts);
-  if (!CloseHandle(file) && !error) error = last_errno();
+  error = write_and_close(file, part_count, parts);
   const wchar_t *from = native_path(scratch, partial), *to = native_path(scratch, path);
   if (!error && !(from && to && MoveFileExW(from, to, MOVEFILE_REPLACE_EXISTING)))
     error = last_errno();
@@ -100,6 +47,25 @@ int file_replace(const char *path, size_t part_count, const file_mapping *parts)
   int error = replace(&scratch, path, part_count, parts);
   arena_release(&scratch);
   return error;
+}
+
+static bool is_link_or_device(const char *path) {
+  arena scratch = {0};
+  const wchar_t *native = native_path(&scratch, path);
+  /* Asking for a pipe's attributes would use up a connection to it. */
+  bool device = native && !wcsncmp(native, L"\\\\.\\", 4);
+  DWORD attributes = native && !device ? GetFileAttributesW(native) : INVALID_FILE_ATTRIBUTES;
+  arena_release(&scratch);
+  return device ||
+         (attributes != INVALID_FILE_ATTRIBUTES && attributes & FILE_ATTRIBUTE_REPARSE_POINT);
+}
+
+int file_write(const char *path, size_t part_count, const file_mapping *parts) {
+  int error = is_link_or_device(path) ? EACCES : file_replace(path, part_count, parts);
+  if (error != EACCES) return error;
+  HANDLE file;
+  error = open_path(path, GENERIC_WRITE, CREATE_ALWAYS, &file);
+  return error ? error : write_and_close(file, part_count, parts);
 }
 
 int file_remove(const char *path) {

@@ -7,6 +7,7 @@
 
 #include "base/numeric.h"
 
+#define SHARE_ALL (FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE)
 #define LONG_PREFIX L"\\\\?\\"
 #define LONG_NETWORK_PREFIX LONG_PREFIX L"UNC"
 
@@ -59,6 +60,17 @@ char *portable_path(arena *pool, const wchar_t *path) {
   return result;
 }
 
+int open_path(const char *path, DWORD access, DWORD disposition, HANDLE *out_file) {
+  arena scratch = {0};
+  const wchar_t *native = native_path(&scratch, path);
+  *out_file = native ? CreateFileW(native, access, SHARE_ALL, NULL, disposition,
+                                   FILE_FLAG_BACKUP_SEMANTICS, NULL)
+                     : INVALID_HANDLE_VALUE;
+  int error = *out_file == INVALID_HANDLE_VALUE ? last_errno() : 0;
+  arena_release(&scratch);
+  return error;
+}
+
 wchar_t *module_path(arena *pool, const void *address) {
   const DWORD flags =
       GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT;
@@ -81,6 +93,7 @@ int last_errno(void) {
     case ERROR_FILE_EXISTS:
     case ERROR_ALREADY_EXISTS: return EEXIST;
     case ERROR_DIRECTORY: return ENOTDIR;
+    case ERROR_COMMITMENT_LIMIT:
     case ERROR_NOT_ENOUGH_MEMORY:
     case ERROR_OUTOFMEMORY: return ENOMEM;
     case ERROR_DISK_FULL:

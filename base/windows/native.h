@@ -16,6 +16,13 @@ wchar_t *native_path(arena *pool, const char *path);
 /* The other way: UTF-8 with '/' between its parts. */
 char *portable_path(arena *pool, const wchar_t *path);
 
+/* Lets others read, write and delete the file meanwhile. Gives 0 or an errno value. */
+int open_path(const char *path, DWORD access, DWORD disposition, HANDLE *out_file);
+
+static inline uint64_t join_halves(DWORD high, DWORD low) {
+  return (uint64_t)high << 32 | low;
+}
+
 /* The file of the library that holds an address, or of the program for null. */
 wchar_t *module_path(arena *pool, const void *address);
 

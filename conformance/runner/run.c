@@ -5,15 +5,16 @@
 #include "conformance/runner/trial.h"
 #include "conformance/saved_case.h"
 
+enum { JSON_FILE_LIMIT = 512 << 20 };
+
 typedef ARENA_LIST(const char *) name_list;
 
 static pml_status load_replay(campaign *run, saved_case *saved) {
   conformance_options *options = &run->shared.options;
   file_mapping file;
-  int error = file_map(options->replay, &file);
+  int error = file_read(&run->pool, options->replay, JSON_FILE_LIMIT, &file);
   if (error) return pml_fail(PML_ERROR_IO, "cannot read %s: %s", options->replay, strerror(error));
   pml_status status = saved_case_read(&run->pool, run->inert, file.bytes, file.size, saved);
-  file_unmap(&file);
   if (status != PML_OK) return pml_fail(status, "%s: %s", options->replay, pml_error_message());
   run->replayed_name = saved->name;
   run->shared.replayed = saved->test;

@@ -26,7 +26,7 @@ typedef struct trial {
 
 pml_status write_text_file(const char *path, const text *body) {
   require_memory(!body->failed);
-  int error = file_replace(path, 1, &(file_mapping){text_string(body), body->size});
+  int error = file_write(path, 1, &(file_mapping){text_string(body), body->size});
   return error ? pml_fail(PML_ERROR_IO, "cannot write %s: %s", path, strerror(error)) : PML_OK;
 }
 

@@ -1,5 +1,6 @@
 #include "core/loader/manifest.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,6 +8,7 @@
 #include "base/data_type.h"
 #include "base/file.h"
 #include "base/numeric.h"
+#include "base/path.h"
 #include "core/json_parse.h"
 #include "core/platform.h"
 #include "core/status.h"
@@ -107,8 +109,10 @@ static pml_status read_identity(arena *pool, const cJSON *root, manifest *result
     return fail_invalid("\"device_kind\" is \"%.32s\", not accelerator, gpu, cpu or software",
                         kind);
 
-  bool relative = strpbrk(library, "/\\") && !platform_path_is_absolute(library);
-  int folder_length = relative ? (int)(strrchr(result->path, '/') + 1 - result->path) : 0;
+  bool beside = path_folder_length(library) && path_is_relative(library);
+  if (path_folder_length(library) && !beside && !path_is_absolute(library))
+    return fail_invalid("\"library_path\" depends on the current drive or its working directory");
+  int folder_length = beside ? path_folder_length(result->path) : 0;
   result->library_path = arena_format(pool, "%.*s%s", folder_length, result->path, library);
   result->name = arena_copy_string(pool, name);
   result->version = arena_copy_string(pool, version);
@@ -147,11 +151,15 @@ static pml_status read_tree(arena *pool, const cJSON *root, manifest *result) {
 
 pml_status manifest_read(arena *pool, const char *path, manifest *out_manifest) {
   *out_manifest = (manifest){.path = path};
+  arena scratch = {.allocator = pool->allocator};
   file_mapping file;
-  TRY(status_from_errno(file_map(path, &file)));
-  cJSON *root;
-  pml_status status = json_parse(file.bytes, file.size, MANIFEST_MAX_SIZE, &root);
-  file_unmap(&file);
+  cJSON *root = NULL;
+  int error = file_read(&scratch, path, MANIFEST_MAX_SIZE, &file);
+  pml_status status =
+      error == EFBIG ? fail_invalid("it is too large: the limit is %d bytes", MANIFEST_MAX_SIZE)
+                     : status_from_errno(error);
+  if (status == PML_OK) status = json_parse(file.bytes, file.size, MANIFEST_MAX_SIZE, &root);
+  arena_release(&scratch);
   if (status == PML_OK) status = read_tree(pool, root, out_manifest);
   cJSON_Delete(root);
   return status;

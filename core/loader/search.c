@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/system.h"
 #include "core/loader/instance.h"
 
@@ -24,7 +25,7 @@ static void add_search_path(pml_instance *instance, const char *list, bool from_
   const char separators[] = {platform_path_separator, '\0'};
   while (list && *list) {
     size_t length = strcspn(list, separators);
-    if (length && (!from_platform || platform_path_is_absolute(list)))
+    if (length && (!from_platform || path_is_absolute(list)))
       add_folder(instance, arena_format(&instance->pool, "%.*s%s", (int)length, list,
                                         from_platform ? providers_folder : ""));
     list += length + (list[length] != '\0');

@@ -8,10 +8,6 @@
 
 const char platform_path_separator = ':';
 
-bool platform_path_is_absolute(const char *path) {
-  return path[0] == '/';
-}
-
 pml_status platform_open_library(const char *path, void **out_library) {
   *out_library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
   return *out_library ? PML_OK : pml_fail(PML_ERROR_PROVIDER, "%s", dlerror());

@@ -1,27 +1,18 @@
 #include "core/platform.h"
 
-#include <ctype.h>
 #include <string.h>
 
+#include "base/path.h"
 #include "base/system.h"
 #include "base/windows/native.h"
 
 const char platform_path_separator = ';';
 
-static bool is_slash(char character) {
-  return character == '/' || character == '\\';
-}
-
-bool platform_path_is_absolute(const char *path) {
-  if (is_slash(path[0])) return is_slash(path[1]);
-  return isalpha((unsigned char)path[0]) && path[1] == ':' && is_slash(path[2]);
-}
-
 /* A library and what it needs are looked for beside it, beside the program and in the system's
  * folder, but never in the working directory or on PATH. */
 pml_status platform_open_library(const char *path, void **out_library) {
   arena scratch = {0};
-  bool bare = !strpbrk(path, "/\\");
+  bool bare = !path_folder_length(path);
   const wchar_t *name = bare ? wide_from_utf8(&scratch, path) : native_path(&scratch, path);
   DWORD search = LOAD_LIBRARY_SEARCH_DEFAULT_DIRS | (bare ? 0 : LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR);
   DWORD error_mode = GetThreadErrorMode();

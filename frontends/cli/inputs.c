@@ -86,13 +86,15 @@ static pml_status read_pb(arena *pool, const char *path, host_tensor *out_tensor
 }
 
 static pml_status read_file(arena *pool, const char *path, host_tensor *out_tensor) {
+  arena scratch = {0};
   file_mapping file;
-  TRY(cli_file_result(file_map(path, &file), "read", path));
+  pml_status status = cli_file_result(file_read(&scratch, path, UINT64_MAX, &file), "read", path);
   const char *extension = strrchr(path, '.');
   bool is_pb = extension && strcmp(extension, ".pb") == 0 && !npy_has_magic(file);
-  pml_status status =
-      is_pb ? read_pb(pool, path, out_tensor) : cli_within(npy_read(pool, file, out_tensor), path);
-  file_unmap(&file);
+  if (status == PML_OK)
+    status = is_pb ? read_pb(pool, path, out_tensor)
+                   : cli_within(npy_read(pool, file, out_tensor), path);
+  arena_release(&scratch);
   return status;
 }
 

@@ -1,5 +1,6 @@
 #include "frontends/cli/model.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -8,6 +9,7 @@
 const cli_option execution_options[] = {
     {"half", NULL, "Let float16 operators compute in half precision"},
     {"plain-kernels", NULL, "Use no matrix units and no Winograd convolution"},
+    {"map-files", NULL, "Use an ONNX model's files in place; they must not change"},
     {0}};
 
 pml_execution_flags model_flags(const cli *run) {
@@ -59,19 +61,32 @@ static pml_status list_ports(model *opened, model_side *side) {
   return PML_OK;
 }
 
+static pml_status open_graph(pml_device *device, const char *path, pml_graph **out_graph) {
+  enum { LARGEST_GRAPH = 512 << 20 }; /* that pml_graph_from_json takes */
+  arena scratch = {0};
+  file_mapping file;
+  int error = file_read(&scratch, path, LARGEST_GRAPH, &file);
+  pml_status status = error == EFBIG
+                          ? pml_fail(PML_ERROR_INVALID_ARGUMENT,
+                                     "%s is too large: the limit is %d bytes", path, LARGEST_GRAPH)
+                          : cli_file_result(error, "read", path);
+  if (status == PML_OK)
+    status = cli_within(pml_graph_from_json(device, file.bytes, file.size, out_graph), path);
+  arena_release(&scratch);
+  return status;
+}
+
 pml_status model_open(cli *run, pml_device *device, pml_execution_flags flags, model *out_model) {
   *out_model = (model){run, device, flags};
   const char *path = run->operand;
-  file_mapping file;
-  TRY(cli_file_result(file_map(path, &file), "read", path));
-  pml_onnx_model_desc desc = {sizeof desc, flags};
-  pml_status status =
-      is_json(path, file)
-          ? cli_within(pml_graph_from_json(device, file.bytes, file.size, &out_model->own_graph),
-                       path)
-          : pml_onnx_model_open(device, path, &desc, &out_model->onnx);
-  file_unmap(&file);
-  TRY(status);
+  char start[4096];
+  size_t size = sizeof start;
+  TRY(cli_file_result(file_peek(path, start, &size), "read", path));
+  pml_onnx_model_desc desc = {
+      sizeof desc, flags, .open_flags = cli_value(run, "map-files") ? PML_ONNX_OPEN_MAP_FILES : 0};
+  TRY(is_json(path, (file_mapping){start, size})
+          ? open_graph(device, path, &out_model->own_graph)
+          : pml_onnx_model_open(device, path, &desc, &out_model->onnx));
   TRY(list_ports(out_model, &out_model->inputs));
   return list_ports(out_model, &out_model->outputs);
 }

@@ -148,5 +148,5 @@ pml_status npy_write(const char *path, const host_tensor *tensor) {
   uint16_t length = (uint16_t)(at - dict);
   memcpy(dict - sizeof length, &length, sizeof length);
   file_mapping parts[] = {{header, at - header}, {tensor->data, pml_onnx_tensor_size(tensor)}};
-  return cli_file_result(file_replace(path, COUNT_OF(parts), parts), "write", path);
+  return cli_file_result(file_write(path, COUNT_OF(parts), parts), "write", path);
 }

@@ -47,7 +47,7 @@ pml_status json_print(cJSON *root) {
 pml_status json_save(cJSON *root, const char *path) {
   char *rendered = json_render(root);
   TRY(cli_allocated(rendered));
-  int error = file_replace(path, 1, &(file_mapping){rendered, strlen(rendered)});
+  int error = file_write(path, 1, &(file_mapping){rendered, strlen(rendered)});
   cJSON_free(rendered);
   return cli_file_result(error, "write", path);
 }

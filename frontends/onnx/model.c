@@ -1,18 +1,36 @@
 #include "frontends/onnx/model.h"
 
+#include <inttypes.h>
 #include <string.h>
 
+#include "base/numeric.h"
 #include "base/try.h"
 
 enum { DEFAULT_VARIANT_LIMIT = 16 };
+
+/* The caller's desc may be of an older or a newer version than ours. */
+static pml_status read_desc(const pml_onnx_model_desc *desc, pml_onnx_model_desc *settings) {
+  if (desc->struct_size < sizeof desc->struct_size)
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "struct_size is %u; set it to the struct's sizeof",
+                    desc->struct_size);
+  memcpy(settings, desc, MIN(desc->struct_size, sizeof *settings));
+  for (size_t at = sizeof *settings; at < desc->struct_size; at++)
+    if (((const char *)desc)[at])
+      return pml_fail(PML_ERROR_UNSUPPORTED,
+                      "the model desc sets a field that this library does not know, at byte %zu",
+                      at);
+  if (settings->open_flags & ~(pml_onnx_open_flags)PML_ONNX_OPEN_MAP_FILES)
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "the open flags 0x%" PRIx64 " hold an unknown one",
+                    settings->open_flags);
+  return PML_OK;
+}
 
 pml_status model_create(pml_device *device, const pml_onnx_model_desc *desc,
                         pml_onnx_model **out_model) {
   *out_model = NULL;
   if (!device) return pml_fail(PML_ERROR_INVALID_ARGUMENT, "the device is null");
-  if (desc && desc->struct_size < sizeof *desc)
-    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "the model desc's struct_size is too small");
-  pml_onnx_model_desc settings = desc ? *desc : (pml_onnx_model_desc){0};
+  pml_onnx_model_desc settings = {0};
+  if (desc) TRY(read_desc(desc, &settings));
   pml_onnx_model *model = MEMORY_NEW(settings.allocator, pml_onnx_model, 1);
   if (!model) return out_of_memory();
   atomic_init(&model->references, 1);
@@ -21,6 +39,7 @@ pml_status model_create(pml_device *device, const pml_onnx_model_desc *desc,
   model->allocator = *(settings.allocator ? settings.allocator : memory_default_allocator());
   model->pool.allocator = model->missing.allocator = &model->allocator;
   model->flags = settings.flags;
+  model->open_flags = settings.open_flags;
   model->variant_limit = settings.variant_limit ? settings.variant_limit : DEFAULT_VARIANT_LIMIT;
   *out_model = model;
   return PML_OK;

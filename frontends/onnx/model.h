@@ -15,6 +15,7 @@ struct pml_onnx_model {
   pml_device *device;
   pml_allocator allocator;
   pml_execution_flags flags;
+  pml_onnx_open_flags open_flags;
   uint64_t variant_limit;
   arena pool; /* holds the description */
   ARENA_LIST(file_mapping) files;

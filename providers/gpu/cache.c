@@ -32,16 +32,13 @@ bool gpu_cache_load(gpu_cache *cache, const pml_guid *key, arena *pool, file_map
   *out_bytes = (file_mapping){0};
   const char *path = cache->folder ? path_of(cache, key, pool) : NULL;
   file_mapping file;
-  if (!path || file_map(path, &file)) return false;
-  if (file.size >= sizeof(entry_header)) {
-    size_t size = file.size - sizeof(entry_header);
-    const void *bytes = arena_copy(pool, (const char *)file.bytes + sizeof(entry_header), size, 1);
-    entry_header expected = bytes ? header_of(key, bytes, size) : (entry_header){0};
-    if (bytes && !memcmp(&expected, file.bytes, sizeof expected))
-      *out_bytes = (file_mapping){bytes, size};
-  }
-  file_unmap(&file);
-  return out_bytes->bytes != NULL;
+  if (!path || file_read(pool, path, cache->max_bytes, &file) || file.size < sizeof(entry_header))
+    return false;
+  file_mapping body = {(const entry_header *)file.bytes + 1, file.size - sizeof(entry_header)};
+  entry_header expected = header_of(key, body.bytes, body.size);
+  if (memcmp(&expected, file.bytes, sizeof expected) != 0) return false;
+  *out_bytes = body;
+  return true;
 }
 
 static int newest_first(const void *a, const void *b) {

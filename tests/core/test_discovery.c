@@ -134,7 +134,7 @@ static void a_manifest_loads_however_it_was_saved(void **state) {
 
 static void copy_library(const char *path, const char *folder) {
   file_mapping bytes;
-  assert_int_equal(file_map(path, &bytes), 0);
+  assert_int_equal(file_map(path, UINT64_MAX, &bytes), 0);
   assert_int_equal(file_replace(FORMAT("%s%s", folder, strrchr(path, '/')), 1, &bytes), 0);
   file_unmap(&bytes);
 }

@@ -80,6 +80,25 @@ static void a_graph_keeps_its_weights_after_the_model(void **state) {
   pml_release(graph);
 }
 
+static void descs_of_other_versions_are_read(void **state) {
+  struct {
+    pml_onnx_model_desc known;
+    uint64_t later;
+  } desc = {{offsetof(pml_onnx_model_desc, open_flags), .open_flags = UINT64_MAX}};
+  pml_onnx_model *model;
+  assert_ok(pml_onnx_model_open(*state, DIGITS, &desc.known, &model));
+  pml_onnx_model_close(model);
+  desc.known.struct_size = sizeof desc;
+  assert_fails(pml_onnx_model_open(*state, DIGITS, &desc.known, &model), PML_ERROR_INVALID_ARGUMENT,
+               "unknown one");
+  desc.known.open_flags = PML_ONNX_OPEN_MAP_FILES;
+  assert_ok(pml_onnx_model_open(*state, DIGITS, &desc.known, &model));
+  pml_onnx_model_close(model);
+  desc.later = 1ull << 63;
+  assert_fails(pml_onnx_model_open(*state, DIGITS, &desc.known, &model), PML_ERROR_UNSUPPORTED,
+               "does not know");
+}
+
 static void misuse_is_named(void **state) {
   const pml_status invalid = PML_ERROR_INVALID_ARGUMENT;
   pml_onnx_model *model;
@@ -101,6 +120,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(any_allocation_may_fail),
                                      cmocka_unit_test(recent_variants_are_found_without_allocating),
                                      cmocka_unit_test(a_graph_keeps_its_weights_after_the_model),
+                                     cmocka_unit_test(descs_of_other_versions_are_read),
                                      cmocka_unit_test(misuse_is_named)};
   return cmocka_run_group_tests(tests, open_cpu_device, close_device);
 }

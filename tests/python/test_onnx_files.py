@@ -1,12 +1,19 @@
 """Model files: the forms that exporters write, and bad ones."""
 
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import onnx
 import portml as pml
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from onnx_support import assert_refused_quickly, normal, parse, save
+from onnx_support import assert_close, assert_refused_quickly, normal, parse, save
 
 WEIGHT = normal(3, 400)
 INPUTS = {"x": normal(2, 3)}
@@ -115,6 +122,75 @@ def test_bad_external_data(tmp_path, device, location, entries, message):
     (tmp_path / "w").write_bytes(WEIGHT.tobytes())
     with pytest.raises(pml.Error, match=message):
         pml.Session(with_external_data(tmp_path, location, **entries), device=device)
+
+
+def save_scaled(folder, scale, rows, external):
+    """Its weights are packed, used in place and folded, the last anew for each length."""
+    text = """g (float[N,32] x) => (y) {
+        n = Shape<end = 1>(x)
+        p = Slice(table, zero, n)
+        s = Add(x, p)
+        m = MatMul(s, w)
+        y = Add(m, b)
+    }"""
+    table, w, b = (scale * normal(*shape) for shape in [(rows, 32), (32, rows), (rows,)])
+    folder.mkdir()
+    model = parse(text, table=table, w=w, b=b, zero=[0])
+    onnx.save(model, folder / "model.onnx", save_as_external_data=external, location="data")
+    return lambda x: (x + table[: len(x)]) @ w + b
+
+
+CHANGES = {
+    "overwritten": lambda path, other: shutil.copyfile(other, path),
+    "truncated": lambda path, other: os.truncate(path, 0),
+    "deleted": lambda path, other: path.unlink(),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("external", [False, True])
+@pytest.mark.parametrize("rows", [64, 4096])
+def test_a_session_outlives_its_files(tmp_path, provider, change, external, rows):
+    old, new = tmp_path / "old", tmp_path / "new"
+    expected = save_scaled(old, 1, rows, external)
+    save_scaled(new, 2, rows, external)
+    used, unused = (pml.Session(old / "model.onnx", [provider], variant_limit=1) for _ in range(2))
+    used.run({"x": normal(1, 32)})
+    assert sorted(os.listdir(old)) == sorted(os.listdir(new))
+    for path in old.iterdir():
+        CHANGES[change](path, new / path.name)
+    for session, length in itertools.product([used, unused], [1, 50, 1]):
+        x = normal(length, 32)
+        assert_close(session.run({"x": x}), [expected(x)])
+
+
+@pytest.mark.parametrize("obstacle", ["no such folder", "a memory folder", "a file size limit"])
+def test_a_snapshot_needs_no_temporary_folder(tmp_path, build, obstacle):
+    expected = save_scaled(tmp_path / "old", 1, 4096, external=True)
+    script = """if True:
+        import os, resource, signal, sys, numpy, portml
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        if sys.argv[1] == "a file size limit":
+            resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+        session = portml.Session("old/model.onnx", ["cpu"], variant_limit=1)
+        os.truncate("old/data", 0)
+        for length in (1, 50):
+            (y,) = session.run({"x": numpy.ones((length, 32), "float32")})
+        sys.stdout.buffer.write(y)
+    """
+    folder = "/dev/shm" if obstacle == "a memory folder" else str(tmp_path / "absent")
+    variables = os.environ | {"TMPDIR": folder, "PYTHONPATH": str(build / "python")}
+    command = [sys.executable, "-c", script, obstacle]
+    output = subprocess.check_output(command, env=variables, cwd=tmp_path)
+    assert_close([np.frombuffer(output, np.float32).reshape(50, -1)], [expected(np.ones((50, 32)))])
+
+
+@pytest.mark.parametrize("map_files", [False, True])
+def test_files_are_mapped_only_on_request(tmp_path, device, map_files):
+    expected = save_scaled(tmp_path / "old", 1, 4096, external=True)
+    session = pml.Session(tmp_path / "old/model.onnx", device=device, map_files=map_files)
+    assert_close(session.run({"x": normal(2, 32)}), [expected(normal(2, 32))])
+    assert (str(tmp_path / "old/data") in Path("/proc/self/maps").read_text()) == map_files
 
 
 def test_one_message_lists_all_that_is_missing(tmp_path, portml):
@@ -227,8 +303,7 @@ def test_bad_files_are_refused_in_a_second_and_a_gigabyte(portml, tmp_path, kind
 def test_an_oversized_file_is_refused_unread(portml, tmp_path):
     with open(tmp_path / "big.onnx", "wb") as file:
         file.truncate(3 << 30)
-    assert_refused_quickly(portml, explain(tmp_path / "big.onnx"), 1, "Cannot allocate memory")
-    assert "2 GiB" in portml("explain", tmp_path / "big.onnx", status=1).stderr
+    assert_refused_quickly(portml, explain(tmp_path / "big.onnx"), 1, "2 GiB")
 
 
 def test_missing_files_and_folders(tmp_path, device):

@@ -90,10 +90,10 @@ static pml_status compare_with_plugin(review *self) {
   file_mapping file;
   TRY(pml_instance_generate_manifest(self->instance, self->info.library_path, "", &generated));
   TRY(cli_keep(self->run, generated));
-  TRY(cli_file_result(file_map(self->run->operand, &file), "read", self->run->operand));
+  TRY(cli_file_result(file_read(&self->run->pool, self->run->operand, UINT64_MAX, &file), "read",
+                      self->run->operand));
   cJSON *written = cJSON_ParseWithLength(file.bytes, file.size),
         *built = cJSON_Parse(pml_blob_text(generated));
-  file_unmap(&file);
   pml_status status = cli_allocated(written ? built : NULL);
   for (const cJSON *item = written && built ? written->child : NULL; item; item = item->next)
     compare_key(self, item, built);

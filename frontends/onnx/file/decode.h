@@ -27,6 +27,10 @@ typedef struct decoder {
   const wire_##type *name = &name##_memory.message; /* NOLINT(bugprone-macro-parentheses) */       \
   TRY(wire_decode(&name##_memory.frame, wire_##type##_fields))
 
+/* Gives the bytes of a file of at most `limit`, which the model keeps. */
+pml_status hold_file(pml_onnx_model *model, const char *path, uint64_t limit,
+                     file_mapping *out_file);
+
 /* Copies a string into the pool. */
 pml_status decode_string(decoder *source, wire_field bytes, const char **out_string);
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/path.h"
 #include "base/shape.h"
 #include "frontends/onnx/file/decode.h"
 
@@ -34,25 +35,19 @@ static pml_status decode_range(decoder *source, wire_field entries, external_ran
   return PML_OK;
 }
 
-/* With its final slash, or empty. */
-static const char *folder_of(arena *pool, const char *path) {
-  const char *slash = strrchr(path, '/');
-  return arena_format(pool, "%.*s", slash ? (int)(slash - path) + 1 : 0, path);
-}
-
 static bool lies_beside(const char *path, const char *neighbour) {
-  const char *slash = strrchr(neighbour, '/');
-  return slash && !strncmp(path, neighbour, (size_t)(slash - neighbour) + 1);
+  return !strncmp(path, neighbour, (size_t)path_folder_length(neighbour));
 }
 
 /* With links resolved, the file must lie in or under the folder that the model's path names or,
  * where the model is itself a link (as in a download cache), the folder of the model's bytes. */
 static pml_status locate(decoder *source, const char *location, const char **out_path) {
   arena *scratch = &source->scratch;
-  const char *named = folder_of(scratch, source->path), *folder, *model;
+  const char *named = arena_format(scratch, "%.*s", path_folder_length(source->path), source->path);
+  const char *folder, *model;
   const char *wanted = named ? arena_format(scratch, "%s%s", named, location) : NULL;
   if (!wanted) return out_of_memory();
-  if (*location != '/') {
+  if (path_is_relative(location)) {
     int error = file_resolve(scratch, wanted, out_path);
     if (!error) error = file_resolve(scratch, *named ? named : ".", &folder);
     if (!error) error = file_resolve(scratch, source->path, &model);
@@ -60,7 +55,8 @@ static pml_status locate(decoder *source, const char *location, const char **out
     if (error)
       return pml_fail(PML_ERROR_IO, "cannot find its external data '%s': %s", location,
                       strerror(error));
-    folder = arena_format(scratch, "%s/", folder);
+    /* Only a root ends in its separator already. */
+    if (folder[path_folder_length(folder)]) folder = arena_format(scratch, "%s/", folder);
     if (!folder) return out_of_memory();
     if (lies_beside(*out_path, folder) || lies_beside(*out_path, model)) return PML_OK;
   }
@@ -75,13 +71,12 @@ static pml_status map_external_file(decoder *source, const char *location, file_
     const char *path = NULL;
     TRY(locate(source, location, &path));
     index = model->files.count;
-    if (!ARENA_PUSH(&model->pool, &model->files, (file_mapping){0}) ||
-        !lookup_set(&source->external_files, &source->scratch, location, strlen(location), index))
+    if (!lookup_set(&source->external_files, &source->scratch, location, strlen(location), index))
       return out_of_memory();
-    int error = file_map(path, &model->files.items[index]);
-    if (error)
-      return pml_fail(PML_ERROR_IO, "cannot read its external data '%s': %s", location,
-                      strerror(error));
+    pml_status status = hold_file(model, path, UINT64_MAX, out_file);
+    if (status != PML_OK)
+      return pml_fail(status, "cannot read its external data '%s': %s", location,
+                      pml_error_message());
   }
   *out_file = model->files.items[index];
   return PML_OK;

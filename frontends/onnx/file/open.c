@@ -3,18 +3,32 @@
 
 #include "frontends/onnx/file/decode.h"
 
-static pml_status map_file(const char *path, file_mapping *out_file) {
-  int error = file_map(path, out_file);
-  if (error)
-    return pml_fail(error == ENOENT ? PML_ERROR_NOT_FOUND : PML_ERROR_IO, "%s", strerror(error));
-  if (out_file->size > INT32_MAX)
+static pml_status file_failure(int error) {
+  if (error == ENOMEM) return out_of_memory();
+  if (error == EFBIG)
     return pml_fail(
         PML_ERROR_INVALID_ARGUMENT,
         "it is too large: an ONNX file holds under 2 GiB, and the rest as external data");
+  return pml_fail(error == ENOENT ? PML_ERROR_NOT_FOUND : PML_ERROR_IO, "%s",
+                  error == EBUSY ? "it is being written" : strerror(error));
+}
+
+static pml_status refuse_lfs_pointer(file_mapping file) {
   static const char pointer[] = "version https://git-lfs";
-  if (out_file->size >= strlen(pointer) && !memcmp(out_file->bytes, pointer, strlen(pointer)))
-    return wire_invalid("it is a Git LFS pointer; fetch the file with git lfs pull");
-  return PML_OK;
+  if (file.size < strlen(pointer) || memcmp(file.bytes, pointer, strlen(pointer)) != 0)
+    return PML_OK;
+  return pml_fail(PML_ERROR_INVALID_ARGUMENT,
+                  "it is a Git LFS pointer; fetch the file with git lfs pull");
+}
+
+pml_status hold_file(pml_onnx_model *model, const char *path, uint64_t limit,
+                     file_mapping *out_file) {
+  if (!ARENA_PUSH(&model->pool, &model->files, (file_mapping){0})) return out_of_memory();
+  bool in_place = model->open_flags & PML_ONNX_OPEN_MAP_FILES;
+  int error = (in_place ? file_map : file_map_snapshot)(path, limit, out_file);
+  if (error) return file_failure(error);
+  model->files.items[model->files.count - 1] = *out_file;
+  return refuse_lfs_pointer(*out_file);
 }
 
 static pml_status with_path(pml_status status, const char *path) {
@@ -22,9 +36,8 @@ static pml_status with_path(pml_status status, const char *path) {
 }
 
 static pml_status read_model(pml_onnx_model *model, const char *path) {
-  if (!ARENA_PUSH(&model->pool, &model->files, (file_mapping){0})) return out_of_memory();
-  TRY(map_file(path, &model->files.items[0]));
-  file_mapping file = model->files.items[0];
+  file_mapping file = {0};
+  TRY(hold_file(model, path, INT32_MAX, &file));
   decoder source = {&model->pool, {.allocator = &model->allocator}, model, path};
   pml_status status = decode_model(&source, (wire_field){file.bytes, file.size});
   arena_release(&source.scratch);
@@ -64,7 +77,8 @@ pml_status pml_onnx_tensor_read(const char *path, pml_onnx_tensor **out_tensor) 
     return pml_fail(PML_ERROR_INVALID_ARGUMENT, "path or out_tensor is null");
   file_mapping file;
   decoder source = {.pool = &source.scratch};
-  pml_status status = map_file(path, &file);
+  int error = file_map_snapshot(path, INT32_MAX, &file);
+  pml_status status = error ? file_failure(error) : refuse_lfs_pointer(file);
   if (status == PML_OK) status = copy_tensor(&source, file, out_tensor);
   arena_release(&source.scratch);
   file_unmap(&file);

@@ -10,10 +10,12 @@ FUNCTION(open_model) {
   const char *path;
   pml_onnx_model_desc desc = {sizeof desc};
   unsigned long long variant_limit;
-  if (!PyArg_ParseTuple(arguments, "O&yIK", as_pml_device, &device, &path, &desc.flags,
-                        &variant_limit))
+  int map_files;
+  if (!PyArg_ParseTuple(arguments, "O&yIKp", as_pml_device, &device, &path, &desc.flags,
+                        &variant_limit, &map_files))
     return NULL;
   desc.variant_limit = variant_limit;
+  desc.open_flags = map_files ? PML_ONNX_OPEN_MAP_FILES : 0;
   pml_onnx_model *model;
   CALL_UNLOCKED(pml_onnx_model_open(device, path, &desc, &model));
   PyObject *capsule = PyCapsule_New(model, "pml_onnx_model", close_model);

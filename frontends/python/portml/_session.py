@@ -35,6 +35,7 @@ class Session:
     `providers` and `threads` make a Device, or `device` gives one. `outputs` names values to give
     in place of the model's outputs. The model is compiled when it first meets a set of input
     shapes, and the last `variant_limit` such variants are kept, sharing their weights.
+    `map_files` uses the model's files in place of a snapshot, so they must not change.
     """
 
     def __init__(
@@ -48,6 +49,7 @@ class Session:
         half_precision: bool = False,
         meta_commands: bool = True,
         variant_limit: int = 16,
+        map_files: bool = False,
     ) -> None:
         if device and (providers is not None or threads is not None):
             raise InvalidArgumentError("give providers and threads to the device, not beside it")
@@ -55,7 +57,9 @@ class Session:
             raise InvalidArgumentError(f"variant_limit cannot be {variant_limit}")
         device = device or Device(providers, threads=threads)
         flags = execution_flags(half_precision, meta_commands)
-        self._model = _native.open_model(device._handle, os.fsencode(path), flags, variant_limit)
+        self._model = _native.open_model(
+            device._handle, os.fsencode(path), flags, variant_limit, map_files
+        )
         if outputs is not None:
             names = [outputs] if isinstance(outputs, str) else list(outputs)
             _native.select_outputs(self._model, names)

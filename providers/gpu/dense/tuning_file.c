@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
 
 #define FORMAT_NAME "portml gpu tuning"
@@ -101,10 +102,6 @@ static pml_status parse(tuning_file *file, const file_mapping *mapping, bool to_
     return file->host->fail(PML_ERROR_INVALID_ARGUMENT,
                             "%s is not a tuning file in UTF-8, and tuning would overwrite it",
                             file->path);
-  if (mapping->size > MAX_FILE_BYTES) {
-    drop(file, "it is larger than 16 MiB");
-    return PML_OK;
-  }
 
   text header = {.allocator = file->host->allocator};
   write_header(file, &header);
@@ -117,19 +114,24 @@ static pml_status parse(tuning_file *file, const file_mapping *mapping, bool to_
   return PML_OK;
 }
 
-pml_status tuning_file_load(tuning_file *file, bool to_write) {
-  if (!file->path) return PML_OK;
+static pml_status load(tuning_file *file, arena *scratch, bool to_write) {
   file_mapping mapping;
-  int error = file_map(file->path, &mapping);
+  int error = file_read(scratch, file->path, MAX_FILE_BYTES, &mapping);
+  if (error == ENOMEM) return out_of_memory(file);
   if (error == ENOENT || error == ENOTDIR) return PML_OK;
   if (error && to_write)
     return file->host->fail(PML_ERROR_IO, "cannot read %s: %s", file->path, strerror(error));
   if (error) {
-    drop(file, strerror(error));
+    drop(file, error == EFBIG ? "it is larger than 16 MiB" : strerror(error));
     return PML_OK;
   }
-  pml_status status = mapping.size ? parse(file, &mapping, to_write) : PML_OK;
-  file_unmap(&mapping);
+  return mapping.size ? parse(file, &mapping, to_write) : PML_OK;
+}
+
+pml_status tuning_file_load(tuning_file *file, bool to_write) {
+  arena scratch = {.allocator = file->host->allocator};
+  pml_status status = file->path ? load(file, &scratch, to_write) : PML_OK;
+  arena_release(&scratch);
   return status;
 }
 
@@ -140,13 +142,10 @@ const tuning_entry *tuning_file_find(const tuning_file *file, const gemm_problem
 }
 
 static int write_file(tuning_file *file, const text *content) {
-  const char *slash = strrchr(file->path, '/');
-  if (slash && slash != file->path) {
-    const char *folder = arena_format(&file->arena, "%.*s", (int)(slash - file->path), file->path);
-    int error = folder ? file_make_folders(folder) : ENOMEM;
-    if (error) return error;
-  }
-  return file_replace(file->path, 1, &(file_mapping){content->bytes, content->size});
+  const char *folder =
+      arena_format(&file->arena, "%.*s.", path_folder_length(file->path), file->path);
+  int error = folder ? file_make_folders(folder) : ENOMEM;
+  return error ? error : file_write(file->path, 1, &(file_mapping){content->bytes, content->size});
 }
 
 pml_status tuning_file_store(tuning_file *file, const gemm_problem *problem,

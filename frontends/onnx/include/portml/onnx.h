@@ -50,14 +50,24 @@ typedef struct pml_onnx_node_info {
   const char *const *outputs; /* an omitted one is empty */
 } pml_onnx_node_info;
 
+typedef uint64_t pml_onnx_open_flags;
+enum {
+  /* Maps the model's own files, and takes no snapshot. That is quicker, and processes share the
+   * pages. But a file that changes gives wrong results or a crash, for as long as the model or a
+   * graph from it lives. */
+  PML_ONNX_OPEN_MAP_FILES = 1
+};
+
+/* Fields past struct_size count as zero. Those that this library does not know must be zero. */
 typedef struct pml_onnx_model_desc {
   uint32_t struct_size;
   pml_execution_flags flags;      /* for every variant */
   const pml_allocator *allocator; /* null for the C library's */
   uint64_t variant_limit;         /* how many variants are kept; 0 for 16 */
+  pml_onnx_open_flags open_flags;
 } pml_onnx_model_desc;
 
-/* Maps the file, which must not change while the model is open, and borrows the weights from it.
+/* Takes a snapshot of the file and its external data, which may then be changed or deleted.
  * External data is read from the file's own folder only. PML_ERROR_UNSUPPORTED lists every operator
  * that is missing. `desc` may be null. */
 PML_ONNX_API pml_status pml_onnx_model_open(pml_device *device, const char *path,

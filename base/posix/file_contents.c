@@ -1,0 +1,176 @@
+/* Reading and mapping files.
+ *
+ * A snapshot is an unnamed file on a disk, so its pages can leave memory as the original's could.
+ * Where the file system shares blocks between files, it costs no time and no space. Where no disk
+ * will take it, it is held in memory. */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/numeric.h"
+#include "base/path.h"
+
+enum { SMALLEST_SNAPSHOT_ON_DISK = 64 << 10 };
+
+typedef struct source {
+  const char *path;
+  int descriptor;
+  size_t size;
+  struct timespec modified;
+} source;
+
+static int open_source(const char *path, source *out_file) {
+  int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  *out_file = (source){path, descriptor};
+  if (descriptor < 0) return errno;
+  struct stat status;
+  int error = fstat(descriptor, &status) ? errno
+              : S_ISREG(status.st_mode)  ? 0
+              : S_ISDIR(status.st_mode)  ? EISDIR
+                                         : ENODEV;
+  if (error)
+    close(descriptor);
+  else
+    *out_file = (source){path, descriptor, (size_t)status.st_size, status.st_mtim};
+  return error;
+}
+
+/* Lowers *size if the file ends sooner. */
+static int read_start(const source *file, char *bytes, size_t *size) {
+  for (size_t done = 0; done < *size;) {
+    ssize_t count = pread(file->descriptor, bytes + done, *size - done, (off_t)done);
+    if (count < 0 && errno != EINTR) return errno;
+    if (count == 0) *size = done;
+    if (count > 0) done += (size_t)count;
+  }
+  return 0;
+}
+
+int file_read(arena *pool, const char *path, uint64_t limit, file_mapping *out_contents) {
+  *out_contents = (file_mapping){0};
+  source file;
+  int error = open_source(path, &file);
+  if (error) return error;
+  char *bytes = file.size <= limit ? ARENA_NEW(pool, char, file.size) : NULL;
+  error = bytes ? read_start(&file, bytes, &file.size) : file.size > limit ? EFBIG : ENOMEM;
+  close(file.descriptor);
+  if (!error) *out_contents = (file_mapping){bytes, file.size};
+  return error;
+}
+
+int file_peek(const char *path, char *bytes, size_t *size) {
+  source file;
+  int error = open_source(path, &file);
+  if (error) return error;
+  error = read_start(&file, bytes, size);
+  close(file.descriptor);
+  return error;
+}
+
+static int map_in_place(const source *file, file_mapping *out_mapping) {
+  const void *bytes = mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, file->descriptor, 0);
+  if (bytes == MAP_FAILED) return errno;
+  *out_mapping = (file_mapping){bytes, file->size};
+  return 0;
+}
+
+static bool clone_blocks(const source *file, int copy) {
+  return !ioctl(copy, FICLONE, file->descriptor);
+}
+
+/* A copy never takes more than half of the space that is left. */
+static bool copy_bytes(const source *file, int copy) {
+  struct statfs disk;
+  if (fstatfs(copy, &disk) || disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC ||
+      file->size > disk.f_bavail * (uint64_t)disk.f_bsize / 2)
+    return false;
+  for (off_t done = 0; (size_t)done < file->size;) {
+    ssize_t count = sendfile(copy, file->descriptor, &done, file->size - (size_t)done);
+    if (count == 0 || (count < 0 && errno != EINTR)) return false;
+  }
+  return true;
+}
+
+static bool snapshot_in(const char *folder, bool (*fill)(const source *file, int copy),
+                        const source *file, file_mapping *out_mapping) {
+  int copy = folder ? open(folder, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600) : -1;
+  if (copy < 0) return false;
+  bool mapped = fill(file, copy) && !map_in_place(&(source){NULL, copy, file->size}, out_mapping);
+  close(copy);
+  return mapped;
+}
+
+static bool snapshot_on_disk(const source *file, file_mapping *out_mapping) {
+  /* Writing past this limit would end the process with a signal. */
+  struct rlimit largest;
+  if (getrlimit(RLIMIT_FSIZE, &largest) || file->size > largest.rlim_cur) return false;
+  char beside[PATH_MAX + 1];
+  snprintf(beside, sizeof beside, "%.*s.", path_folder_length(file->path), file->path);
+  if (snapshot_in(beside, clone_blocks, file, out_mapping)) return true;
+  const char *folders[] = {secure_getenv("TMPDIR"), "/var/tmp", "/tmp", beside};
+  for (size_t i = 0; i < COUNT_OF(folders); i++)
+    if (snapshot_in(folders[i], copy_bytes, file, out_mapping)) return true;
+  return false;
+}
+
+/* Shared memory, since dropping private pages would lose their bytes. */
+static int snapshot_in_memory(const source *file, file_mapping *out_mapping) {
+  size_t size = file->size;
+  void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (bytes == MAP_FAILED) return errno;
+  *out_mapping = (file_mapping){bytes, size};
+  return read_start(file, bytes, &size);
+}
+
+static int take_snapshot(const source *file, file_mapping *out_mapping) {
+  bool on_disk = file->size >= SMALLEST_SNAPSHOT_ON_DISK && snapshot_on_disk(file, out_mapping);
+  int error = on_disk ? 0 : snapshot_in_memory(file, out_mapping);
+  if (error) return error;
+  struct stat now;
+  if (fstat(file->descriptor, &now)) return errno;
+  bool same = (size_t)now.st_size == file->size && now.st_mtim.tv_sec == file->modified.tv_sec &&
+              now.st_mtim.tv_nsec == file->modified.tv_nsec;
+  return same ? 0 : EBUSY;
+}
+
+static int map_by(int (*map)(const source *file, file_mapping *out_mapping), const char *path,
+                  uint64_t limit, file_mapping *out_mapping) {
+  *out_mapping = (file_mapping){""};
+  source file;
+  int error = open_source(path, &file);
+  if (error) return error;
+  if (file.size) error = file.size > limit ? EFBIG : map(&file, out_mapping);
+  close(file.descriptor);
+  if (error) file_unmap(out_mapping);
+  return error;
+}
+
+int file_map(const char *path, uint64_t limit, file_mapping *out_mapping) {
+  return map_by(map_in_place, path, limit, out_mapping);
+}
+
+int file_map_snapshot(const char *path, uint64_t limit, file_mapping *out_mapping) {
+  return map_by(take_snapshot, path, limit, out_mapping);
+}
+
+void file_unmap(file_mapping *mapping) {
+  if (mapping->size) munmap((void *)mapping->bytes, mapping->size);
+  *mapping = (file_mapping){0};
+}
+
+void file_drop_pages(file_mapping part) {
+  size_t lead = (uintptr_t)part.bytes % (size_t)sysconf(_SC_PAGESIZE);
+  madvise((char *)part.bytes - lead, lead + part.size, MADV_DONTNEED);
+}
