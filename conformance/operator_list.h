@@ -144,6 +144,7 @@
   X(LP_NORMALIZATION, lp_normalization, lp_normalization)                                          \
   X(RNN, recurrent, recurrent)                                                                     \
   X(GRU, recurrent, recurrent)                                                                     \
-  X(LSTM, recurrent, recurrent)
+  X(LSTM, recurrent, recurrent)                                                                    \
+  X(ATTENTION, attention, attention)
 
 #endif

@@ -20,6 +20,7 @@ static uint32_t mode_count(const pml_operator_schema *schema) {
   switch (schema->type) {
     case PML_OPERATOR_REDUCE: return 12;
     case PML_OPERATOR_CAST: return 11;
+    case PML_OPERATOR_ATTENTION:
     case PML_OPERATOR_CONVOLUTION: return 10;
     case PML_OPERATOR_GEMM: return 6;
     case PML_OPERATOR_PADDING: return 5;

@@ -64,6 +64,7 @@ recipe unary_recipe, binary_recipe, predicate_recipe, power_recipe, if_recipe, q
     join_recipe, padding_recipe, blocks_recipe, tile_recipe, reorder_recipe, gather_recipe,
     indexed_elements_recipe, indexed_slices_recipe, one_hot_recipe, upsample_recipe,
     resample_recipe, fill_recipe, diagonal_recipe, value_scale_recipe, batch_normalization_recipe,
-    mean_variance_recipe, local_response_recipe, lp_normalization_recipe, recurrent_recipe;
+    mean_variance_recipe, local_response_recipe, lp_normalization_recipe, recurrent_recipe,
+    attention_recipe;
 
 #endif

@@ -56,6 +56,7 @@ reference_routine evaluate_unary, evaluate_binary, evaluate_predicate, evaluate_
     evaluate_padding, evaluate_blocks, evaluate_tile, evaluate_reorder, evaluate_gather,
     evaluate_indexed_elements, evaluate_indexed_slices, evaluate_one_hot, evaluate_resample,
     evaluate_fill, evaluate_diagonal, evaluate_value_scale, evaluate_batch_normalization,
-    evaluate_mean_variance, evaluate_local_response, evaluate_lp_normalization, evaluate_recurrent;
+    evaluate_mean_variance, evaluate_local_response, evaluate_lp_normalization, evaluate_recurrent,
+    evaluate_attention;
 
 #endif

@@ -92,7 +92,7 @@ typedef struct island {
 static bool is_light(const plan *self, uint32_t node) {
   pml_operator_family family = pml_operator_schema_of(self->graph.nodes[node].desc->type)->family;
   return family != PML_FAMILY_CONVOLUTION && family != PML_FAMILY_GEMM &&
-         family != PML_FAMILY_RECURRENT;
+         family != PML_FAMILY_RECURRENT && family != PML_FAMILY_ATTENTION;
 }
 
 /* `other` is PML_NONE for the caller's buffers. */

@@ -175,6 +175,11 @@ static const char *const infinity_modes[] = {"either", "positive", "negative", N
   MAYBE(T, sequence_lengths, INPUT), MAYBE(T, peephole, INPUT), RECURRENT_OUTPUTS(T), \
   MAYBE(T, output_cell_single, OUTPUT), GATES(T), FIELD(T, clip_threshold, FLOAT), \
   FIELD(T, use_clip_threshold, BOOL), FIELD(T, couple_input_forget, BOOL)
+
+#define ATTENTION_FIELDS(T) PRINCIPAL(T, query, INPUT), FIELD(T, key, INPUT), \
+  FIELD(T, value, INPUT), MAYBE(T, mask, INPUT), MAYBE(T, key_lengths, INPUT), \
+  MAYBE(T, query_offsets, INPUT), RESULT(T), FIELD(T, scale, FLOAT), FIELD(T, soft_cap, FLOAT), \
+  FIELD(T, left_window, UINT), FIELD(T, right_window, UINT), FIELD(T, zeroes_nan_rows, BOOL)
 /* clang-format on */
 
 #endif

@@ -109,7 +109,7 @@ pml_status expect_leading_ones(const rule_check *check, operand of, uint32_t cou
 operator_rule rule_element_wise, rule_predicate, rule_pow, rule_if, rule_cast, rule_quantize,
     rule_dequantize, rule_softplus, rule_diagonal;
 operator_rule rule_convolution, rule_pooling, rule_roi_pooling, rule_upsample, rule_resample;
-operator_rule rule_gemm, rule_recurrent;
+operator_rule rule_gemm, rule_recurrent, rule_attention;
 operator_rule rule_rows, rule_reduce, rule_arg_extreme, rule_cumulative, rule_top_k,
     rule_normalization, rule_image_normalization, rule_local_response, rule_lp_normalization,
     rule_value_scale;

@@ -1,4 +1,6 @@
-/* Rules of Gemm and the recurrent networks. */
+/* Rules of Gemm, the recurrent networks and Attention. */
+#include <math.h>
+
 #include "core/operators/rules.h"
 
 pml_status rule_gemm(rule_check *check) {
@@ -20,7 +22,7 @@ pml_status rule_gemm(rule_check *check) {
   return expect_shape(check, rule_output(check, 0), product, "those of the product");
 }
 
-/* The three networks share these field names, and ignore those that they lack. */
+/* Absent if the operator has no such field, as the three networks share their names. */
 static operand named(const rule_check *check, const char *name) {
   return rule_operand(check, field_named(check->schema, name), 0);
 }
@@ -79,4 +81,29 @@ pml_status rule_recurrent(rule_check *check) {
     TRY(expect_shape(check, named(check, tensors[index].field), wanted, tensors[index].reason));
   }
   return PML_OK;
+}
+
+pml_status rule_attention(rule_check *check) {
+  const pml_attention_desc *desc = check->desc;
+  TRY(expect_rank(check, 4, 4));
+  ENSURE(check, desc->soft_cap == 0 || (desc->soft_cap > 0 && isnormal(desc->soft_cap)),
+         "soft_cap is %g; it must be 0 or a positive normal number", desc->soft_cap);
+  uint32_t batch = check->sizes[0], heads = check->sizes[1], queries = check->sizes[2];
+  uint32_t groups = desc->key->desc->sizes[1], keys = desc->key->desc->sizes[2];
+  uint32_t width = desc->value->desc->sizes[3];
+  ENSURE(check, heads % groups == 0, "key has %u heads; that must divide the %u of query", groups,
+         heads);
+  TRY(expect_shape(check, named(check, "key"), (shape){4, {batch, groups, keys, check->sizes[3]}},
+                   "to share the batch size and the width of query"));
+  TRY(expect_shape(check, named(check, "value"), (shape){4, {batch, groups, keys, width}},
+                   "to have a row for each key"));
+  TRY(expect_shape(check, named(check, "mask"), (shape){4, {batch, heads, queries, keys}},
+                   "those of the scores (a stride of 0 broadcasts)"));
+  const operand positions[] = {named(check, "key_lengths"), named(check, "query_offsets")};
+  for (size_t index = 0; index < COUNT_OF(positions); index++) {
+    TRY(expect_type(check, positions[index], PML_INT32, "as it counts keys"));
+    TRY(expect_shape(check, positions[index], (shape){4, {batch, 1, 1, 1}}, "as [batch, 1, 1, 1]"));
+  }
+  return expect_shape(check, rule_output(check, 0), (shape){4, {batch, heads, queries, width}},
+                      "as [batch, heads, queries, the width of value]");
 }

@@ -24,15 +24,19 @@
 #define DEQUANTIZABLE (QUANTIZED_TYPES | PML_TYPE_BIT(PML_INT32) | PML_TYPE_BIT(PML_UINT32))
 
 #define FIELD_ARRAY(desc, fields) ((const pml_field_schema[]){fields(pml_##desc##_desc)})
-#define ROW(type, desc, name, fields, family_and_traits, types, rule, summary)                     \
+#define ROW(...) ROW_SINCE(0, __VA_ARGS__)
+
+/* For an operator that came with a later minor version of the provider ABI. */
+#define ROW_SINCE(minor, type, desc, name, fields, family, traits, types, rule, summary)           \
   {                                                                                                \
     {sizeof(pml_operator_schema),                                                                  \
      PML_OPERATOR_##type,                                                                          \
      name,                                                                                         \
      summary,                                                                                      \
-     family_and_traits,                                                                            \
+     family,                                                                                       \
+     traits,                                                                                       \
      types,                                                                                        \
-     PML_MAKE_ABI_VERSION(1, 0),                                                                   \
+     PML_MAKE_ABI_VERSION(1, minor),                                                               \
      sizeof(pml_##desc##_desc),                                                                    \
      COUNT_OF(FIELD_ARRAY(desc, fields##_FIELDS)),                                                 \
      FIELD_ARRAY(desc, fields##_FIELDS)},                                                          \
@@ -325,6 +329,9 @@ static const operator_row rows[] = {
         "MeanVarianceNormalization1, or RMS normalization without use_mean"),
     ROW(REORDER, reorder, "Reorder", REORDER, OF(DATA_MOVEMENT), ALL, rule_reorder,
         "A copy between plain and channel-blocked layouts"),
+    ROW_SINCE(1, ATTENTION, attention, "Attention", ATTENTION, PML_FAMILY_ATTENTION, 0, FLOATS,
+              rule_attention,
+              "softmax(scale * query key' + mask) value, over the keys that each query sees"),
 };
 
 static int compare_with_row(const void *type, const void *row) {

@@ -62,7 +62,11 @@ static void add_parameters(pml_guid *key, const ir_step *step) {
       values[2] = step->reduction.last_tie_wins;
       break;
     case IR_NORMALIZE: HASH_ADD(key, step->normalization); break;
-    case IR_ATTENTION: values[0] = step->attention_scale, values[1] = step->zeroes_nan_rows; break;
+    case IR_ATTENTION:
+      values[0] = step->attention.scale, values[1] = step->attention.soft_cap;
+      values[2] = step->attention.left_window, values[3] = step->attention.right_window;
+      values[4] = step->attention.zeroes_nan_rows;
+      break;
     case IR_RESAMPLE: HASH_ADD(key, step->table_starts); break;
     case IR_ROI_POOL: values[0] = step->roi_scale; break;
     case IR_TOP_K: values[0] = step->smallest_first; break;

@@ -35,8 +35,7 @@ typedef enum ir_step_kind {
    */
   IR_NORMALIZE,
 
-  /* query {b, h, m, d}, key {b, h, n, d}, value {b, h, n, e}, optional mask {b, h, m, n} ->
-   * softmax(scale * query x key' + mask) x value -> output {b, h, m, e}. */
+  /* ir_attention_slot has its inputs -> output {b, h, m, e}, as the Attention operator. */
   IR_ATTENTION,
 
   /* table, indices -> output, all three of equal sizes. Each element is read from the table's own
@@ -143,6 +142,23 @@ typedef struct ir_recurrence {
   const ir_expression *activations[2][3];
 } ir_recurrence;
 
+typedef enum ir_attention_slot {
+  IR_ATTENTION_QUERY,   /* {b, h, m, d} */
+  IR_ATTENTION_KEY,     /* {b, g, n, d}; g divides h */
+  IR_ATTENTION_VALUE,   /* {b, g, n, e} */
+  IR_ATTENTION_MASK,    /* optional {b, h, m, n} */
+  IR_ATTENTION_LENGTHS, /* optional int32 {b, 1, 1, 1}, not yet clamped */
+  IR_ATTENTION_OFFSETS, /* optional int32 {b, 1, 1, 1}; absent unless a window is limited */
+  IR_ATTENTION_INPUT_COUNT
+} ir_attention_slot;
+
+typedef struct ir_attention {
+  double scale;
+  float soft_cap;                     /* 0 for none */
+  uint32_t left_window, right_window; /* PML_NONE is unlimited */
+  bool zeroes_nan_rows; /* a softmax that is NaN, as when no key is seen, counts as 0 */
+} ir_attention;
+
 typedef struct ir_step {
   ir_step_kind kind;
   uint32_t input_count, output_count;
@@ -158,10 +174,7 @@ typedef struct ir_step {
     ir_normalization normalization;
     ir_indexing indexing;
     ir_recurrence recurrence;
-    struct {
-      double attention_scale;
-      bool zeroes_nan_rows; /* a softmax that is NaN, as when all keys are masked, counts as 0 */
-    };
+    ir_attention attention;
     uint32_t table_starts[PML_MAX_RANK]; /* IR_RESAMPLE; PML_NONE where an axis passes through */
     float roi_scale;
     bool smallest_first; /* IR_TOP_K */

@@ -38,7 +38,8 @@ static bool can_split(const ir_step *step, uint32_t axis) {
     case IR_SCAN: return axis < rank - 1;
     case IR_RESAMPLE: return step->table_starts[axis] == PML_NONE;
     case IR_POOL: return axis < 2 && step->output_count == 1;
-    case IR_ATTENTION: return axis < 2;
+    case IR_ATTENTION:
+      return axis == 0 || (axis == 1 && step->inputs[0].sizes[1] == step->inputs[1].sizes[1]);
     case IR_CONVOLUTION: return axis == 0;
     default: return false;
   }
@@ -50,6 +51,7 @@ static bool follows(const ir_step *step, uint32_t index, uint32_t axis) {
   if (!ir_view_present(ir_step_view(step, index)) || !can_split(step, axis)) return false;
   if (index >= step->input_count) return true;
   if (step->kind == IR_MATMUL) return axis != (index == 0 ? rank - 1 : rank - 2);
+  if (step->kind == IR_ATTENTION) return axis == 0 || index < IR_ATTENTION_LENGTHS;
   return index == 0 || (step->kind != IR_CONVOLUTION && step->kind != IR_RESAMPLE);
 }
 

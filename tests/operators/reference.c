@@ -27,13 +27,19 @@ static const char matrix_introduction[] =
     "for\n"
     "each installed provider, and what a provider declines is routed to the next.\n\n";
 
-static const char *const families[] = {
-    [PML_FAMILY_ELEMENT_WISE] = "Element-wise",      [PML_FAMILY_ACTIVATION] = "Activations",
-    [PML_FAMILY_CONVOLUTION] = "Convolution",        [PML_FAMILY_GEMM] = "Matrix multiplication",
-    [PML_FAMILY_REDUCTION] = "Reductions and scans", [PML_FAMILY_POOLING] = "Pooling",
-    [PML_FAMILY_DATA_MOVEMENT] = "Data movement",    [PML_FAMILY_INDEXING] = "Indexing",
-    [PML_FAMILY_RESAMPLING] = "Resampling",          [PML_FAMILY_FILL] = "Fills",
-    [PML_FAMILY_NORMALIZATION] = "Normalization",    [PML_FAMILY_RECURRENT] = "Recurrent networks"};
+static const char *const families[] = {[PML_FAMILY_ELEMENT_WISE] = "Element-wise",
+                                       [PML_FAMILY_ACTIVATION] = "Activations",
+                                       [PML_FAMILY_CONVOLUTION] = "Convolution",
+                                       [PML_FAMILY_GEMM] = "Matrix multiplication",
+                                       [PML_FAMILY_REDUCTION] = "Reductions and scans",
+                                       [PML_FAMILY_POOLING] = "Pooling",
+                                       [PML_FAMILY_DATA_MOVEMENT] = "Data movement",
+                                       [PML_FAMILY_INDEXING] = "Indexing",
+                                       [PML_FAMILY_RESAMPLING] = "Resampling",
+                                       [PML_FAMILY_FILL] = "Fills",
+                                       [PML_FAMILY_NORMALIZATION] = "Normalization",
+                                       [PML_FAMILY_RECURRENT] = "Recurrent networks",
+                                       [PML_FAMILY_ATTENTION] = "Attention"};
 
 static const pml_data_type columns[] = {PML_FLOAT16, PML_FLOAT32, PML_FLOAT64, PML_INT8,
                                         PML_INT16,   PML_INT32,   PML_INT64,   PML_UINT8,

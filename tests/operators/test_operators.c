@@ -37,6 +37,8 @@ static const struct {
     {"Gru", "bias", F32(1, 1, 1, 6)},
     {"Gru", "activation_descs", "[" TANH "," TANH "]"},
     {"Lstm", "weight", F32(1, 1, 4, 1)},
+    {"Attention", "key_lengths", TENSOR(int32, 1, 1, 1, 1)},
+    {"Attention", "query_offsets", TENSOR(int32, 1, 1, 1, 1)},
     {"Lstm", "recurrence", F32(1, 1, 4, 1)},
     {"Lstm", "bias", F32(1, 1, 1, 8)},
     {"Lstm", "activation_descs", "[" TANH "," TANH "," TANH "]"},

@@ -10,6 +10,7 @@
   PADS("[1,0]", "[1,2]") ",'output_padding':[0,0],'group_count':" #groups
 #define GEMM(a, b, trans_b) "'type':'Gemm','a':" a ",'b':" b ",'trans_a':'none','trans_b':'" \
   #trans_b "','alpha':1,'beta':1"
+#define ATTENTION(key, value, cap) "'type':'Attention','query':" F32(1,6,3,8) ",'key':" key ",'value':" value ",'scale':1,'soft_cap':" #cap ",'left_window':4294967295,'right_window':0,'zeroes_nan_rows':false"
 #define POOL(input, window) OP(MaxPooling, input) "'strides':[2],'window_size':" window "," PADS("[0]", "[1]")
 #define GATHER(input, indices, axis, count) OP(Gather, input) "'indices':" indices ",'axis':" #axis \
   ",'index_dimensions':" #count
@@ -69,6 +70,13 @@ static const struct {
     {CONVOLUTION(F32(1,4,9,9), F32(6,2,3,3), forward, 2) ",'fused_activation':{'type':'ActivationSoftmax'}", "fused_activation is ActivationSoftmax, which cannot be fused here"},
     {GEMM(F32(2,3), F32(4,5), none), "Gemm: b has sizes [4,5]; they must be [3,5]"},
     {GEMM(F32(2,3), F32(3,5), none) ",'fused_activation':{'type':'ActivationRelu','input':" F32(2,5) "}", "fused_activation.input is set"},
+    {ATTENTION(F32(1,4,7,8), F32(1,4,7,5), 0), "Attention: key has 4 heads; that must divide the 6 of query"},
+    {ATTENTION(F32(1,2,7,9), F32(1,2,7,5), 0), "key has sizes [1,2,7,9]; they must be [1,2,7,8]"},
+    {ATTENTION(F32(1,2,7,8), F32(1,2,6,5), 0), "value has sizes [1,2,6,5]; they must be [1,2,7,5]"},
+    {ATTENTION(F32(1,2,7,8), F32(1,2,7,5), -1), "soft_cap is -1; it must be 0 or a positive"},
+    {ATTENTION(F32(1,2,7,8), F32(1,2,7,5), 0) ",'mask':" F32(1,1,3,7), "mask has sizes [1,1,3,7]; they must be [1,6,3,7]"},
+    {ATTENTION(F32(1,2,7,8), F32(1,2,7,5), 0) ",'key_lengths':" F32(1,1,1,1), "key_lengths is float32; it must be int32"},
+    {ATTENTION(F32(1,2,7,8), F32(1,2,7,5), 0) ",'query_offsets':" TENSOR(int32,2,1,1,1), "query_offsets has sizes [2,1,1,1]; they must be [1,1,1,1]"},
     {POOL(F32(1,2,8), "[10]"), "MaxPooling: the window covers 10 elements of spatial axis 0; it must fit the 9"},
     {POOL(F32(1,2,8), "[0]"), "MaxPooling: window_size[0] is 0; it must be from 1"},
     {GATHER(F32(9,4), F32(1,3), 0, 1), "Gather: indices is float32; it must be uint32, int32, uint64 or int64"},

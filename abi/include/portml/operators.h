@@ -706,4 +706,26 @@ typedef struct pml_lstm_desc {
   pml_bool couple_input_forget;
 } pml_lstm_desc;
 
+/* Attention. */
+
+/* softmax(scale * query x key' + mask) x value, over the keys that each query sees. Query i stands
+ * at key position p = offset + i, and sees the keys from p - left_window to p + right_window that
+ * lie below the key length. */
+typedef struct pml_attention_desc {
+  const pml_tensor_desc *query; /* {b, h, m, d} */
+  const pml_tensor_desc *key;   /* {b, g, n, d}; g divides h, and head i uses i / (h / g) */
+  const pml_tensor_desc *value; /* {b, g, n, e} */
+  const pml_tensor_desc *mask;  /* optional {b, h, m, n} */
+  /* Optional int32 {b, 1, 1, 1}, clamped to [0, n]. Later keys, values and mask columns have no
+   * effect, whatever they hold. */
+  const pml_tensor_desc *key_lengths;
+  const pml_tensor_desc *query_offsets; /* optional int32 {b, 1, 1, 1}, of either sign; 0 if null */
+  const pml_tensor_desc *output;        /* {b, h, m, e} */
+  float scale;
+  float soft_cap;           /* 0 for none; cap * tanh(score / cap) comes just before the mask */
+  uint32_t left_window;     /* PML_NONE is unlimited */
+  uint32_t right_window;    /* likewise; 0 is causal */
+  pml_bool zeroes_nan_rows; /* a softmax that is NaN, as when no key is seen, counts as 0 */
+} pml_attention_desc;
+
 #endif

@@ -51,6 +51,7 @@ static const struct rule {
     {lower_diagonal, {PML_OPERATOR_DIAGONAL_MATRIX, PML_OPERATOR_DIAGONAL_MATRIX1}},
     {lower_one_hot, {PML_OPERATOR_ONE_HOT}},
     {lower_recurrent, {PML_OPERATOR_RNN, PML_OPERATOR_GRU, PML_OPERATOR_LSTM}},
+    {lower_attention, {PML_OPERATOR_ATTENTION}},
 };
 
 static bool lower(const lowering *node) {

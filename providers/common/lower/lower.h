@@ -84,4 +84,7 @@ void emit_scalar_fill(ir_program *program, const ir_view *output, pml_data_type 
 /* recurrent.c */
 void lower_recurrent(const lowering *node);
 
+/* attention.c */
+void lower_attention(const lowering *node);
+
 #endif

@@ -6,7 +6,7 @@
 #include "providers/common/optimize/match.h"
 #include "providers/common/optimize/optimize.h"
 
-enum { QUERY, KEY, VALUE, MASK, OUTPUT, TENSOR_COUNT };
+enum { QUERY, KEY, VALUE, MASK, OUTPUT = IR_ATTENTION_INPUT_COUNT, TENSOR_COUNT };
 
 typedef struct attention {
   match match;
@@ -156,8 +156,9 @@ void recognize_attention(dataflow *flow) {
     absorb_scale(&found, &found.tensors[QUERY]);
     absorb_scale(&found, &found.tensors[KEY]);
     dataflow_replace(flow, position,
-                     &(ir_step){IR_ATTENTION, 4, 1, found.tensors, &found.tensors[OUTPUT],
-                                .attention_scale = found.scale, .zeroes_nan_rows = found.guarded,
+                     &(ir_step){IR_ATTENTION, IR_ATTENTION_INPUT_COUNT, 1, found.tensors,
+                                &found.tensors[OUTPUT],
+                                .attention = {found.scale, 0, PML_NONE, PML_NONE, found.guarded},
                                 .origin = found.match.origin});
   }
 }

@@ -79,6 +79,11 @@ ALWAYS_INLINE vreal real_exp(vreal a) {
   return a;
 }
 
+ALWAYS_INLINE vreal real_tanh(vreal a) {
+  for (int lane = 0; lane < LANES; lane++) a[lane] = tanh(a[lane]);
+  return a;
+}
+
 ALWAYS_INLINE real real_sum(vreal a) {
   real sum = 0;
   for (int lane = 0; lane < LANES; lane++) sum += a[lane];
@@ -95,6 +100,7 @@ ALWAYS_INLINE real real_greatest(vreal a) {
 #define real_min vector_min
 #define real_max vector_max
 #define real_exp vector_exp_bounded
+#define real_tanh vector_tanh
 #define real_sum vector_sum
 #define real_greatest vector_greatest
 #endif

@@ -72,10 +72,10 @@ pml_status attention_emit(gpu_kernel *kernel, const ir_step *step, uint32_t tile
   ir_view mask = mask_of(step);
   gpu_kernel_define(kernel, "DEPTH", query->sizes[3]);
   gpu_kernel_define(kernel, "VALUE_WIDTH", value->sizes[3]);
-  gpu_kernel_define(kernel, "ZEROES_NAN_ROWS", step->zeroes_nan_rows);
+  gpu_kernel_define(kernel, "ZEROES_NAN_ROWS", step->attention.zeroes_nan_rows);
   gpu_kernel_argument(kernel, "query_count", query->sizes[2]);
   gpu_kernel_argument(kernel, "key_count", value->sizes[2]);
-  gpu_kernel_real(kernel, "scale", step->attention_scale);
+  gpu_kernel_real(kernel, "scale", step->attention.scale);
   gpu_kernel_tensor(kernel, "queries", query, GPU_READ, &axes);
   gpu_kernel_tensor(kernel, "keys", &step->inputs[KEY], GPU_READ, &axes);
   gpu_kernel_tensor(kernel, "values", value, GPU_READ, &axes);
@@ -111,7 +111,7 @@ static pml_status lower_scores(gpu_compiler *compiler, const ir_step *step, ir_v
   ir_instruction instructions[] = {{.opcode = IR_RESULT, .type = type},
                                    {.opcode = IR_CONSTANT,
                                     .type = type,
-                                    .value = scalar_from_double(type, step->attention_scale)},
+                                    .value = scalar_from_double(type, step->attention.scale)},
                                    {.opcode = IR_MULTIPLY, .type = type, .arguments = {0, 1}},
                                    {.opcode = IR_LOAD, .type = type},
                                    {.opcode = IR_ADD, .type = type, .arguments = {2, 3}}};
@@ -135,7 +135,8 @@ static pml_status lower_in_three(gpu_compiler *compiler, const ir_step *step) {
                             {.opcode = IR_IS_NAN, .type = PML_UINT32},
                             {.opcode = IR_CONSTANT, .type = type},
                             {.opcode = IR_SELECT, .type = type, .arguments = {1, 2, 0}}};
-  ir_expression unchanged = {1, 0, guard}, guarded = {step->zeroes_nan_rows ? 4 : 1, 0, guard};
+  ir_expression unchanged = {1, 0, guard},
+                guarded = {step->attention.zeroes_nan_rows ? 4 : 1, 0, guard};
   ir_view scores = ir_new_tensor(compiler->program, type, 4, sizes);
   ir_view factors[] = {ir_new_tensor(compiler->program, query->type, 4, sizes),
                        step->inputs[VALUE]};
@@ -148,6 +149,12 @@ static pml_status lower_in_three(gpu_compiler *compiler, const ir_step *step) {
 }
 
 pml_status gpu_lower_attention(gpu_compiler *compiler, const ir_step *step) {
+  const ir_attention *attention = &step->attention;
+  if (step->inputs[KEY].sizes[1] != step->inputs[QUERY].sizes[1] || attention->soft_cap != 0 ||
+      ir_view_present(&step->inputs[IR_ATTENTION_LENGTHS]) ||
+      (attention->left_window & attention->right_window) != PML_NONE)
+    return compiler->device->host->fail(
+        PML_ERROR_UNSUPPORTED, "attention takes no grouped heads, key lengths, window or cap");
   TRY(gemm_check_size(compiler, "the number of keys", step->inputs[KEY].sizes[2]));
   pml_status status;
   if (attention_try_matrix_units(compiler, step, &status)) return status;
