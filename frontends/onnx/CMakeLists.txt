@@ -9,13 +9,15 @@ add_custom_command(OUTPUT messages.pb.c messages.pb.h
 
 # Everything but file decoding, for whoever else has ONNX nodes to run.
 add_library(portml_onnx_mapping OBJECT
-  check.c description.c model.c probe.c variant.c
-  mapping/attributes.c mapping/compose.c mapping/fold.c mapping/mapper.c mapping/operand.c
+  check.c description.c model.c order.c probe.c variant.c
+  mapping/attributes.c mapping/bounds.c mapping/compose.c mapping/fold.c mapping/mapper.c
+  mapping/operand.c
   operators/attention.c operators/control.c operators/convolution.c operators/einsum.c
   operators/element_wise.c operators/generation.c operators/indexing.c operators/loss.c
   operators/matrix.c operators/movement.c operators/normalization.c operators/pooling.c
   operators/quantization.c operators/recurrent.c operators/reduction.c operators/resize.c
-  operators/rules.c operators/sampling.c operators/shape.c operators/signal.c operators/window.c)
+  operators/rules.c operators/sampling.c operators/shape.c operators/signal.c
+  operators/signature.c operators/window.c)
 target_compile_definitions(portml_onnx_mapping PUBLIC PML_BUILDING_ONNX)
 target_include_directories(portml_onnx_mapping PUBLIC include)
 target_link_libraries(portml_onnx_mapping PUBLIC portml portml_base)

@@ -1,9 +1,11 @@
 /* What is checked when a model is opened: that PortML has all that it needs. */
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/try.h"
 #include "frontends/onnx/operators/rules.h"
+#include "frontends/onnx/operators/signature.h"
+#include "frontends/onnx/order.h"
 
 void model_note_missing(pml_onnx_model *model, const char *format, ...) {
   char item[128];
@@ -16,25 +18,49 @@ void model_note_missing(pml_onnx_model *model, const char *format, ...) {
   lookup_set(&model->missing_set, &model->pool, item, strlen(item), 0);
 }
 
+static void note_gap(pml_onnx_model *model, gap found) {
+  if (*found.text) model_note_missing(model, "%s", found.text);
+}
+
+static void find_rule(pml_onnx_model *model, onnx_node *node) {
+  const char *name = node->info.operator_name;
+  node->rule = *node->domain ? NULL : rule_named(name);
+  if (!node->rule) {
+    model_note_missing(model, "%s%s%s", node->domain, *node->domain ? "." : "", name);
+    return;
+  }
+  gap opset = opset_gap(node);
+  note_gap(model, *opset.text ? opset : input_gap(node));
+  for (uint32_t i = 0; !*opset.text && i < node->attribute_count; i++)
+    note_gap(model, attribute_gap(node, node->attributes[i].name, &node->attributes[i]));
+}
+
 static void find_rules(pml_onnx_model *model, onnx_graph *graph) {
   for (onnx_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
-    const char *name = node->info.operator_name;
     for (uint32_t i = 0; i < node->attribute_count; i++)
-      if (node->attributes[i].kind == ONNX_GRAPH && !node->attributes[i].reference)
-        find_rules(model, node->attributes[i].graph);
-    if (node->function) continue;
-    node->rule = *node->domain ? NULL : rule_named(name);
-    if (!node->rule)
-      model_note_missing(model, "%s%s%s", node->domain, *node->domain ? "." : "", name);
-    else if (node->opset > ONNX_NEWEST_OPSET)
-      model_note_missing(model, "opset %" PRId64 " (the newest is %d)", node->opset,
-                         ONNX_NEWEST_OPSET);
+      if (holds_graph(&node->attributes[i])) find_rules(model, node->attributes[i].graph);
+    if (!node->function) find_rule(model, node);
   }
 }
 
+static pml_status check_graph(pml_onnx_model *model, onnx_graph *graph) {
+  find_rules(model, graph);
+  arena scratch = {.allocator = &model->allocator};
+  pml_status status = sort_nodes(graph, &scratch);
+  arena_release(&scratch);
+  return status;
+}
+
+static pml_status check_function(pml_onnx_model *model, onnx_function *function) {
+  for (uint32_t i = 0; i < function->default_count; i++)
+    if (holds_graph(&function->defaults[i])) TRY(check_graph(model, function->defaults[i].graph));
+  return check_graph(model, &function->body);
+}
+
 pml_status model_check(pml_onnx_model *model) {
-  find_rules(model, &model->graph);
-  for (uint32_t i = 0; i < model->function_count; i++) find_rules(model, &model->functions[i].body);
+  TRY(check_graph(model, &model->graph));
+  for (uint32_t i = 0; i < model->function_count; i++)
+    TRY(check_function(model, &model->functions[i]));
   if (model->pool.failed || model->missing.failed) return out_of_memory();
   if (!model->missing.size) return PML_OK;
   return pml_fail(PML_ERROR_UNSUPPORTED, "the model needs what PortML does not support: %s",

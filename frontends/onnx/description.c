@@ -34,6 +34,8 @@ static const struct {
     {"float8e8m0"},
     {"uint2"},
     {"int2"},
+    {"float6e2m3"},
+    {"float6e3m2"},
 };
 
 element_type element_type_from_onnx(int64_t code) {

@@ -7,7 +7,7 @@
 
 #include <portml/onnx.h>
 
-enum { ONNX_NEWEST_OPSET = 26, ONNX_NESTING_LIMIT = 64 };
+enum { ONNX_NEWEST_OPSET = 29, ONNX_NESTING_LIMIT = 64 };
 
 /* A pml_data_type, or BOOLEAN. */
 typedef uint32_t element_type;
@@ -59,6 +59,10 @@ typedef struct onnx_attribute {
     struct onnx_graph *graph;
   };
 } onnx_attribute;
+
+static inline bool holds_graph(const onnx_attribute *attribute) {
+  return attribute->kind == ONNX_GRAPH && !attribute->reference;
+}
 
 typedef struct onnx_node {
   pml_onnx_node_info info;

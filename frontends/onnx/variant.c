@@ -16,6 +16,8 @@ struct pml_onnx_variant {
   const void **known_outputs;
   ARENA_LIST(probe *) probes;
   ARENA_LIST(const void *) answers; /* what each probe gave when this was compiled */
+  bounds indices;
+  int64_t *extremes; /* the graph's last output, if `indices` has any */
   pml_graph *graph;
   pml_session *session;
   const void **session_inputs;
@@ -151,6 +153,10 @@ static pml_status take_outputs(pml_onnx_variant *variant, const mapper *m) {
       computes = true;
     }
   }
+  TRY(bounds_take(m, &variant->pool, &variant->indices));
+  variant->extremes = ARENA_NEW(&variant->pool, int64_t, variant->indices.extreme_count);
+  if (!variant->extremes) return out_of_memory();
+  computes |= variant->indices.extreme_count > 0;
   return computes ? pml_builder_finish(m->builder, &variant->graph) : PML_OK;
 }
 
@@ -197,7 +203,7 @@ static pml_status compile(pml_onnx_model *model, pml_onnx_variant *variant,
   variant->outputs = ARENA_NEW(pool, pml_onnx_tensor, output_count);
   variant->known_outputs = ARENA_NEW(pool, const void *, output_count);
   variant->session_inputs = ARENA_NEW(pool, const void *, input_count);
-  variant->session_outputs = ARENA_NEW(pool, void *, output_count);
+  variant->session_outputs = ARENA_NEW(pool, void *, output_count + 1);
   if (pool->failed) return out_of_memory();
   TRY(inherit(variant, closest));
   TRY(build_graph(model, variant, inputs));
@@ -289,7 +295,9 @@ pml_status pml_onnx_variant_run(pml_onnx_variant *variant, const void *const *in
       return pml_fail(PML_ERROR_INVALID_ARGUMENT, "input '%s' is null", graph->inputs[i].name);
     variant->session_inputs[slot++] = inputs[i];
   }
-  for (uint32_t i = 0, slot = 0; i < graph->output_count; i++) {
+  TRY(bounds_check_inputs(&variant->indices, inputs));
+  uint32_t slot = 0;
+  for (uint32_t i = 0; i < graph->output_count; i++) {
     size_t size = (size_t)pml_onnx_tensor_size(&variant->outputs[i]);
     if (!size) continue;
     if (!outputs[i])
@@ -300,7 +308,9 @@ pml_status pml_onnx_variant_run(pml_onnx_variant *variant, const void *const *in
       variant->session_outputs[slot++] = outputs[i];
   }
   if (!variant->session) return PML_OK;
-  return pml_session_run(variant->session, variant->session_inputs, variant->session_outputs);
+  variant->session_outputs[slot] = variant->extremes;
+  TRY(pml_session_run(variant->session, variant->session_inputs, variant->session_outputs));
+  return bounds_check_extremes(&variant->indices, variant->extremes);
 }
 
 pml_graph *pml_onnx_variant_get_graph(pml_onnx_variant *variant) {

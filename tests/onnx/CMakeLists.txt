@@ -5,11 +5,16 @@ portml_add_test(onnx_model SOURCES test_model.c LIBRARIES portml_onnx)
 target_compile_definitions(test_onnx_model PRIVATE
   DIGITS="${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx")
 
-execute_process(COMMAND python3 -c "import onnx; print(onnx.__path__[0], end='')"
-  OUTPUT_VARIABLE onnx_package ERROR_QUIET)
-if(onnx_package)
+execute_process(COMMAND python3 -c "import onnx, sys; print(sys.executable, end='')"
+  OUTPUT_VARIABLE python_with_onnx ERROR_QUIET)
+if(python_with_onnx)
+  set(cases ${CMAKE_CURRENT_BINARY_DIR}/node_cases)
+  add_test(NAME onnx_node_cases
+    COMMAND ${python_with_onnx} ${CMAKE_CURRENT_SOURCE_DIR}/node_cases.py ${cases})
   portml_add_test(onnx_nodes SOURCES test_nodes.c LIBRARIES portml_onnx)
-  target_compile_definitions(test_onnx_nodes PRIVATE CASES="${onnx_package}/backend/test/data/node")
+  target_compile_definitions(test_onnx_nodes PRIVATE CASES="${cases}")
+  set_tests_properties(onnx_node_cases PROPERTIES FIXTURES_SETUP node_cases)
+  set_tests_properties(onnx_nodes PROPERTIES FIXTURES_REQUIRED node_cases)
 else()
   portml_leave_out("ONNX's node tests" "Python has no onnx package")
 endif()

@@ -5,6 +5,8 @@ They run on the CPU provider, or on the one that PORTML_BACKEND_PROVIDER names.
 
 import os
 import re
+import subprocess
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,8 +16,7 @@ import portml as pml
 import pytest
 from onnx_support import reference_session
 
-DATA = Path(onnx.__file__).parent / "backend/test/data"
-LEAST_PASSED = {"node": 1383, "pytorch-converted": 82, "pytorch-operator": 35, "simple": 7}
+LEAST_PASSED = {"node": 1383, "simple": 7}
 
 # The inputs that decide a shape or stand for an attribute, by operator.
 DECIDING_SLOTS = {
@@ -40,6 +41,7 @@ DECIDING_SLOTS = {
 
 @dataclass
 class Outcomes:
+    cases: Path
     passed: list = field(default_factory=list)
     refused: dict = field(default_factory=dict)
     wrong: dict = field(default_factory=dict)
@@ -62,22 +64,7 @@ def exact_inverse_transform(x, *_):
     return np.stack([result.real, result.imag], -1).astype(np.float32)
 
 
-# Some stored results contradict the operator's definition. These wrap around where QLinearMatMul
-# saturates, or hold rounding noise beyond ONNX's own tolerance:
-DEFINED_HERE = {
-    r"test_qlinearmatmul_.D_int8_.*": saturated_product,
-    r"test_dft_inverse(_opset19)?": exact_inverse_transform,
-}
-# These align corners to a fractional size, or cap Attention's mask, as later ONNX no longer does:
-TAKEN_FROM_ONNX_RUNTIME = r"test_resize_downsample_scales_.*_align_corners|.*_qk_matmul_softcap"
-
-
 def expected_results(data, inputs):
-    for pattern, define in DEFINED_HERE.items():
-        if re.fullmatch(pattern, data.parent.name):
-            return [define(*inputs.values())]
-    if re.fullmatch(TAKEN_FROM_ONNX_RUNTIME, data.parent.name):
-        return reference_session(data.parent / "model.onnx").run(None, inputs)
     return tensors(data, "output")
 
 
@@ -113,10 +100,14 @@ def check_case(folder, device):
 
 
 @pytest.fixture(scope="module", params=LEAST_PASSED)
-def suite(request):
+def suite(request, root, tmp_path_factory):
+    cases = Path(onnx.__file__).parent / "backend/test/data" / request.param
+    if request.param == "node":
+        cases = tmp_path_factory.mktemp("node")
+        subprocess.run([sys.executable, root / "tests/onnx/node_cases.py", cases], check=True)
     device = pml.Device([os.environ.get("PORTML_BACKEND_PROVIDER", "cpu")])
-    outcomes = Outcomes()
-    for folder in sorted((DATA / request.param).iterdir()):
+    outcomes = Outcomes(cases)
+    for folder in sorted(cases.iterdir()):
         try:
             if frozen := check_case(folder, device):
                 outcomes.frozen_data[folder.name] = frozen
@@ -143,8 +134,8 @@ def test_data_inputs_stay_run_time_inputs(suite):
 
 
 def test_refusals_name_an_operator_or_a_type(suite):
-    name, outcomes = suite
+    outcomes = suite[1]
     for case, message in outcomes.refused.items():
-        graph = onnx.load(DATA / name / case / "model.onnx").graph
+        graph = onnx.load(outcomes.cases / case / "model.onnx").graph
         words = {node.op_type for node in graph.node} | {"type", "tensors", "Optional", "Sequence"}
         assert any(word in message.split("model.onnx")[-1] for word in words), message

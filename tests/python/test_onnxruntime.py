@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime as ort
 import pytest
+import test_onnx_indices as indices
 from onnx_support import (
     assert_close,
     normal,
@@ -52,6 +53,14 @@ def check(open_session):
         )
 
     return run
+
+
+@pytest.mark.parametrize("source", indices.SOURCES)
+@pytest.mark.parametrize("name", ["Gather", "ScatterND"])
+def test_an_index_out_of_range_names_its_node(open_session, tmp_path, provider, name, source):
+    path = save(tmp_path, indices.model_of(name, indices.SOURCES[source]))
+    session = open_session(path, providers=provider, fallback="0")
+    indices.assert_bounds_hold(lambda inputs: session.run(None, inputs), name, path, Exception)
 
 
 def test_resnet50_is_one_partition(check, provider):

@@ -1,7 +1,8 @@
 #include "frontends/onnx/mapping/attributes.h"
 
 #include <inttypes.h>
-#include <string.h>
+
+#include "frontends/onnx/operators/signature.h"
 
 operand *optional_input(const mapper *m, uint32_t slot) {
   return slot < input_count_of(m) ? m->call->inputs[slot] : NULL;
@@ -68,17 +69,12 @@ uint32_t attribute_positive(mapper *m, const char *name, uint32_t fallback) {
 element_type attribute_type(mapper *m, const char *name, element_type fallback) {
   int64_t code = attribute_int(m, name, 0);
   REQUIRE(m, code || fallback, "attribute '%s' is missing", name);
-  if (!code) return fallback;
-  if (!element_type_from_onnx(code)) UNSUPPORTED(m, "type %s", onnx_type_name(code));
-  return element_type_from_onnx(code);
+  return code ? element_type_from_onnx(code) : fallback;
 }
 
-uint32_t attribute_choice(mapper *m, const char *name, const char *const *choices) {
+uint32_t attribute_choice(mapper *m, const char *name) {
   const onnx_attribute *found = attribute_of_kind(m, name, ONNX_STRING);
-  if (!found || !*found->strings[0]) return 0;
-  for (uint32_t i = 0; choices[i]; i++)
-    if (!strcmp(found->strings[0], choices[i])) return i;
-  UNSUPPORTED(m, "%s '%s'", name, found->strings[0]);
+  return found && *found->strings[0] ? listed_position(m->call->node, name, found->strings[0]) : 0;
 }
 
 integers optional_integers(mapper *m, const char *name, uint32_t slot) {

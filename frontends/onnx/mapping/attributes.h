@@ -41,9 +41,8 @@ uint32_t attribute_positive(mapper *m, const char *name, uint32_t fallback);
 /* An attribute in ONNX's numbering of types. A fallback of 0 makes it required. */
 element_type attribute_type(mapper *m, const char *name, element_type fallback);
 
-/* The position of a string attribute among the choices, of which the first is the default. */
-uint32_t attribute_choice(mapper *m, const char *name, const char *const *choices);
-#define CHOICE(m, name, ...) attribute_choice(m, name, (const char *const[]){__VA_ARGS__, NULL})
+/* The position of a string among those that the rule lists, of which the first is the default. */
+uint32_t attribute_choice(mapper *m, const char *name);
 
 typedef struct integers {
   uint32_t count;

@@ -213,18 +213,15 @@ operand *pad(mapper *m, operand *x, const int64_t *before, const int64_t *after,
 
 operand *gather(mapper *m, operand *x, uint32_t axis, operand *indices) {
   uint32_t count = count_of(indices), rank = x->shape.rank;
-  int64_t length = x->shape.sizes[axis];
-  REQUIRE(m, data_type_in(indices->type, PML_INTEGER_TYPES), "indices must be integers");
+  uint32_t length = x->shape.sizes[axis];
   dims shape = {0};
   dims_extend(m, &shape, x->shape, 0, axis);
   dims_extend(m, &shape, indices->shape, 0, indices->shape.rank);
   dims_extend(m, &shape, x->shape, axis + 1, rank);
-  for (uint32_t i = 0; indices->data && i < count; i++) {
-    int64_t index = integer_at(indices, i);
-    REQUIRE(m, index >= -length && index < length,
-            "an axis of size %" PRId64 " has no index %" PRId64, length, index);
-    if (count == 1)
-      return reshape(m, slice(m, x, axis, (uint32_t)((index + length) % length), 1), shape);
+  if (indices->data) in_range(m, "index", indices, either_end(length));
+  if (indices->data && count == 1) {
+    int64_t index = integer_at(indices, 0);
+    return reshape(m, slice(m, x, axis, (uint32_t)(index < 0 ? index + length : index), 1), shape);
   }
   pml_gather_desc desc = {.axis = axis, .index_dimensions = 1};
   operand *list = to_rank(m, reshape(m, indices, DIMS(count)), rank);

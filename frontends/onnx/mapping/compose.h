@@ -45,6 +45,7 @@ operand *join(mapper *m, uint32_t axis, uint32_t count, operand *const *parts);
 operand *pad(mapper *m, operand *x, const int64_t *before, const int64_t *after,
              pml_padding_mode mode, const operand *value);
 
+/* These clamp an index at run time. One from the model's data goes through bounds.h first. */
 operand *gather(mapper *m, operand *x, uint32_t axis, operand *indices);
 operand *gather_elements(mapper *m, operand *x, uint32_t axis, operand *indices);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "frontends/onnx/operators/rules.h"
+#include "frontends/onnx/operators/signature.h"
 
 /* Of nodes, graphs and weights, once functions and loops are unrolled. */
 enum { WORK_LIMIT = 1 << 18 };
@@ -19,19 +20,35 @@ const char *node_label(const onnx_node *node) {
   return *node->info.name || !node->info.output_count ? node->info.name : node->info.outputs[0];
 }
 
-void refuse(mapper *m, pml_status status, const char *format, ...) {
+static pml_status PML_PRINTF(3, 0)
+    fail_with(const onnx_node *node, pml_status status, const char *format, va_list arguments) {
   char reason[1024];
+  vsnprintf(reason, sizeof reason, format, arguments);
+  const char *ending = status == PML_ERROR_UNSUPPORTED ? " is not supported" : "";
+  if (!node) return pml_fail(status, "%s%s", reason, ending);
+  return pml_fail(status, "%s node '%s': %s%s", node->info.operator_name, node_label(node), reason,
+                  ending);
+}
+
+pml_status fail_at(const onnx_node *node, pml_status status, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  vsnprintf(reason, sizeof reason, format, arguments);
+  fail_with(node, status, format, arguments);
   va_end(arguments);
-  const char *ending = status == PML_ERROR_UNSUPPORTED ? " is not supported" : "";
-  if (m->call)
-    m->status = pml_fail(status, "%s node '%s': %s%s", m->call->node->info.operator_name,
-                         node_label(m->call->node), reason, ending);
-  else
-    m->status = pml_fail(status, "%s%s", reason, ending);
+  return status;
+}
+
+void escape(mapper *m, pml_status status) {
+  m->status = status;
   longjmp(m->escape, 1);
+}
+
+void refuse(mapper *m, pml_status status, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  fail_with(m->call ? m->call->node : NULL, status, format, arguments);
+  va_end(arguments);
+  escape(m, status);
 }
 
 void check_status(mapper *m, pml_status status) {
@@ -52,7 +69,7 @@ operand *known(mapper *m, operand *x) {
     return x;
   }
   m->wanted = x;
-  longjmp(m->escape, 1);
+  escape(m, PML_OK);
 }
 
 static const onnx_attribute *attribute_in(const onnx_attribute *list, uint32_t count,
@@ -90,12 +107,22 @@ static operand *resolve(mapper *m, const scope *here, const char *name) {
     uint32_t index = lookup_find(&here->names, name, strlen(name));
     if (index != PML_NONE) return here->values.items[index];
   }
-  refuse(m, PML_ERROR_INVALID_ARGUMENT, "'%s' is no input, weight or output of an earlier node",
-         name);
+  refuse(m, PML_ERROR_INVALID_ARGUMENT, "'%s' is no input, weight or output of a node", name);
 }
 
 static operand **map_graph(mapper *m, const onnx_graph *graph, scope here, uint32_t count,
                            operand *const *inputs);
+
+/* The values that a function's caller gives were not there to check when the model was opened. */
+static void check_references(mapper *m, const onnx_node *node) {
+  for (uint32_t i = 0; i < node->attribute_count; i++) {
+    const char *name = node->attributes[i].name;
+    const onnx_attribute *value = node->attributes[i].reference ? find_attribute(m, name) : NULL;
+    if (!value) continue;
+    gap found = attribute_gap(node, name, value);
+    if (*found.text) UNSUPPORTED(m, "%s", found.text);
+  }
+}
 
 static void map_node(mapper *m, scope *here, const onnx_node *node) {
   uint32_t output_count = node->info.output_count;
@@ -111,6 +138,7 @@ static void map_node(mapper *m, scope *here, const onnx_node *node) {
     for (uint32_t i = 0; i < output_count && i < body->output_count; i++)
       site.outputs[i] = results[i];
   } else {
+    check_references(m, node);
     operand *first = node->rule->map(m, node->rule->variant);
     if (first && output_count) site.outputs[0] = first;
   }
@@ -165,9 +193,10 @@ static operand *declare_input(mapper *m, uint32_t index) {
 static void map_main_graph(mapper *m) {
   const onnx_graph *graph = &m->model->graph;
   check_status(m, pml_device_create_builder(m->model->device, &m->builder));
-  operand **inputs = NEW(m, operand *, graph->input_count);
+  operand **inputs = m->input_operands = NEW(m, operand *, graph->input_count);
   for (uint32_t i = 0; i < graph->input_count; i++) inputs[i] = declare_input(m, i);
   m->outputs = map_graph(m, graph, (scope){0}, graph->input_count, inputs);
+  bounds_finish_mapping(m);
 }
 
 pml_status map_model(mapper *m) {

@@ -7,7 +7,7 @@
 
 #include <setjmp.h>
 
-#include "frontends/onnx/mapping/operand.h"
+#include "frontends/onnx/mapping/bounds.h"
 #include "frontends/onnx/model.h"
 
 #define OP(name) PML_OPERATOR_ELEMENT_WISE_##name
@@ -32,16 +32,25 @@ struct mapper {
   operand **outputs;
   operand *wanted;
   pml_builder *builder; /* has an input for each that is neither empty nor known, in order */
+  pending_checks pending;
 
   arena pool;
   jmp_buf escape;
   pml_status status;
   const call *call;
+  operand **input_operands;
   uint32_t depth, work, answers_used;
 };
 
 pml_status map_model(mapper *m);
 void mapper_release(mapper *m);
+
+/* Like pml_fail, with a message that names the node. */
+pml_status fail_at(const onnx_node *node, pml_status status, const char *format, ...)
+    PML_PRINTF(3, 4);
+
+/* Ends mapping, and leaves the message as it is. */
+_Noreturn void escape(mapper *m, pml_status status);
 
 /* Fails with a message that names the current node. */
 _Noreturn void refuse(mapper *m, pml_status status, const char *format, ...) PML_PRINTF(3, 4);

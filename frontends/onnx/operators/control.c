@@ -109,4 +109,12 @@ RULE(map_scan) {
   return NULL;
 }
 
-const onnx_rule control_rules[] = {{"If", map_if}, {"Loop", map_loop}, {"Scan", map_scan}, {NULL}};
+const onnx_rule control_rules[] = {
+    {"If", 1, 25, "cond", "else_branch then_branch", map_if},
+    {"Loop", 1, 25, "M cond v_initial...", "body", map_loop},
+    {"Scan", 9, 25, "initial_state_and_scan_inputs...",
+     "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
+     "scan_output_directions",
+     map_scan},
+    {NULL},
+};

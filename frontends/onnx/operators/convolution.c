@@ -79,8 +79,10 @@ RULE(map_columns_to_image) {
 }
 
 const onnx_rule convolution_rules[] = {
-    {"Col2Im", map_columns_to_image},
-    {"Conv", map_convolution},
-    {"ConvTranspose", map_transposed_convolution},
+    {"Col2Im", 18, 18, "input image_shape block_shape", "dilations pads strides",
+     map_columns_to_image},
+    {"Conv", 1, 22, "X W B", WINDOW_ATTRIBUTES " dilations group", map_convolution},
+    {"ConvTranspose", 1, 22, "X W B",
+     WINDOW_ATTRIBUTES " dilations group output_padding output_shape", map_transposed_convolution},
     {NULL},
 };

@@ -174,4 +174,7 @@ RULE(map_einsum) {
   return drop_axes(m, sum_over(m, result, summed), summed);
 }
 
-const onnx_rule einsum_rules[] = {{"Einsum", map_einsum}, {NULL}};
+const onnx_rule einsum_rules[] = {
+    {"Einsum", 12, 28, "Inputs...", "equation", map_einsum},
+    {NULL},
+};

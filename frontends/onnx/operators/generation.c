@@ -74,7 +74,11 @@ RULE(map_trilu) {
 }
 
 const onnx_rule generation_rules[] = {
-    {"Constant", map_constant}, {"ConstantOfShape", map_constant_of_shape},
-    {"EyeLike", map_eye_like},  {"Range", map_range},
-    {"Trilu", map_trilu},       {NULL},
+    {"Constant", 1, 25, "", "value value_float@12 value_floats@12 value_int@12 value_ints@12",
+     map_constant},
+    {"ConstantOfShape", 9, 25, "input", "value", map_constant_of_shape},
+    {"EyeLike", 9, 22, "input", "dtype=TYPE k", map_eye_like},
+    {"Range", 11, 27, "start limit delta", "stash_type@27", map_range},
+    {"Trilu", 14, 14, "input k", "upper=0|1", map_trilu},
+    {NULL},
 };

@@ -1,14 +1,20 @@
 /* Reads and writes at positions that a tensor gives. */
 #include "frontends/onnx/operators/rules.h"
 
+static operand *indices_along(mapper *m, const operand *x, uint32_t axis) {
+  return in_range(m, "index", input_at(m, 1), either_end(x->shape.sizes[axis]));
+}
+
 RULE(map_gather) {
   operand *x = input_at(m, 0);
-  return gather(m, x, attribute_axis(m, 0, x), input_at(m, 1));
+  uint32_t axis = attribute_axis(m, 0, x);
+  return gather(m, x, axis, indices_along(m, x, axis));
 }
 
 RULE(map_gather_elements) {
   operand *x = input_at(m, 0);
-  return gather_elements(m, x, attribute_axis(m, 0, x), input_at(m, 1));
+  uint32_t axis = attribute_axis(m, 0, x);
+  return gather_elements(m, x, axis, indices_along(m, x, axis));
 }
 
 /* The shape of what rows of coordinates address in `x`, after `batch` shared axes. */
@@ -27,6 +33,7 @@ RULE(map_gather_nd) {
           *indices = input_of_rank(m, 1, 1, PML_MAX_RANK);
   uint32_t batch = checked_size(m, attribute_int(m, "batch_dims", 0));
   dims shape = addressed_shape(m, x, indices, batch), padded = {0};
+  coordinates_in(m, indices, x->shape, batch);
   uint32_t rank = MAX(shape.rank, MAX(x->shape.rank, indices->shape.rank));
   while (padded.rank + shape.rank < rank) dims_append(m, &padded, 1);
   dims_extend(m, &padded, shape, 0, shape.rank);
@@ -53,16 +60,16 @@ static operand *scatter_elements(mapper *m, operand *x, uint32_t axis, operand *
 }
 
 RULE(map_scatter_elements) {
-  CHOICE(m, "reduction", "none");
   operand *x = input_at(m, 0);
-  return scatter_elements(m, x, attribute_axis(m, 0, x), input_at(m, 1), input_at(m, 2));
+  uint32_t axis = attribute_axis(m, 0, x);
+  return scatter_elements(m, x, axis, indices_along(m, x, axis), input_at(m, 2));
 }
 
 RULE(map_scatter_nd) {
-  CHOICE(m, "reduction", "none");
   operand *x = input_of_rank(m, 0, 1, PML_MAX_RANK),
           *indices = input_of_rank(m, 1, 1, PML_MAX_RANK);
   operand *updates = reshape(m, input_at(m, 2), addressed_shape(m, x, indices, 0));
+  coordinates_in(m, indices, x->shape, 0);
   if (!count_of(updates)) return x;
   uint32_t rank = MAX(updates->shape.rank, MAX(x->shape.rank, indices->shape.rank));
   pml_scatter_nd_desc desc = {.input_dimension_count = x->shape.rank,
@@ -77,10 +84,16 @@ RULE(map_tensor_scatter) {
   operand *cache = input_at(m, 0), *update = input_of_rank(m, 1, cache->shape.rank, PML_MAX_RANK);
   uint32_t axis = attribute_axis(m, -2, cache), rank = cache->shape.rank;
   operand *indices = align_at(m, positions(m, update->shape.sizes[axis]), axis, rank);
-  if (optional_input(m, 2))
-    indices = binary(m, OP(ADD), indices, align_at(m, input_at(m, 2), 0, rank));
-  if (CHOICE(m, "mode", "linear", "circular"))
-    indices = with_scalar(m, OP(MODULUS_FLOOR), indices, cache->shape.sizes[axis]);
+  int64_t length = cache->shape.sizes[axis], room = length - update->shape.sizes[axis];
+  REQUIRE(m, room >= 0, "its update is longer than its cache");
+  bool circular = attribute_choice(m, "mode");
+  operand *starts = optional_input(m, 2);
+  if (starts) {
+    in_range(m, "write index", starts, up_to(circular ? INT64_MAX : room));
+    if (circular) starts = with_scalar(m, OP(MODULUS_FLOOR), starts, (double)length);
+    indices = binary(m, OP(ADD), indices, align_at(m, starts, 0, rank));
+  }
+  if (circular) indices = with_scalar(m, OP(MODULUS_FLOOR), indices, (double)length);
   return scatter_elements(m, cache, axis, broadcast(m, indices, update->shape), update);
 }
 
@@ -99,7 +112,9 @@ RULE(map_reverse_sequence) {
   operand *x = input_of_rank(m, 0, 2, PML_MAX_RANK);
   uint32_t time = checked_axis(m, attribute_int(m, "time_axis", 0), 2), rank = x->shape.rank;
   operand *steps = align_at(m, positions(m, x->shape.sizes[time]), time, rank);
-  operand *lasts = with_scalar(m, OP(SUBTRACT), align_at(m, input_at(m, 1), 1 - time, rank), 1);
+  REQUIRE(m, attribute_int(m, "batch_axis", 1) != time, "its time and batch axes are the same");
+  operand *lengths = in_range(m, "length", input_at(m, 1), up_to(x->shape.sizes[time]));
+  operand *lasts = with_scalar(m, OP(SUBTRACT), align_at(m, lengths, 1 - time, rank), 1);
   operand *indices = where(m, binary(m, OP(LOGICAL_GREATER_THAN), steps, lasts), steps,
                            binary(m, OP(SUBTRACT), lasts, steps));
   return gather_elements(m, x, time, broadcast(m, indices, x->shape));
@@ -147,16 +162,19 @@ RULE(map_compress) {
 }
 
 const onnx_rule indexing_rules[] = {
-    {"Compress", map_compress},
-    {"Gather", map_gather},
-    {"GatherElements", map_gather_elements},
-    {"GatherND", map_gather_nd},
-    {"NonZero", map_nonzero},
-    {"OneHot", map_one_hot},
-    {"ReverseSequence", map_reverse_sequence},
-    {"Scatter", map_scatter_elements},
-    {"ScatterElements", map_scatter_elements},
-    {"ScatterND", map_scatter_nd},
-    {"TensorScatter", map_tensor_scatter},
+    {"Compress", 9, 28, "input condition", "axis", map_compress},
+    {"Gather", 1, 13, "data indices", "axis", map_gather},
+    {"GatherElements", 11, 13, "data indices", "axis", map_gather_elements},
+    {"GatherND", 11, 29, "data indices", "batch_dims@12", map_gather_nd},
+    {"NonZero", 9, 13, "X", "", map_nonzero},
+    {"OneHot", 9, 28, "indices depth values", "axis", map_one_hot},
+    {"ReverseSequence", 10, 28, "input sequence_lens", "batch_axis=0|1 time_axis=0|1",
+     map_reverse_sequence},
+    {"Scatter", 9, 11, "data indices updates", "axis", map_scatter_elements},
+    {"ScatterElements", 11, 29, "data indices updates", "axis reduction@16=none",
+     map_scatter_elements},
+    {"ScatterND", 11, 29, "data indices updates", "reduction@16=none", map_scatter_nd},
+    {"TensorScatter", 24, 24, "past_cache update write_indices", "axis mode=linear|circular",
+     map_tensor_scatter},
     {NULL},
 };

@@ -60,7 +60,7 @@ RULE(map_slice) {
 RULE(map_pad) {
   static const pml_padding_mode modes[] = {PML_PADDING_CONSTANT, PML_PADDING_EDGE,
                                            PML_PADDING_REFLECTION, PML_PADDING_WRAP};
-  pml_padding_mode mode = modes[CHOICE(m, "mode", "constant", "edge", "reflect", "wrap")];
+  pml_padding_mode mode = modes[attribute_choice(m, "mode")];
   operand *x = input_at(m, 0), *value = optional_input(m, 2);
   integers amounts = required_integers(m, "pads", 1), named = optional_integers(m, NULL, 3);
   uint32_t axes[PML_MAX_RANK], count = named.items ? named.count : x->shape.rank;
@@ -108,7 +108,7 @@ RULE(map_tile) {
 RULE(map_blocks) {
   operand *x = input_of_rank(m, 0, 4, 4);
   pml_ordered_block_desc desc = {.block_size = attribute_positive(m, "blocksize", 0),
-                                 .order = CHOICE(m, "mode", "DCR", "CRD")};
+                                 .order = attribute_choice(m, "mode")};
   dims shape = x->shape;
   for (uint32_t axis = 2; axis < 4; axis++) {
     bool to_depth = variant == PML_OPERATOR_SPACE_TO_DEPTH1;
@@ -123,13 +123,17 @@ RULE(map_blocks) {
 }
 
 const onnx_rule movement_rules[] = {
-    {"CenterCropPad", map_center_crop_pad},
-    {"Concat", map_concat},
-    {"DepthToSpace", map_blocks, PML_OPERATOR_DEPTH_TO_SPACE1},
-    {"Pad", map_pad},
-    {"Slice", map_slice},
-    {"SpaceToDepth", map_blocks, PML_OPERATOR_SPACE_TO_DEPTH1},
-    {"Split", map_split},
-    {"Tile", map_tile},
+    {"CenterCropPad", 18, 18, "input_data shape", "axes", map_center_crop_pad},
+    {"Concat", 1, 13, "inputs...", "axis", map_concat},
+    {"DepthToSpace", 1, 28, "input", "blocksize mode@11=DCR|CRD", map_blocks,
+     PML_OPERATOR_DEPTH_TO_SPACE1},
+    {"Pad", 2, 25, "data pads@11 constant_value@11 axes@18",
+     "mode=constant|edge|reflect|wrap pads@2-10 value@2-10", map_pad},
+    {"Slice", 1, 13, "data starts@10 ends@10 axes@10 steps@10", "axes@1-9 ends@1-9 starts@1-9",
+     map_slice},
+    {"SpaceToDepth", 1, 28, "input", "blocksize mode@28=DCR|CRD", map_blocks,
+     PML_OPERATOR_SPACE_TO_DEPTH1},
+    {"Split", 1, 18, "input split@13", "axis num_outputs@18 split@1-12", map_split},
+    {"Tile", 6, 13, "input repeats", "", map_tile},
     {NULL},
 };

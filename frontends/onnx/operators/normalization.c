@@ -72,11 +72,14 @@ RULE(map_group_normalization) {
 
 RULE(map_mean_variance_normalization) {
   static const int64_t usual[] = {0, 2, 3};
-  operand *x = input_at(m, 0);
+  operand *given = input_at(m, 0), *x = widen(m, given);
   integers named = optional_integers(m, "axes", PML_NONE);
   axis_set axes = checked_axes(m, named.items ? named : (integers){3, usual}, x->shape.rank);
-  /* ONNX adds 1e-9 to the deviation. */
-  return normalize(m, x, axes, true, 1e-18f, NULL, NULL);
+  if (!axes) axes = AXES_FROM(0, x->shape.rank);
+  operand *mean = reduce(m, PML_REDUCE_AVERAGE, x, axes);
+  operand *spread = with_scalar(m, OP(ADD), unary(m, OP(SQRT), variance_about(m, x, mean, axes)),
+                                attribute_float(m, "epsilon", 1e-9f));
+  return cast(m, binary(m, OP(DIVIDE), binary(m, OP(SUBTRACT), x, mean), spread), given->type);
 }
 
 /* Gives a running statistic its next value as an output. */
@@ -140,16 +143,19 @@ RULE(map_softmax) {
 }
 
 const onnx_rule normalization_rules[] = {
-    {"BatchNormalization", map_batch_normalization},
-    {"GroupNormalization", map_group_normalization},
-    {"Hardmax", map_softmax, ACTIVATION(HARDMAX1)},
-    {"InstanceNormalization", map_instance_normalization},
-    {"LRN", map_local_response_normalization},
-    {"LayerNormalization", map_layer_normalization},
-    {"LogSoftmax", map_softmax, ACTIVATION(LOG_SOFTMAX1)},
-    {"LpNormalization", map_lp_normalization},
-    {"MeanVarianceNormalization", map_mean_variance_normalization},
-    {"RMSNormalization", map_rms_normalization},
-    {"Softmax", map_softmax, ACTIVATION(SOFTMAX1)},
+    {"BatchNormalization", 1, 15, "X scale B input_mean input_var",
+     "epsilon is_test@1-6=1 momentum spatial@1-8=0|1 training_mode@14=0|1",
+     map_batch_normalization},
+    {"GroupNormalization", 18, 21, "X scale bias", "epsilon num_groups stash_type@21",
+     map_group_normalization},
+    {"Hardmax", 1, 13, "input", "axis", map_softmax, ACTIVATION(HARDMAX1)},
+    {"InstanceNormalization", 1, 22, "input scale B", "epsilon", map_instance_normalization},
+    {"LRN", 1, 13, "X", "alpha beta bias size", map_local_response_normalization},
+    {"LayerNormalization", 1, 17, "X Scale B", "axis epsilon stash_type", map_layer_normalization},
+    {"LogSoftmax", 1, 13, "input", "axis", map_softmax, ACTIVATION(LOG_SOFTMAX1)},
+    {"LpNormalization", 1, 22, "input", "axis p=1|2", map_lp_normalization},
+    {"MeanVarianceNormalization", 9, 29, "X", "axes epsilon@29", map_mean_variance_normalization},
+    {"RMSNormalization", 23, 23, "X scale", "axis epsilon stash_type", map_rms_normalization},
+    {"Softmax", 1, 13, "input", "axis", map_softmax, ACTIVATION(SOFTMAX1)},
     {NULL},
 };

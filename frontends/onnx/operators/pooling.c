@@ -45,8 +45,9 @@ RULE(map_max_unpool) {
   operand *zeros = filled(m, x->type, DIMS(count_of(new_operand(m, x->type, shape))), 0);
   pml_scatter_elements_desc desc = {0};
   dims list = DIMS(count_of(x));
+  operand *places = in_range(m, "index", input_at(m, 1), up_to(count_of(zeros) - 1LL));
   operand *y = emit(m, PML_OPERATOR_SCATTER_ELEMENTS, &desc, x->type, zeros->shape,
-                    OPERANDS(zeros, reshape(m, input_at(m, 1), list), reshape(m, x, list)));
+                    OPERANDS(zeros, reshape(m, places, list), reshape(m, x, list)));
   return reshape(m, y, shape);
 }
 
@@ -99,6 +100,8 @@ RULE(map_global_lp_pool) {
 
 RULE(map_roi_pool) {
   operand *x = input_of_rank(m, 0, 4, 4), *regions = input_of_rank(m, 1, 2, 2);
+  in_range(m, "batch index", cast(m, slice(m, regions, 1, 0, 1), PML_INT32),
+           up_to(x->shape.sizes[0] - 1LL));
   uint32_t pooled[2];
   required_attribute(m, "pooled_shape", ONNX_INTS);
   window_read_list(m, "pooled_shape", 2, 1, pooled);
@@ -110,13 +113,15 @@ RULE(map_roi_pool) {
 }
 
 const onnx_rule pooling_rules[] = {
-    {"AveragePool", map_average_pool},
-    {"GlobalAveragePool", map_global_pool, PML_REDUCE_AVERAGE},
-    {"GlobalLpPool", map_global_lp_pool},
-    {"GlobalMaxPool", map_global_pool, PML_REDUCE_MAX},
-    {"LpPool", map_lp_pool},
-    {"MaxPool", map_max_pool},
-    {"MaxRoiPool", map_roi_pool},
-    {"MaxUnpool", map_max_unpool},
+    {"AveragePool", 1, 22, "X",
+     WINDOW_ATTRIBUTES " ceil_mode@10=0|1 count_include_pad@7=0|1 dilations@19", map_average_pool},
+    {"GlobalAveragePool", 1, 22, "X", "", map_global_pool, PML_REDUCE_AVERAGE},
+    {"GlobalLpPool", 2, 22, "X", "p", map_global_lp_pool},
+    {"GlobalMaxPool", 1, 22, "X", "", map_global_pool, PML_REDUCE_MAX},
+    {"LpPool", 2, 22, "X", WINDOW_ATTRIBUTES " ceil_mode@18=0|1 dilations@18 p", map_lp_pool},
+    {"MaxPool", 1, 22, "X", WINDOW_ATTRIBUTES " ceil_mode@10=0|1 dilations@10 storage_order@8=0|1",
+     map_max_pool},
+    {"MaxRoiPool", 1, 22, "X rois", "pooled_shape spatial_scale", map_roi_pool},
+    {"MaxUnpool", 9, 22, "X I output_shape", "kernel_shape pads strides", map_max_unpool},
     {NULL},
 };

@@ -130,12 +130,17 @@ RULE(map_quantized_convolution) {
 }
 
 const onnx_rule quantization_rules[] = {
-    {"ConvInteger", map_integer_convolution},
-    {"DequantizeLinear", map_dequantize},
-    {"DynamicQuantizeLinear", map_dynamic_quantize},
-    {"MatMulInteger", map_integer_matmul},
-    {"QLinearConv", map_quantized_convolution},
-    {"QLinearMatMul", map_quantized_matmul},
-    {"QuantizeLinear", map_quantize},
+    {"ConvInteger", 10, 10, "x w x_zero_point w_zero_point", WINDOW_ATTRIBUTES " dilations group",
+     map_integer_convolution},
+    {"DequantizeLinear", 10, 28, "x x_scale x_zero_point",
+     "axis@13 block_size@21 output_dtype@23=TYPE", map_dequantize},
+    {"DynamicQuantizeLinear", 11, 11, "x", "", map_dynamic_quantize},
+    {"MatMulInteger", 10, 10, "A B a_zero_point b_zero_point", "", map_integer_matmul},
+    {"QLinearConv", 10, 10, "x x_scale x_zero_point w w_scale w_zero_point y_scale y_zero_point B",
+     WINDOW_ATTRIBUTES " dilations group", map_quantized_convolution},
+    {"QLinearMatMul", 10, 21, "a a_scale a_zero_point b b_scale b_zero_point y_scale y_zero_point",
+     "", map_quantized_matmul},
+    {"QuantizeLinear", 10, 28, "x y_scale y_zero_point",
+     "axis@13 block_size@21 output_dtype@21=TYPE precision@23=TYPE saturate@19=0|1", map_quantize},
     {NULL},
 };

@@ -37,7 +37,10 @@ static const pml_operator_desc *gate_activations(mapper *m, uint32_t per_directi
 static operand *slot_input(mapper *m, uint32_t slot) {
   operand *x = optional_input(m, slot);
   bool has_batch = slot == INPUT || slot == HIDDEN || slot == CELL;
-  if (x && slot == LENGTHS) x = cast(m, x, PML_UINT32);
+  if (x && slot == LENGTHS) {
+    uint32_t steps = input_at(m, INPUT)->shape.sizes[attribute_int(m, "layout", 0)];
+    x = cast(m, in_range(m, "length", x, up_to(steps)), PML_UINT32);
+  }
   if (x && has_batch && attribute_int(m, "layout", 0))
     x = move_axis(m, input_of_rank(m, slot, 3, 3), 0, 1);
   return to_rank(m, x, 4);
@@ -73,8 +76,7 @@ static void emit_network(mapper *m, pml_operator_type type, pml_recurrent_direct
 }
 
 RULE(map_recurrent) {
-  if (variant != PML_OPERATOR_LSTM && find_attribute(m, "clip")) UNSUPPORTED(m, "clipping");
-  pml_recurrent_direction direction = CHOICE(m, "direction", "forward", "reverse", "bidirectional");
+  pml_recurrent_direction direction = attribute_choice(m, "direction");
   uint32_t directions = direction == PML_RECURRENT_BIDIRECTIONAL ? 2 : 1;
   operand *inputs[PEEPHOLE + 1], *outputs[OUTPUT_COUNT] = {0};
   for (uint32_t slot = INPUT; slot <= RECURRENCE; slot++) input_of_rank(m, slot, 3, 3);
@@ -96,9 +98,15 @@ RULE(map_recurrent) {
   return NULL;
 }
 
+#define NETWORK                                                                                    \
+  "activation_alpha activation_beta activations direction=forward|reverse|bidirectional "          \
+  "hidden_size layout@14=0|1 output_sequence@1-6=0|1"
+
 const onnx_rule recurrent_rules[] = {
-    {"GRU", map_recurrent, PML_OPERATOR_GRU},
-    {"LSTM", map_recurrent, PML_OPERATOR_LSTM},
-    {"RNN", map_recurrent, PML_OPERATOR_RNN},
+    {"GRU", 1, 22, "X W R B sequence_lens initial_h", NETWORK " linear_before_reset@3=0|1",
+     map_recurrent, PML_OPERATOR_GRU},
+    {"LSTM", 1, 22, "X W R B sequence_lens initial_h initial_c P", NETWORK " clip input_forget=0|1",
+     map_recurrent, PML_OPERATOR_LSTM},
+    {"RNN", 1, 22, "X W R B sequence_lens initial_h", NETWORK, map_recurrent, PML_OPERATOR_RNN},
     {NULL},
 };

@@ -46,21 +46,28 @@ RULE(map_top_k) {
   return values;
 }
 
+#define REDUCTION "axes@1-17 keepdims=0|1 noop_with_empty_axes@18=0|1"
+
 const onnx_rule reduction_rules[] = {
-    {"ArgMax", map_arg_extreme, PML_OPERATOR_ARGMAX},
-    {"ArgMin", map_arg_extreme, PML_OPERATOR_ARGMIN},
-    {"CumProd", map_cumulative, PML_OPERATOR_CUMULATIVE_PRODUCT},
-    {"CumSum", map_cumulative, PML_OPERATOR_CUMULATIVE_SUMMATION},
-    {"ReduceL1", map_reduce, PML_REDUCE_L1},
-    {"ReduceL2", map_reduce, PML_REDUCE_L2},
-    {"ReduceLogSum", map_reduce, PML_REDUCE_LOG_SUM},
-    {"ReduceLogSumExp", map_reduce, PML_REDUCE_LOG_SUM_EXP},
-    {"ReduceMax", map_reduce, PML_REDUCE_MAX},
-    {"ReduceMean", map_reduce, PML_REDUCE_AVERAGE},
-    {"ReduceMin", map_reduce, PML_REDUCE_MIN},
-    {"ReduceProd", map_reduce, PML_REDUCE_MULTIPLY},
-    {"ReduceSum", map_reduce, PML_REDUCE_SUM},
-    {"ReduceSumSquare", map_reduce, PML_REDUCE_SUM_SQUARE},
-    {"TopK", map_top_k},
+    {"ArgMax", 1, 13, "data", "axis keepdims=0|1 select_last_index@12=0|1", map_arg_extreme,
+     PML_OPERATOR_ARGMAX},
+    {"ArgMin", 1, 13, "data", "axis keepdims=0|1 select_last_index@12=0|1", map_arg_extreme,
+     PML_OPERATOR_ARGMIN},
+    {"CumProd", 26, 26, "x axis", "exclusive=0|1 reverse=0|1", map_cumulative,
+     PML_OPERATOR_CUMULATIVE_PRODUCT},
+    {"CumSum", 11, 14, "x axis", "exclusive=0|1 reverse=0|1", map_cumulative,
+     PML_OPERATOR_CUMULATIVE_SUMMATION},
+    {"ReduceL1", 1, 18, "data axes@18", REDUCTION, map_reduce, PML_REDUCE_L1},
+    {"ReduceL2", 1, 18, "data axes@18", REDUCTION, map_reduce, PML_REDUCE_L2},
+    {"ReduceLogSum", 1, 28, "data axes@18", REDUCTION, map_reduce, PML_REDUCE_LOG_SUM},
+    {"ReduceLogSumExp", 1, 28, "data axes@18", REDUCTION, map_reduce, PML_REDUCE_LOG_SUM_EXP},
+    {"ReduceMax", 1, 20, "data axes@18", REDUCTION, map_reduce, PML_REDUCE_MAX},
+    {"ReduceMean", 1, 18, "data axes@18", REDUCTION, map_reduce, PML_REDUCE_AVERAGE},
+    {"ReduceMin", 1, 20, "data axes@18", REDUCTION, map_reduce, PML_REDUCE_MIN},
+    {"ReduceProd", 1, 18, "data axes@18", REDUCTION, map_reduce, PML_REDUCE_MULTIPLY},
+    {"ReduceSum", 1, 13, "data axes@13", "axes@1-12 keepdims=0|1 noop_with_empty_axes@13=0|1",
+     map_reduce, PML_REDUCE_SUM},
+    {"ReduceSumSquare", 1, 18, "data axes@18", REDUCTION, map_reduce, PML_REDUCE_SUM_SQUARE},
+    {"TopK", 1, 24, "X K@10", "axis k@1-9 largest@11=0|1 sorted@11=0|1", map_top_k},
     {NULL},
 };

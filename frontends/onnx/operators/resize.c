@@ -61,7 +61,7 @@ static void scale_axis(mapper *m, axis_map *map, double scale, double rounding) 
 
 static void apply_sizes(mapper *m, resize *plan, const uint32_t *axes, dims sizes) {
   enum { STRETCH, NOT_LARGER, NOT_SMALLER };
-  uint32_t policy = CHOICE(m, "keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller");
+  uint32_t policy = attribute_choice(m, "keep_aspect_ratio_policy");
   double common = NAN;
   for (uint32_t i = 0; i < sizes.rank; i++) {
     axis_map *map = &plan->axes[axes[i]];
@@ -209,18 +209,15 @@ static operand *resize_by_axis(mapper *m, const resize *plan, operand *x) {
 
 RULE(map_resize) {
   bool modern = variant && opset_of(m) >= 11;
-  resize plan = {.mode = CHOICE(m, "mode", "nearest", "linear", "cubic"),
+  resize plan = {.mode = attribute_choice(m, "mode"),
                  .rounding = FLOOR,
                  .coordinates = ASYMMETRIC,
                  .antialias = attribute_int(m, "antialias", 0),
                  .exclude_outside = attribute_int(m, "exclude_outside", 0),
                  .cubic_coefficient = attribute_float(m, "cubic_coeff_a", USUAL_CUBIC_COEFFICIENT)};
   if (modern) {
-    plan.rounding =
-        CHOICE(m, "nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil");
-    plan.coordinates = CHOICE(m, "coordinate_transformation_mode", "half_pixel",
-                              "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-                              "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize");
+    plan.rounding = attribute_choice(m, "nearest_mode");
+    plan.coordinates = attribute_choice(m, "coordinate_transformation_mode");
   }
   operand *given = input_of_rank(m, 0, 1, PML_MAX_RANK), *x = given;
   dims shape = x->shape;
@@ -239,7 +236,13 @@ RULE(map_resize) {
 }
 
 const onnx_rule resize_rules[] = {
-    {"Resize", map_resize, true},
-    {"Upsample", map_resize, false},
+    {"Resize", 10, 19, "X roi@11 scales sizes@11",
+     "antialias@18=0|1 axes@18 coordinate_transformation_mode@11=half_pixel|"
+     "half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|tf_half_pixel_for_nn|"
+     "tf_crop_and_resize cubic_coeff_a@11 exclude_outside@11=0|1 extrapolation_value@11 "
+     "keep_aspect_ratio_policy@18=stretch|not_larger|not_smaller mode=nearest|linear|cubic "
+     "nearest_mode@11=round_prefer_floor|round_prefer_ceil|floor|ceil",
+     map_resize, true},
+    {"Upsample", 7, 10, "X scales@9", "mode=nearest|linear scales@7-8", map_resize, false},
     {NULL},
 };

@@ -7,6 +7,9 @@
 
 typedef struct onnx_rule {
   const char *name; /* null ends a table */
+  /* The opsets that brought the oldest and the newest definition that it follows. */
+  uint32_t first_version, last_version;
+  const char *inputs, *attributes; /* all that it understands, as signature.h says */
   /* Returns the first output, or null after giving it to set_output like the rest. */
   operand *(*map)(mapper *m, uint32_t variant);
   uint32_t variant; /* tells apart the operators that share a function */

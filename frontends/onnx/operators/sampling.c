@@ -97,9 +97,8 @@ static operand *image_input(mapper *m, uint32_t highest_rank, dims *out_image) {
 
 RULE(map_grid_sample) {
   static const uint32_t modes[] = {LINEAR, LINEAR, NEAREST, CUBIC, CUBIC};
-  sampler s = {.mode =
-                   modes[CHOICE(m, "mode", "linear", "bilinear", "nearest", "cubic", "bicubic")],
-               .outside = CHOICE(m, "padding_mode", "zeros", "border", "reflection"),
+  sampler s = {.mode = modes[attribute_choice(m, "mode")],
+               .outside = attribute_choice(m, "padding_mode"),
                .corners_aligned = attribute_int(m, "align_corners", 0),
                .combine = OP(ADD)};
   s.source = image_input(m, 2 + WINDOW_MAX_AXES, &s.image);
@@ -153,9 +152,8 @@ static operand *as_samples(mapper *m, operand *x, dims shape, uint32_t batch_axe
 RULE(map_roi_align) {
   enum { REGION, ROW, COLUMN, ROW_SAMPLE, COLUMN_SAMPLE, RANK };
   if (attribute_int(m, "sampling_ratio", 0) <= 0) UNSUPPORTED(m, "an adaptive 'sampling_ratio'");
-  bool greatest = CHOICE(m, "mode", "avg", "max");
-  bool half_pixel = opset_of(m) >= 16 &&
-                    !CHOICE(m, "coordinate_transformation_mode", "half_pixel", "output_half_pixel");
+  bool greatest = attribute_choice(m, "mode");
+  bool half_pixel = opset_of(m) >= 16 && !attribute_choice(m, "coordinate_transformation_mode");
   sampler s = {.mode = LINEAR, .outside = BORDER, .combine = greatest ? OP(MAX) : OP(ADD)};
   input_of_rank(m, 0, 4, 4);
   operand *x = image_input(m, 4, &s.image), *boxes = widen(m, input_of_rank(m, 1, 2, 2));
@@ -165,7 +163,8 @@ RULE(map_roi_align) {
   dims shape = DIMS(boxes->shape.sizes[0], attribute_positive(m, "output_height", 1),
                     attribute_positive(m, "output_width", 1), ratio, ratio);
   boxes = scaled(m, boxes, attribute_float(m, "spatial_scale", 1), half_pixel ? -0.5 : 0);
-  operand *images = align_at(m, cast(m, input_at(m, 2), PML_UINT32), REGION, RANK);
+  operand *images = in_range(m, "batch index", input_at(m, 2), up_to(x->shape.sizes[0] - 1LL));
+  images = align_at(m, cast(m, images, PML_UINT32), REGION, RANK);
   tap first = {as_samples(m, images, shape, 0)};
   for (uint32_t axis = 0; axis < 2; axis++) {
     uint32_t bins = shape.sizes[ROW + axis], size = s.image.sizes[axis];
@@ -225,9 +224,16 @@ RULE(map_deformable_convolution) {
 }
 
 const onnx_rule sampling_rules[] = {
-    {"AffineGrid", map_affine_grid},
-    {"DeformConv", map_deformable_convolution},
-    {"GridSample", map_grid_sample},
-    {"RoiAlign", map_roi_align},
+    {"AffineGrid", 20, 20, "theta size", "align_corners=0|1", map_affine_grid},
+    {"DeformConv", 19, 22, "X W offset B mask",
+     "dilations group kernel_shape offset_group pads strides", map_deformable_convolution},
+    {"GridSample", 16, 22, "X grid",
+     "align_corners=0|1 mode=linear|bilinear|nearest|cubic|bicubic padding_mode=zeros|border|"
+     "reflection",
+     map_grid_sample},
+    {"RoiAlign", 10, 22, "X rois batch_indices",
+     "coordinate_transformation_mode@16=half_pixel|output_half_pixel mode=avg|max "
+     "output_height output_width sampling_ratio spatial_scale",
+     map_roi_align},
     {NULL},
 };

@@ -98,15 +98,16 @@ RULE(map_expand) {
 }
 
 const onnx_rule shape_rules[] = {
-    {"Dropout", map_dropout},
-    {"Expand", map_expand},
-    {"Flatten", map_flatten},
-    {"Identity", map_identity},
-    {"Reshape", map_reshape},
-    {"Shape", map_shape},
-    {"Size", map_size},
-    {"Squeeze", map_squeeze},
-    {"Transpose", map_transpose},
-    {"Unsqueeze", map_unsqueeze},
+    {"Dropout", 1, 22, "data ratio@12 training_mode@12", "is_test@1-6=1 ratio@1-11 seed@12",
+     map_dropout},
+    {"Expand", 8, 13, "input shape", "", map_expand},
+    {"Flatten", 1, 25, "input", "axis", map_flatten},
+    {"Identity", 1, 25, "input", "", map_identity},
+    {"Reshape", 1, 25, "data shape@5", "allowzero@14=0|1 shape@1-4", map_reshape},
+    {"Shape", 1, 25, "data", "end@15 start@15", map_shape},
+    {"Size", 1, 25, "data", "", map_size},
+    {"Squeeze", 1, 25, "data axes@13", "axes@1-12", map_squeeze},
+    {"Transpose", 1, 25, "data", "perm", map_transpose},
+    {"Unsqueeze", 1, 25, "data axes@13", "axes@1-12", map_unsqueeze},
     {NULL},
 };

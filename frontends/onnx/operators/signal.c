@@ -8,17 +8,22 @@ enum { HANN, HAMMING, BLACKMAN };
 enum { LONGEST_TRANSFORM = 4096 };
 
 RULE(map_window) {
-  static const double terms[][3] = {
+  static const double usual[][3] = {
       [HANN] = {0.5, -0.5}, [HAMMING] = {25.0 / 46, -21.0 / 46}, [BLACKMAN] = {0.42, -0.5, 0.08}};
+  double terms[3] = {usual[variant][0], usual[variant][1], usual[variant][2]};
+  if (variant == HAMMING && opset_of(m) >= 29) {
+    terms[0] = attribute_float(m, "alpha", 0.54f);
+    terms[1] = -attribute_float(m, "beta", 0.46f);
+  }
   element_type type = attribute_type(m, "output_datatype", PML_FLOAT32);
   uint32_t size = checked_size(m, integer_at(known_scalar(m, 0), 0));
   double period = attribute_int(m, "periodic", 1) ? size : size - 1.0;
   operand *index = cast(m, positions(m, size), PML_FLOAT64);
-  operand *sum = scalar_of(m, PML_FLOAT64, terms[variant][0]);
-  for (uint32_t harmonic = 1; harmonic < COUNT_OF(terms[0]); harmonic++) {
+  operand *sum = scalar_of(m, PML_FLOAT64, terms[0]);
+  for (uint32_t harmonic = 1; harmonic < COUNT_OF(terms); harmonic++) {
     operand *angle = with_scalar(m, OP(MULTIPLY), index, 2 * M_PI * harmonic / period);
     operand *wave = unary(m, OP(COS), angle);
-    sum = binary(m, OP(ADD), sum, with_scalar(m, OP(MULTIPLY), wave, terms[variant][harmonic]));
+    sum = binary(m, OP(ADD), sum, with_scalar(m, OP(MULTIPLY), wave, terms[harmonic]));
   }
   return cast(m, sum, type);
 }
@@ -106,7 +111,12 @@ RULE(map_short_time_fourier) {
 }
 
 const onnx_rule signal_rules[] = {
-    {"BlackmanWindow", map_window, BLACKMAN}, {"DFT", map_fourier},
-    {"HammingWindow", map_window, HAMMING},   {"HannWindow", map_window, HANN},
-    {"STFT", map_short_time_fourier},         {NULL},
+    {"BlackmanWindow", 17, 17, "size", "output_datatype=TYPE periodic=0|1", map_window, BLACKMAN},
+    {"DFT", 17, 20, "input dft_length axis@20", "axis@17-19 inverse=0|1 onesided=0|1", map_fourier},
+    {"HammingWindow", 17, 29, "size", "alpha@29 beta@29 output_datatype=TYPE periodic=0|1",
+     map_window, HAMMING},
+    {"HannWindow", 17, 17, "size", "output_datatype=TYPE periodic=0|1", map_window, HANN},
+    {"STFT", 17, 17, "signal frame_step window frame_length", "onesided=0|1",
+     map_short_time_fourier},
+    {NULL},
 };

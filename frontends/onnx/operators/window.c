@@ -17,8 +17,7 @@ void window_read_list(mapper *m, const char *name, uint32_t count, uint32_t lowe
 
 window window_read(mapper *m, const operand *x, const operand *filter) {
   REQUIRE(m, x->shape.rank > 2, "its input has rank %u, and so no spatial axis", x->shape.rank);
-  window frame = {.count = x->shape.rank - 2,
-                  .padding = CHOICE(m, "auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")};
+  window frame = {.count = x->shape.rank - 2, .padding = attribute_choice(m, "auto_pad")};
   if (frame.count > WINDOW_MAX_AXES) UNSUPPORTED(m, "a window of %u axes", frame.count);
   size_t size = frame.count * sizeof(uint32_t);
   if (filter) {

@@ -6,6 +6,7 @@
 
 enum { WINDOW_MAX_AXES = 3 };
 
+#define WINDOW_ATTRIBUTES "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER kernel_shape pads strides"
 typedef enum auto_padding { PAD_EXPLICIT, PAD_VALID, PAD_SAME_UPPER, PAD_SAME_LOWER } auto_padding;
 
 /* Arrays run over the spatial axes. Attributes are at most INT32_MAX. */

@@ -112,7 +112,10 @@ PML_ONNX_API pml_status pml_onnx_variant_run(pml_onnx_variant *variant, const vo
                                              void *const *outputs);
 
 /* Both are borrowed from the variant, and null if no output needs computing. The graph's ports are
- * named after the model's, and leave out those that are empty or known beforehand. */
+ * named after the model's, and leave out those that are empty or known beforehand.
+ *
+ * The graph clamps an index that is out of range. If the model computes indices, the graph has one
+ * more output at the end, "index extremes", by which pml_onnx_variant_run checks them. */
 PML_ONNX_API pml_graph *pml_onnx_variant_get_graph(pml_onnx_variant *variant);
 PML_ONNX_API pml_compiled_operator *
 pml_onnx_variant_get_compiled_operator(pml_onnx_variant *variant);
