@@ -1,10 +1,10 @@
 add_library(portml SHARED
   abi_layout.c adapter.c adapter_choice.c blob.c buffer.c constant.c device.c graph_check.c json_parse.c object.c
   status.c storage.c
-  compile/analyze.c compile/compile.c compile/fold.c compile/partition.c compile/report.c
+  compile/alias.c compile/analyze.c compile/compile.c compile/fold.c compile/partition.c compile/report.c
   compile/route.c compile/schedule.c compile/setbacks.c
   execute/binding_table.c execute/command_list.c execute/dispatchable.c execute/initializer.c
-  execute/session.c execute/worklist.c
+  execute/run_context.c execute/session.c execute/session_run.c execute/worklist.c
   loader/host.c loader/instance.c loader/manifest.c loader/plugin.c loader/probe.c loader/search.c
   ${PORTML_PLATFORM}/child.c ${PORTML_PLATFORM}/platform.c)
 add_library(PortML::portml ALIAS portml)

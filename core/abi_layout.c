@@ -23,15 +23,17 @@ GROWABLE(pml_device_info, memory_size, 40);
 GROWABLE(pml_open_info, native_device, 32);
 GROWABLE(pml_partition_input, constant_id, 32);
 GROWABLE(pml_partition_node, outputs, 48);
-GROWABLE(pml_partition, nodes, 48);
+GROWABLE(pml_partition, reserved, 64);
 GROWABLE(pml_executable_info, private_size, 56);
-GROWABLE(pml_command, persistent, 104);
+GROWABLE(pml_command, user_data, 120);
 GROWABLE(pml_buffer_info, memory, 40);
 GROWABLE(pml_provider, set_resident, 192);
 GROWABLE(pml_route_info, partition, 32);
 GROWABLE(pml_partition_info, transfer_ns, 48);
 GROWABLE(pml_kernel_info, duration_ns, 56);
 GROWABLE(pml_operator_schema, fields, 64);
+GROWABLE(pml_session_desc, reserved, 32);
+GROWABLE(pml_run_desc, user_data, 40);
 
 FROZEN(pml_tensor_desc, 16);
 FROZEN(pml_buffer_tensor_desc, 48);
@@ -49,6 +51,12 @@ FROZEN(pml_graph_desc, 72);
 FROZEN(pml_graph_node_desc, 16);
 FROZEN(pml_graph_edge_desc, 16);
 FROZEN(pml_field_schema, 32);
+FROZEN(pml_alias, 8);
+FROZEN(pml_port_binding, 24);
+
+/* Where the structs of provider ABI 1.0 end. */
+AT(pml_partition, aliases, 48);
+AT(pml_command, is_cancelled, 104);
 
 AT(pml_host, abi_version, 4);
 AT(pml_host, allocator, 8);

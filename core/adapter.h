@@ -42,6 +42,15 @@ pml_status adapter_describe(adapter *self);
 pml_status adapter_open(adapter *self, const pml_native_handle *native);
 void adapter_close(adapter *self);
 
+static inline bool adapter_speaks(const adapter *self, uint32_t abi_version) {
+  return self->table->abi_version >= abi_version;
+}
+
+/* The struct_size of a struct that grew from `field` on in ABI 1.1, as this adapter is sent it. */
+#define SIZE_FOR(user, type, field)                                                                \
+  ((uint32_t)(adapter_speaks(user, PML_MAKE_ABI_VERSION(1, 1)) ? sizeof(type)                      \
+                                                               : offsetof(type, field)))
+
 /* Takes a provider's status: names the provider in a failure, and removes the device if lost. */
 pml_status adapter_result(const adapter *self, pml_status status);
 

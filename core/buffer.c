@@ -3,8 +3,12 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "core/execute/run_context.h"
+
 static void destroy_buffer(void *self) {
-  storage_release(&((pml_buffer *)self)->storage);
+  pml_buffer *buffer = self;
+  if (buffer->was_recorded) run_contexts_forget_buffer(object_device(buffer), buffer);
+  storage_release(&buffer->storage);
 }
 
 static pml_status allocate(adapter *first, pml_buffer *buffer, uint64_t size, const void *unused) {

@@ -8,7 +8,8 @@
 struct pml_buffer {
   object_header header;
   pml_heap heap;
-  storage storage; /* on the device's first adapter */
+  storage storage;          /* on the device's first adapter */
+  atomic_bool was_recorded; /* by a session's run, so that a context may still name it */
 };
 
 /* Checks that a buffer belongs to the device and holds the range. */

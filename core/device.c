@@ -5,6 +5,7 @@
 
 #include "base/data_type.h"
 #include "core/adapter.h"
+#include "core/execute/run_context.h"
 #include "core/loader/instance.h"
 
 pml_status device_check(const pml_device *device) {
@@ -45,10 +46,12 @@ pml_status check_execution_flags(pml_execution_flags flags) {
 
 static void destroy_device(void *self) {
   pml_device *device = self;
+  run_contexts_trim(device);
   for (uint32_t i = device->adapter_count; i--;) adapter_close(&device->adapters[i]);
   arena_release(&device->pool);
   pthread_mutex_destroy(&device->lock);
   pthread_mutex_destroy(&device->residency_lock);
+  pthread_mutex_destroy(&device->run_lock);
 }
 
 static pml_status copy_options(pml_device *device, const pml_device_desc *desc) {
@@ -83,6 +86,7 @@ pml_status pml_device_create(pml_instance *instance, const pml_device_desc *desc
   device->flags = wanted.flags;
   pthread_mutex_init(&device->lock, NULL);
   pthread_mutex_init(&device->residency_lock, NULL);
+  pthread_mutex_init(&device->run_lock, NULL);
   pml_status status = copy_options(device, &wanted);
   if (status == PML_OK) status = adapters_choose(device, &wanted);
   return object_publish(device_result(device, status), device, out_device);

@@ -22,6 +22,8 @@ struct pml_device {
   atomic_bool muted;
   atomic_bool removed;
   pthread_mutex_t residency_lock;
+  pthread_mutex_t run_lock;
+  struct run_context *run_contexts;
 
   pthread_mutex_t lock; /* for the rest; never held while a provider runs */
   char removed_reason[512];

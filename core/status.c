@@ -29,6 +29,7 @@ const char *pml_status_name(pml_status status) {
       [PML_ERROR_TIMEOUT] = "timeout",
       [PML_ERROR_DEVICE_REMOVED] = "device removed",
       [PML_ERROR_PROVIDER] = "provider failure",
+      [PML_ERROR_CANCELLED] = "cancelled",
   };
   return status < COUNT_OF(names) ? names[status] : "unknown status";
 }

@@ -73,8 +73,8 @@ static pml_status transfer(adapter *owner, pml_range range, const void *data, ch
     pml_range near = range_for(owner, range_part(&staging.range, 0, size));
     pml_range far = range_for(owner, range_part(&range, offset, size));
     if (!out_data) copy_or_poison(staging.range.memory, data, offset, size);
-    status = adapter_run(owner, &(pml_command){sizeof(pml_command), PML_COMMAND_COPY,
-                                               .inputs = out_data ? &far : &near,
+    status = adapter_run(owner, &(pml_command){SIZE_FOR(owner, pml_command, is_cancelled),
+                                               PML_COMMAND_COPY, .inputs = out_data ? &far : &near,
                                                .outputs = out_data ? &near : &far});
     if (out_data && status == PML_OK) memcpy(out_data + offset, staging.range.memory, (size_t)size);
   }

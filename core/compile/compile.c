@@ -2,6 +2,7 @@
 #include "base/shape.h"
 #include "core/compile/plan.h"
 #include "core/operators/operator.h"
+#include "core/operators/tensor.h"
 
 pml_status compiled_retain(pml_compiled_operator *compiled, void *object) {
   if (!ARENA_PUSH(&compiled->pool, &compiled->retained, object)) return fail_out_of_memory();
@@ -56,16 +57,6 @@ static void finish_routes(const plan *self) {
   }
 }
 
-static bool same_layout(const pml_buffer_tensor_desc *a, const pml_buffer_tensor_desc *b) {
-  bool same = data_type_size(a->data_type) == data_type_size(b->data_type) &&
-              a->dimension_count == b->dimension_count &&
-              a->total_size_in_bytes == b->total_size_in_bytes;
-  for (uint32_t axis = 0; same && axis < a->dimension_count; axis++)
-    same = a->sizes[axis] == b->sizes[axis] &&
-           (a->sizes[axis] == 1 || tensor_stride(a, axis) == tensor_stride(b, axis));
-  return same;
-}
-
 static pml_status describe_slots(plan *self, bool in_place) {
   pml_compiled_operator *compiled = self->compiled;
   const checked_graph *graph = &self->graph;
@@ -88,7 +79,8 @@ static pml_status describe_slots(plan *self, bool in_place) {
     rule->why_empty =
         checked->owned ? "it is owned, and is bound for the initializer" : "it has no tensor";
     rule->in_place = in_place && is_input && checked->tensor &&
-                     same_layout(checked->tensor->desc, graph->outputs->tensor->desc);
+                     checked->size == graph->outputs->size &&
+                     tensor_same_layout(checked->tensor->desc, graph->outputs->tensor->desc);
   }
   return PML_OK;
 }
@@ -108,7 +100,8 @@ static pml_status allocate_private_memory(plan *self) {
   return PML_OK;
 }
 
-static pml_status run_passes(plan *self, const pml_graph_desc *desc, pml_operator *op) {
+static pml_status run_passes(plan *self, const pml_graph_desc *desc, pml_operator *op,
+                             const compile_options *options) {
   TRY(desc ? graph_check(self->device, desc, &self->pool, &self->graph)
            : graph_of_operator(self->device, op, &self->pool, &self->graph));
   self->setbacks->node_count = self->graph.node_count;
@@ -118,6 +111,7 @@ static pml_status run_passes(plan *self, const pml_graph_desc *desc, pml_operato
   TRY(plan_delegate_weights(self));
   TRY(plan_route(self, PHASE_INITIALIZE));
   TRY(plan_fold_constants(self));
+  TRY(plan_aliases(self, options->alias_count, options->aliases));
   TRY(plan_partition(self, PHASE_INITIALIZE));
   TRY(plan_partition(self, PHASE_EXECUTE));
   TRY(plan_schedule(self, PHASE_EXECUTE, &self->compiled->execution));
@@ -128,7 +122,7 @@ static pml_status run_passes(plan *self, const pml_graph_desc *desc, pml_operato
 }
 
 static pml_status attempt(pml_device *device, const pml_graph_desc *desc, pml_operator *op,
-                          pml_execution_flags flags, const uint32_t *node_adapters, setbacks *known,
+                          const compile_options *options, setbacks *known,
                           pml_compiled_operator **out_compiled) {
   pml_compiled_operator *compiled =
       OBJECT_NEW(device, pml_compiled_operator, OBJECT_COMPILED_OPERATOR, destroy_compiled);
@@ -136,13 +130,13 @@ static pml_status attempt(pml_device *device, const pml_graph_desc *desc, pml_op
   compiled->base.residency = 1;
   compiled->base.signature = &compiled->signature;
   compiled->pool.allocator = object_allocator(device);
-  compiled->flags = flags;
+  compiled->flags = options->flags;
   plan state = {device,
                 compiled,
                 {.allocator = object_allocator(device)},
-                .preferred_adapters = node_adapters,
+                .preferred_adapters = options->node_adapters,
                 .setbacks = known};
-  pml_status status = run_passes(&state, desc, op);
+  pml_status status = run_passes(&state, desc, op, options);
   for (uint32_t i = 0; i < state.value_count; i++) pml_release(state.values[i].constant);
   arena_release(&state.pool);
   return object_publish(status, compiled, out_compiled);
@@ -150,24 +144,23 @@ static pml_status attempt(pml_device *device, const pml_graph_desc *desc, pml_op
 
 /* Of a graph or, if `desc` is null, of one operator. */
 static pml_status compile(pml_device *device, const pml_graph_desc *desc, pml_operator *op,
-                          pml_execution_flags flags, const uint32_t *node_adapters,
-                          pml_compiled_operator **out_compiled) {
-  TRY(check_execution_flags(flags));
+                          const compile_options *options, pml_compiled_operator **out_compiled) {
+  TRY(check_execution_flags(options->flags));
   setbacks known = {device, {.allocator = object_allocator(device)}};
   pml_status status;
   do {
     known.attempt++;
     known.retry = false;
-    status = attempt(device, desc, op, flags, node_adapters, &known, out_compiled);
+    status = attempt(device, desc, op, options, &known, out_compiled);
   } while (known.retry);
   arena_release(&known.pool);
   return status;
 }
 
-pml_status compile_graph(pml_device *device, const pml_graph_desc *desc, pml_execution_flags flags,
-                         const uint32_t *node_adapters, pml_compiled_operator **out_compiled) {
+pml_status compile_graph(pml_device *device, const pml_graph_desc *desc,
+                         const compile_options *options, pml_compiled_operator **out_compiled) {
   REQUIRE(desc);
-  return compile(device, desc, NULL, flags, node_adapters, out_compiled);
+  return compile(device, desc, NULL, options, out_compiled);
 }
 
 pml_status pml_device_compile_operator(pml_device *device, pml_operator *op,
@@ -175,7 +168,7 @@ pml_status pml_device_compile_operator(pml_device *device, pml_operator *op,
                                        pml_compiled_operator **out_compiled) {
   CLEAR_RESULT(out_compiled);
   TRY(device_check(device));
-  return device_result(device, compile(device, NULL, op, flags, NULL, out_compiled));
+  return device_result(device, compile(device, NULL, op, &(compile_options){flags}, out_compiled));
 }
 
 pml_status pml_device_compile_placed_graph(pml_device *device, const pml_graph_desc *desc,
@@ -183,7 +176,8 @@ pml_status pml_device_compile_placed_graph(pml_device *device, const pml_graph_d
                                            pml_compiled_operator **out_compiled) {
   CLEAR_RESULT(out_compiled);
   TRY(device_check(device));
-  return device_result(device, compile_graph(device, desc, flags, node_adapters, out_compiled));
+  return device_result(
+      device, compile_graph(device, desc, &(compile_options){flags, node_adapters}, out_compiled));
 }
 
 pml_status pml_device_compile_graph(pml_device *device, const pml_graph_desc *desc,

@@ -2,7 +2,7 @@
 #ifndef CORE_COMPILE_COMPILED_H
 #define CORE_COMPILE_COMPILED_H
 
-#include <portml/graph.h>
+#include <portml/session.h>
 
 #include "core/compile/schedule.h"
 #include "core/execute/dispatchable.h"
@@ -33,9 +33,16 @@ struct pml_compiled_operator {
   pml_route_info *routes;
 };
 
+typedef struct compile_options {
+  pml_execution_flags flags;
+  const uint32_t *node_adapters; /* may be null */
+  uint32_t alias_count;
+  const pml_alias *aliases; /* valid */
+} compile_options;
+
 /* pml_device_compile_graph for a caller that has checked the device, and logs for itself. */
-pml_status compile_graph(pml_device *device, const pml_graph_desc *desc, pml_execution_flags flags,
-                         const uint32_t *node_adapters, pml_compiled_operator **out_compiled);
+pml_status compile_graph(pml_device *device, const pml_graph_desc *desc,
+                         const compile_options *options, pml_compiled_operator **out_compiled);
 
 /* Keeps `object` alive as long as the compiled operator. */
 pml_status compiled_retain(pml_compiled_operator *compiled, void *object);

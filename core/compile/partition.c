@@ -226,12 +226,15 @@ static pml_status describe_partition(assembly *self) {
   if (!self->made || !ARENA_PUSH(&compiled->pool, list, self->made)) return fail_out_of_memory();
   pml_execution_flags flags = compiled->flags;
   if (self->phase != PHASE_EXECUTE) flags &= ~(uint32_t)PML_EXECUTION_PROFILE;
-  *self->made = (partition){planned->nodes[self->nodes[0]].adapter,
-                            {sizeof(pml_partition), flags, .node_count = self->node_count},
-                            {sizeof(pml_executable_info)}};
+  adapter *owner = planned->nodes[self->nodes[0]].adapter;
+  *self->made =
+      (partition){owner,
+                  {SIZE_FOR(owner, pml_partition, aliases), flags, .node_count = self->node_count},
+                  {sizeof(pml_executable_info)}};
   TRY(number_values(self));
   TRY(describe_inputs(self));
   TRY(describe_nodes(self));
+  TRY(plan_describe_aliases(planned, self->nodes, &self->made->desc));
   for (uint32_t i = 0; i < self->made->desc.value_count; i++)
     if (self->values[i] != PML_NONE) planned->values[self->values[i]].local = PML_NONE;
   return PML_OK;

@@ -30,11 +30,18 @@ typedef struct plan_node {
   phase phase;
   bool runs; /* an operator that some output needs */
   bool pinned;
+  bool in_place; /* a scatter whose output is bound where its table is */
   adapter *adapter;
   const char *reason;
   uint32_t partition; /* within its phase */
   const pml_operator_desc *desc;
 } plan_node;
+
+/* An output that is written only after everything else has run. */
+typedef struct late_output {
+  uint32_t value;
+  place place;
+} late_output;
 
 typedef struct plan {
   pml_device *device;
@@ -46,6 +53,7 @@ typedef struct plan {
   uint32_t value_count;
   plan_value *values;
   plan_node *nodes;
+  ARENA_LIST(late_output) late_outputs;
   lookup reason_indices;
   ARENA_LIST(const char *) reasons;
 } plan;
@@ -83,6 +91,12 @@ pml_status plan_delegate_weights(plan *self);
 
 /* Runs the compile phase, after which each of its values that is still read has a constant. */
 pml_status plan_fold_constants(plan *self);
+
+/* Makes each alias a scatter in place, or a late output. */
+pml_status plan_aliases(plan *self, uint32_t count, const pml_alias *aliases);
+
+/* Sets the aliases of a partition that has these nodes, and is otherwise complete. */
+pml_status plan_describe_aliases(plan *self, const uint32_t *nodes, pml_partition *desc);
 
 /* Groups the routed nodes of a phase into partitions, and has the providers compile them. A
  * failure that another attempt can avoid is noted in the setbacks. */

@@ -123,6 +123,13 @@ static const place *find_in(const placement *list, uint32_t domain) {
   return list ? &list->place : NULL;
 }
 
+/* The copy that is cheapest to bring to a domain. */
+static place nearest_copy(const placement *copies, uint32_t domain) {
+  const place *found = find_in(copies, domain);
+  if (!found) found = find_in(copies, HOST_DOMAIN);
+  return found ? *found : copies->place;
+}
+
 /* Notes where a value now is, and sends it on to its other destinations. */
 static pml_status publish(scheduler *self, uint32_t index, place source) {
   placement **copies = &self->states[index].copies;
@@ -173,7 +180,7 @@ static pml_status place_input(scheduler *self, partition *user, uint32_t input, 
     return place_resident(self, value->constant, user, out_place);
   if (self->phase == PHASE_EXECUTE && value->phase == PHASE_INITIALIZE)
     return place_kept(self, value, domain, out_place);
-  const place *near = find_in(*copies, domain), *on_host = find_in(*copies, HOST_DOMAIN);
+  const place *near = find_in(*copies, domain);
   if (near) {
     *out_place = *near;
     return PML_OK;
@@ -182,7 +189,7 @@ static pml_status place_input(scheduler *self, partition *user, uint32_t input, 
     TRY(place_load(self, value->constant, user->adapter, out_place));
   } else {
     TRY(take_temporary(self, domain, value->size, out_place));
-    TRY(request_transfer(self, on_host ? *on_host : (*copies)->place, *out_place));
+    TRY(request_transfer(self, nearest_copy(*copies, domain), *out_place));
   }
   return plan_add_placement(self->plan, copies, *out_place);
 }
@@ -276,6 +283,21 @@ static pml_status add_each(scheduler *self, const partition_list *list,
   return PML_OK;
 }
 
+/* Reports count these copies with the last partition. */
+static pml_status add_late_outputs(scheduler *self, const partition_list *list) {
+  if (!self->plan->late_outputs.count) return PML_OK;
+  for (uint32_t i = 0; i < self->plan->late_outputs.count; i++) {
+    const late_output *late = &self->plan->late_outputs.items[i];
+    TRY(request_transfer(self, nearest_copy(self->states[late->value].copies, late->place.domain),
+                         late->place));
+  }
+  TRY(flush_transfers(self));
+  partition *last = list->items[list->count - 1];
+  last->end_step = self->made->steps.count;
+  last->transferred_bytes = self->transferred_bytes;
+  return PML_OK;
+}
+
 pml_status plan_schedule(plan *self, phase which, schedule *out_schedule) {
   const partition_list *partitions = self->compiled->partitions;
   scheduler state = {self, which, out_schedule, &self->compiled->pool,
@@ -283,6 +305,8 @@ pml_status plan_schedule(plan *self, phase which, schedule *out_schedule) {
   TRY(require_allocated(state.states));
   count_uses(&state, &partitions[which]);
   if (which == PHASE_INITIALIZE) count_uses(&state, &partitions[PHASE_EXECUTE]);
+  for (uint32_t i = 0; i < self->late_outputs.count; i++)
+    state.states[self->late_outputs.items[i].value].uses++;
   uint32_t home = adapter_domain(self->device->adapters);
   for (uint32_t i = 0; i < self->graph.input_count; i++)
     if (self->values[i].phase == which)
@@ -290,6 +314,7 @@ pml_status plan_schedule(plan *self, phase which, schedule *out_schedule) {
   TRY(flush_transfers(&state));
   TRY(add_each(&state, &partitions[which],
                which == PHASE_EXECUTE ? add_recurring : add_single_use));
+  if (which == PHASE_EXECUTE) return add_late_outputs(&state, &partitions[which]);
   return which == PHASE_INITIALIZE
              ? add_each(&state, &partitions[PHASE_EXECUTE], add_initialization)
              : PML_OK;

@@ -25,6 +25,12 @@ typedef enum place_kind {
   PLACE_NONE
 } place_kind;
 
+static inline pml_heap scratch_heap(place_kind kind) {
+  return kind == PLACE_UPLOAD     ? PML_HEAP_UPLOAD
+         : kind == PLACE_READBACK ? PML_HEAP_READBACK
+                                  : PML_HEAP_DEFAULT;
+}
+
 typedef struct place {
   place_kind kind;
   uint32_t domain;

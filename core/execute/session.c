@@ -1,60 +1,56 @@
-/* The session. On host adapters it works in the caller's own arrays wherever it can. */
-#include <inttypes.h>
-#include <string.h>
+/* Making a session. session_run.c runs it. */
+#include "core/execute/session.h"
 
-#include <portml/session.h>
+#include <inttypes.h>
 
 #include "base/shape.h"
-#include "core/compile/compiled.h"
-#include "core/execute/worklist.h"
-
-typedef struct session_port {
-  uint64_t bytes; /* of the caller's array */
-  pml_range own;  /* on the first adapter */
-  void *mapped;   /* where the host writes or reads it */
-} session_port;
-
-struct pml_session {
-  object_header header;
-  pml_compiled_operator *compiled;
-  worklist work;
-  frame frame;
-  session_port *ports; /* inputs, then outputs */
-  pml_range *ranges;   /* the frame's */
-  bool prepared;
-  bool needs_padding; /* after a port's last element, up to its total size */
-};
+#include "core/operators/tensor.h"
 
 static void destroy_session(void *self) {
   pml_session *session = self;
-  worklist_release(&session->work);
+  pml_device *device = object_device(session);
+  for (uint32_t i = 0; session->left_work && i < device->adapter_count; i++)
+    adapter_wait_idle(&device->adapters[i]);
+  run_contexts_forget_session(device, session);
+  storage_release(&session->persistent);
+  arena_release(&session->pool);
   pml_release(session->compiled);
 }
 
-static pml_status measure_port(pml_session *session, const pml_graph *graph, uint32_t index) {
-  const port *needed = &session->compiled->ports[index];
-  uint32_t input_count = session->compiled->signature.input_count;
-  const pml_graph_port *declared = index < input_count
-                                       ? pml_graph_get_input(graph, index)
-                                       : pml_graph_get_output(graph, index - input_count);
-  if (!needed->size) return PML_OK;
-  uint64_t span = tensor_span_bytes(declared->tensor->desc);
-  if (index < input_count && needed->span > round_up(span, 4))
-    return fail_invalid("input %u has %" PRIu64 " bytes, but a node reads %" PRIu64 " of it", index,
-                        span, needed->span);
-  session->ports[index].bytes = MIN(span, needed->size);
+static const pml_buffer_tensor_desc *declared_tensor(const pml_graph_port *declared) {
+  return declared && declared->tensor ? declared->tensor->desc : NULL;
+}
+
+static pml_status pair_ports(pml_session *session, const pml_graph *graph, pml_alias alias) {
+  const pml_buffer_tensor_desc *input = declared_tensor(pml_graph_get_input(graph, alias.input));
+  const pml_buffer_tensor_desc *output = declared_tensor(pml_graph_get_output(graph, alias.output));
+  if (!input) return fail_invalid("the graph has no input %u with a tensor", alias.input);
+  if (!output) return fail_invalid("the graph has no output %u with a tensor", alias.output);
+  if (input->flags & PML_TENSOR_OWNED) return fail_invalid("input %u is owned", alias.input);
+  if (input->data_type != output->data_type || !tensor_same_layout(input, output))
+    return fail_invalid("input %u and output %u have different tensors", alias.input, alias.output);
+  uint32_t second = session->input_count + alias.output;
+  if (session->ports[alias.input].partner != PML_NONE || session->ports[second].partner != PML_NONE)
+    return fail_invalid("input %u or output %u is in an earlier alias", alias.input, alias.output);
+  session->ports[alias.input].partner = second;
+  session->ports[second].partner = alias.input;
   return PML_OK;
 }
 
-/* Whether a provider can be given the caller's array itself. */
-static bool fits(const pml_session *session, uint32_t index, const void *array) {
-  const port *needed = &session->compiled->ports[index];
-  bool may_be_short = !session->needs_padding && !needed->owned;
-  return object_device(session)->adapters->host_memory &&
-         (uintptr_t)array % PML_MINIMUM_BUFFER_TENSOR_ALIGNMENT == 0 &&
-         session->ports[index].bytes >= (may_be_short ? needed->span : needed->size);
+static pml_status start_ports(pml_session *session, const pml_graph *graph,
+                              const pml_session_desc *desc) {
+  session->input_count = pml_graph_get_desc(graph)->input_count;
+  session->port_count = session->input_count + pml_graph_get_desc(graph)->output_count;
+  session->ports = ARENA_NEW(&session->pool, session_port, session->port_count);
+  TRY(require_allocated(session->ports));
+  for (uint32_t i = 0; i < session->port_count; i++) session->ports[i].partner = PML_NONE;
+  if (desc->alias_count) REQUIRE(desc->aliases);
+  for (uint32_t i = 0; i < desc->alias_count; i++)
+    TRY(fail_within(pair_ports(session, graph, desc->aliases[i]), "alias %u", i));
+  return PML_OK;
 }
 
+/* Whether some step may touch the bytes after a port's last element, up to its total size. */
 static bool needs_padding(const schedule *steps) {
   for (uint32_t i = 0; i < steps->steps.count; i++) {
     const step *each = &steps->steps.items[i];
@@ -64,149 +60,133 @@ static bool needs_padding(const schedule *steps) {
   return false;
 }
 
-static pml_status bind_owned_inputs(pml_session *session, const void *const *owned_inputs,
-                                    worklist *holder) {
+static bool is_dense(const pml_buffer_tensor_desc *tensor) {
+  pml_buffer_tensor_desc dense = *tensor;
+  dense.strides = NULL;
+  return tensor_same_layout(tensor, &dense);
+}
+
+static pml_status measure_port(pml_session *session, const pml_graph *graph, uint32_t index,
+                               bool padded) {
+  const port *needed = &session->compiled->ports[index];
+  if (!needed->size) return PML_OK;
+  bool is_input = index < session->input_count;
+  const pml_buffer_tensor_desc *tensor =
+      declared_tensor(is_input ? pml_graph_get_input(graph, index)
+                               : pml_graph_get_output(graph, index - session->input_count));
+  uint64_t span = tensor_span_bytes(tensor);
+  if (is_input && needed->span > round_up(span, 4))
+    return fail_invalid("input %u has %" PRIu64 " bytes, but a node reads %" PRIu64 " of it", index,
+                        span, needed->span);
+  session_port *made = &session->ports[index];
+  made->size = session->compiled->signature.slots[index].size;
+  made->bytes = MIN(span, needed->size);
+  made->room = round_up(MAX(span, needed->size), PML_TEMPORARY_BUFFER_ALIGNMENT);
+  made->can_be_direct = object_device(session)->adapters->host_memory &&
+                        made->bytes >= (padded || needed->owned ? needed->size : needed->span);
+  made->element_size = data_type_size(tensor->data_type);
+  made->rank = tensor->dimension_count;
+  if (!is_dense(tensor)) return PML_OK;
+  made->sizes = arena_copy(&session->pool, tensor->sizes, made->rank, sizeof *tensor->sizes);
+  return require_allocated(made->sizes);
+}
+
+/* An alias lives in its output's memory. One with an unconnected port means nothing. */
+static void merge_alias(session_port *input, session_port *output) {
+  if (!input->size || !output->size) {
+    input->partner = output->partner = PML_NONE;
+    return;
+  }
+  output->room = MAX(input->room, output->room);
+  output->can_be_direct &= input->can_be_direct && input->bytes <= output->bytes;
+  input->room = 0;
+}
+
+static pml_status measure_ports(pml_session *session, const pml_graph *graph) {
+  bool padded = needs_padding(&session->compiled->execution);
+  for (uint32_t i = 0; i < session->port_count; i++) TRY(measure_port(session, graph, i, padded));
+  for (session_port *each = session->ports; each < session->ports + session->input_count; each++)
+    if (each->partner != PML_NONE) merge_alias(each, &session->ports[each->partner]);
+  return PML_OK;
+}
+
+static pml_status list_scratch(pml_session *session) {
+  for (uint32_t domain = 0; domain < DOMAIN_COUNT; domain++)
+    for (place_kind kind = 0; kind < SCRATCH_KIND_COUNT; kind++) {
+      region_need need = {domain, kind, session->compiled->execution.scratch_sizes[domain][kind]};
+      if (need.size && !ARENA_PUSH(&session->pool, &session->scratch, need))
+        return fail_out_of_memory();
+    }
+  return PML_OK;
+}
+
+static pml_status run_initialization(const pml_session *session, const void *const *owned_inputs,
+                                     worklist *holder) {
   adapter *first = object_device(session)->adapters;
-  for (uint32_t i = 0; i < session->compiled->signature.input_count; i++) {
-    const port *needed = &session->compiled->ports[i];
+  const pml_compiled_operator *compiled = session->compiled;
+  pml_range *ranges = ARENA_NEW(&holder->pool, pml_range, session->input_count);
+  TRY(require_allocated(ranges));
+  for (uint32_t i = 0; i < session->input_count; i++) {
+    const port *needed = &compiled->ports[i];
     if (!needed->owned) continue;
     if (!owned_inputs || !owned_inputs[i]) return fail_invalid("owned input %u is null", i);
-    session->ranges[i] = host_range(owned_inputs[i], needed->size);
-    if (fits(session, i, owned_inputs[i])) continue;
-    TRY(worklist_allocate(holder, first, PML_HEAP_DEFAULT, needed->size, &session->ranges[i]));
-    TRY(range_write(first, range_part(&session->ranges[i], 0, session->ports[i].bytes),
-                    owned_inputs[i]));
+    ranges[i] = host_range(owned_inputs[i], needed->size);
+    if (session_port_fits(&session->ports[i], owned_inputs[i])) continue;
+    TRY(worklist_allocate(holder, first, PML_HEAP_DEFAULT, needed->size, &ranges[i]));
+    TRY(range_write(first, range_part(&ranges[i], 0, session->ports[i].bytes), owned_inputs[i]));
   }
-  return PML_OK;
+  return worklist_run_once(first->device, &compiled->initialization,
+                           &(frame){ranges, .persistent = session->persistent.range,
+                                    .private_persistent = compiled->private_persistent});
 }
 
 static pml_status initialize(pml_session *session, const void *const *owned_inputs) {
   pml_device *device = object_device(session);
+  TRY(storage_create(device->adapters, PML_HEAP_DEFAULT,
+                     signature_persistent(&session->compiled->signature)->size,
+                     &session->persistent));
   worklist holder = worklist_for(device);
-  frame memory = session->frame;
-  pml_status status = bind_owned_inputs(session, owned_inputs, &holder);
-  if (status == PML_OK)
-    status = worklist_run_once(device, &session->compiled->initialization, &memory);
+  pml_status status = run_initialization(session, owned_inputs, &holder);
   worklist_release(&holder);
   session->compiled->initialized = status == PML_OK;
   return status;
 }
 
-static bool is_variable(const pml_session *session, uint32_t index) {
-  return session->compiled->signature.slots[index].size != 0;
+static pml_status build(pml_session *session, const pml_graph *graph,
+                        const pml_session_desc *desc) {
+  TRY(start_ports(session, graph, desc));
+  compile_options options = {desc->flags, .alias_count = desc->alias_count,
+                             .aliases = desc->aliases};
+  TRY(compile_graph(object_device(session), pml_graph_get_desc(graph), &options,
+                    &session->compiled));
+  TRY(measure_ports(session, graph));
+  TRY(list_scratch(session));
+  return initialize(session, desc->owned_inputs);
 }
 
-/* Host memory that is never touched costs no pages, so each port can have its own. */
-static pml_status add_port(pml_session *session, uint32_t index, pml_heap staging_heap) {
-  if (!is_variable(session, index)) return PML_OK;
-  adapter *first = object_device(session)->adapters;
-  session_port *added = &session->ports[index];
-  TRY(worklist_allocate(&session->work, first, PML_HEAP_DEFAULT,
-                        session->compiled->ports[index].size, &added->own));
-  session->ranges[index] = added->own;
-  if ((added->mapped = added->own.memory)) return PML_OK;
-  pml_range staging;
-  TRY(worklist_allocate(&session->work, first, staging_heap, added->own.size, &staging));
-  added->mapped = staging.memory;
-  return staging_heap == PML_HEAP_UPLOAD ? worklist_add_copy(&session->work, added->own, staging)
-                                         : worklist_add_copy(&session->work, staging, added->own);
+static pml_status create(pml_graph *graph, const pml_session_desc *desc,
+                         pml_session **out_session) {
+  CLEAR_RESULT(out_session);
+  TRY(device_check_child(graph, OBJECT_GRAPH));
+  pml_session_desc wanted;
+  TRY(sized_read(desc, &wanted, sizeof wanted));
+  if (wanted.reserved) return fail_invalid("the session desc's reserved field is not 0");
+  pml_session *session =
+      OBJECT_NEW(object_device(graph), pml_session, OBJECT_SESSION, destroy_session);
+  TRY(require_allocated(session));
+  session->pool.allocator = object_allocator(session);
+  return object_publish(build(session, graph, &wanted), session, out_session);
 }
 
-static pml_status build(pml_session *session, const pml_graph *graph, pml_execution_flags flags,
-                        const void *const *owned_inputs) {
-  pml_device *device = object_device(session);
-  TRY(compile_graph(device, pml_graph_get_desc(graph), flags, NULL, &session->compiled));
-  const pml_compiled_operator *compiled = session->compiled;
-  uint32_t input_count = compiled->signature.input_count,
-           count = input_count + compiled->signature.output_count;
-  session->needs_padding = needs_padding(&compiled->execution);
-  session->ports = ARENA_NEW(&session->work.pool, session_port, count);
-  session->ranges = ARENA_NEW(&session->work.pool, pml_range, count);
-  if (!session->ports || !session->ranges) return fail_out_of_memory();
-  for (uint32_t i = 0; i < count; i++) TRY(measure_port(session, graph, i));
-  session->frame = (frame){session->ranges, session->ranges + input_count,
-                           .private_persistent = compiled->private_persistent, .unbound = true};
-  TRY(worklist_allocate(&session->work, device->adapters, PML_HEAP_DEFAULT,
-                        signature_persistent(&compiled->signature)->size,
-                        &session->frame.persistent));
-  TRY(initialize(session, owned_inputs));
-
-  session->frame.timed = flags & PML_EXECUTION_PROFILE;
-  for (uint32_t i = 0; i < input_count; i++) TRY(add_port(session, i, PML_HEAP_UPLOAD));
-  TRY(worklist_add(&session->work, &compiled->execution, &session->frame));
-  for (uint32_t i = input_count; i < count; i++) TRY(add_port(session, i, PML_HEAP_READBACK));
-  TRY(worklist_prepare(&session->work));
-  session->prepared = true;
-  return PML_OK;
+pml_status pml_graph_create_session(pml_graph *graph, const pml_session_desc *desc,
+                                    pml_session **out_session) {
+  return device_result(graph, create(graph, desc, out_session));
 }
 
 pml_status pml_session_create(pml_graph *graph, pml_execution_flags flags,
                               const void *const *owned_inputs, pml_session **out_session) {
-  CLEAR_RESULT(out_session);
-  TRY(device_check_child(graph, OBJECT_GRAPH));
-  pml_session *session =
-      OBJECT_NEW(object_device(graph), pml_session, OBJECT_SESSION, destroy_session);
-  TRY(require_allocated(session));
-  session->work = worklist_for(object_device(graph));
-  return object_publish(device_result(graph, build(session, graph, flags, owned_inputs)), session,
-                        out_session);
-}
-
-/* Whether an array shares bytes with one of the first `count` outputs. */
-static bool overlaps_outputs(const pml_session *session, const void *array, uint64_t bytes,
-                             void *const *outputs, uint32_t count) {
-  enum { MOST_COMPARISONS = 64 }; /* past this, copying is taken to be cheaper than asking */
-  const session_port *ports = session->ports + session->compiled->signature.input_count;
-  bool overlaps = count > MOST_COMPARISONS;
-  for (uint32_t i = 0; !overlaps && i < count; i++)
-    overlaps = (uintptr_t)array < (uintptr_t)outputs[i] + ports[i].bytes &&
-               (uintptr_t)outputs[i] < (uintptr_t)array + bytes;
-  return overlaps;
-}
-
-/* Points the frame at the caller's array, or else at the session's own. Returns which. */
-static bool use_directly(pml_session *session, uint32_t index, const void *array,
-                         void *const *outputs, uint32_t rival_count) {
-  const session_port *used = &session->ports[index];
-  bool direct = fits(session, index, array) &&
-                !overlaps_outputs(session, array, used->bytes, outputs, rival_count);
-  void *memory = direct ? (void *)array : used->own.memory;
-  session->prepared &= session->ranges[index].memory == memory;
-  session->ranges[index].memory = memory;
-  session->ranges[index].size = direct ? used->bytes : used->own.size;
-  return direct;
-}
-
-static pml_status run(pml_session *session, const void *const *inputs, void *const *outputs) {
-  TRY(device_check_child(session, OBJECT_SESSION));
-  TRY(dispatchable_check_resident(&session->compiled->base));
-  uint32_t input_count = session->compiled->signature.input_count;
-  uint32_t output_count = session->compiled->signature.output_count;
-  const session_port *ports = session->ports;
-  for (uint32_t i = 0; i < output_count; i++) {
-    if (!is_variable(session, input_count + i)) continue;
-    if (!outputs || !outputs[i]) return fail_invalid("output %u is null", i);
-    use_directly(session, input_count + i, outputs[i], outputs, i);
-  }
-  for (uint32_t i = 0; i < input_count; i++) {
-    if (!is_variable(session, i)) continue;
-    if (!inputs || !inputs[i]) return fail_invalid("input %u is null", i);
-    if (!use_directly(session, i, inputs[i], outputs, output_count))
-      memcpy(ports[i].mapped, inputs[i], (size_t)ports[i].bytes);
-  }
-  if (!session->prepared) TRY(worklist_prepare(&session->work));
-  session->prepared = true;
-  pml_status status = worklist_run(&session->work);
-  pml_status waited = worklist_wait(&session->work);
-  TRY(waited == PML_OK ? status : waited);
-  for (uint32_t i = 0, index = input_count; i < output_count; i++, index++)
-    if (is_variable(session, index) && session->ranges[index].memory != outputs[i])
-      memcpy(outputs[i], ports[index].mapped, (size_t)ports[index].bytes);
-  return PML_OK;
-}
-
-pml_status pml_session_run(pml_session *session, const void *const *inputs, void *const *outputs) {
-  return device_result(session, run(session, inputs, outputs));
+  return pml_graph_create_session(
+      graph, &(pml_session_desc){sizeof(pml_session_desc), flags, owned_inputs}, out_session);
 }
 
 pml_compiled_operator *pml_session_get_compiled_operator(pml_session *session) {

@@ -28,7 +28,7 @@ static pml_status add_action(worklist *self, adapter *runner, step *source, cons
       runner,
       source,
       memory,
-      {sizeof(pml_command), source->kind},
+      {runner ? SIZE_FOR(runner, pml_command, is_cancelled) : 0, source->kind},
       ARENA_NEW(&self->pool, pml_range, (uint64_t)source->input_count + source->output_count),
       1};
   TRY(require_allocated(added.ranges));
@@ -107,7 +107,9 @@ static pml_range find_range(const worklist *self, const frame *memory, const pla
     default: {
       bool bound =
           wanted->kind == PLACE_TEMPORARY && !memory->unbound && is_callers(self, wanted->domain);
-      whole = bound ? &memory->temporary : &self->scratch[wanted->domain][wanted->kind].range;
+      const storage *scratch =
+          (self->lent_scratch ? self->lent_scratch : self->scratch)[wanted->domain];
+      whole = bound ? &memory->temporary : &scratch[wanted->kind].range;
     }
   }
   return range_part(whole, wanted->position, wanted->size);
@@ -165,23 +167,20 @@ static pml_status prepare_actions(worklist *self, uint32_t index, const pml_nati
 }
 
 static pml_status allocate_scratch(worklist *self) {
-  static const pml_heap heaps[] = {[PLACE_TEMPORARY] = PML_HEAP_DEFAULT,
-                                   [PLACE_UPLOAD] = PML_HEAP_UPLOAD,
-                                   [PLACE_READBACK] = PML_HEAP_READBACK};
   for (uint32_t i = 0; i <= self->device->adapter_count; i++) {
     uint32_t domain = i < self->device->adapter_count ? i : HOST_DOMAIN;
     for (place_kind kind = 0; kind < SCRATCH_KIND_COUNT; kind++) {
       storage *memory = &self->scratch[domain][kind];
       uint64_t size = self->scratch_sizes[domain][kind];
       if (size && !memory->owner)
-        TRY(storage_create(domain_adapter(self->device, domain), heaps[kind], size, memory));
+        TRY(storage_create(domain_adapter(self->device, domain), scratch_heap(kind), size, memory));
     }
   }
   return PML_OK;
 }
 
 pml_status worklist_prepare(worklist *self) {
-  TRY(allocate_scratch(self));
+  if (!self->lent_scratch) TRY(allocate_scratch(self));
   return prepare_actions(self, 0, NULL);
 }
 
@@ -197,44 +196,69 @@ pml_status worklist_record_native(worklist *self, uint32_t first, const pml_nati
   return prepare_actions(self, first, native);
 }
 
-static pml_status wait_for(worklist *self, uint32_t position) {
-  uint64_t ticket = self->tickets[position];
-  self->tickets[position] = 0;
-  return ticket ? adapter_wait(&self->device->adapters[position], ticket, PML_WAIT_FOREVER)
-                : PML_OK;
+static pml_status check_cancelled(cancellation cancel) {
+  if (!cancel.is_cancelled || !cancel.is_cancelled(cancel.user_data)) return PML_OK;
+  return pml_fail(PML_ERROR_CANCELLED, "the run was cancelled");
 }
 
-static pml_status wait_from(worklist *self, uint32_t position) {
+static pml_status wait_for(const pml_device *device, uint64_t *tickets, uint32_t position,
+                           cancellation cancel) {
+  enum { CANCEL_POLL_NS = 10 * 1000 * 1000 };
+  if (!tickets[position]) return PML_OK;
+  uint64_t timeout_ns = cancel.is_cancelled ? CANCEL_POLL_NS : PML_WAIT_FOREVER;
+  pml_status status;
+  while ((status = adapter_wait(&device->adapters[position], tickets[position], timeout_ns)) ==
+             PML_ERROR_TIMEOUT &&
+         cancel.is_cancelled)
+    TRY(check_cancelled(cancel));
+  tickets[position] = 0;
+  return status;
+}
+
+pml_status tickets_wait(const pml_device *device, uint64_t *tickets, uint32_t position,
+                        cancellation cancel) {
   pml_status result = PML_OK;
-  for (; position < self->device->adapter_count; position++) {
-    pml_status status = wait_for(self, position);
+  for (; position < device->adapter_count && result != PML_ERROR_CANCELLED; position++) {
+    pml_status status = wait_for(device, tickets, position, cancel);
     if (status != PML_OK) result = status;
   }
   return result;
 }
 
 pml_status worklist_wait(worklist *self) {
-  return wait_from(self, 0);
+  return tickets_wait(self->device, self->tickets, 0, self->cancel);
+}
+
+bool worklist_is_pending(const worklist *self) {
+  bool pending = false;
+  for (uint32_t i = 0; i < self->device->adapter_count; i++) pending |= self->tickets[i] != 0;
+  return pending;
 }
 
 static pml_status copy_on_host(worklist *self, const action *item) {
   const place *from = &item->step->places[0], *to = &item->step->places[1];
-  if (from->kind == PLACE_READBACK) TRY(wait_for(self, from->domain));
-  if (to->kind == PLACE_UPLOAD) TRY(wait_for(self, to->domain));
+  if (from->kind == PLACE_READBACK)
+    TRY(wait_for(self->device, self->tickets, from->domain, self->cancel));
+  if (to->kind == PLACE_UPLOAD)
+    TRY(wait_for(self->device, self->tickets, to->domain, self->cancel));
   memcpy(item->ranges[1].memory, item->ranges[0].memory, (size_t)item->ranges[1].size);
   return PML_OK;
 }
 
-static pml_status run_action(worklist *self, const action *item) {
+static pml_status run_action(worklist *self, action *item) {
   adapter *runner = item->runner;
   if (!runner) return copy_on_host(self, item);
   if (!runner->host_memory)
     return adapter_submit(runner, item->recording, &self->tickets[runner->position]);
   if (self->device->flags & PML_DEVICE_DEBUG) TRY(range_poison(runner, item->command.temporary));
+  if (item->command.struct_size > offsetof(pml_command, is_cancelled)) {
+    item->command.is_cancelled = self->cancel.is_cancelled;
+    item->command.user_data = self->cancel.user_data;
+  }
   return adapter_run(runner, &item->command);
 }
 
-static pml_status time_action(worklist *self, const action *item) {
+static pml_status time_action(worklist *self, action *item) {
   TRY(worklist_wait(self));
   uint64_t start = system_time_ns();
   TRY(run_action(self, item));
@@ -245,10 +269,11 @@ static pml_status time_action(worklist *self, const action *item) {
 
 pml_status worklist_run(worklist *self) {
   for (uint32_t i = 0; i < self->actions.count; i += self->actions.items[i].batch_size) {
-    const action *item = &self->actions.items[i];
+    action *item = &self->actions.items[i];
+    TRY(check_cancelled(self->cancel));
     TRY(item->frame->timed ? time_action(self, item) : run_action(self, item));
   }
-  return wait_from(self, 1);
+  return tickets_wait(self->device, self->tickets, 1, self->cancel);
 }
 
 void worklist_release(worklist *self) {

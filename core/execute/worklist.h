@@ -15,6 +15,15 @@ typedef struct frame {
   pml_range *loads; /* set by worklist_add */
 } frame;
 
+typedef struct cancellation {
+  pml_bool (*is_cancelled)(void *user_data); /* may be null */
+  void *user_data;
+} cancellation;
+
+/* Waits for the tickets of the adapters from `position` on, and zeroes each that has ended. */
+pml_status tickets_wait(const pml_device *device, uint64_t *tickets, uint32_t position,
+                        cancellation cancel);
+
 typedef struct action action;
 
 /* Starts as worklist_for(device). */
@@ -25,7 +34,9 @@ typedef struct worklist {
   ARENA_LIST(storage) owned;
   uint64_t scratch_sizes[DOMAIN_COUNT][SCRATCH_KIND_COUNT];
   storage scratch[DOMAIN_COUNT][SCRATCH_KIND_COUNT];
-  uint64_t tickets[DEVICE_MAX_ADAPTERS]; /* of pending work, or 0 */
+  const storage (*lent_scratch)[SCRATCH_KIND_COUNT]; /* if not null, used in place of its own */
+  uint64_t tickets[DEVICE_MAX_ADAPTERS];             /* of pending work, or 0 */
+  cancellation cancel; /* asked while it runs or waits, and may leave any work pending */
 } worklist;
 
 static inline worklist worklist_for(pml_device *device) {
@@ -55,6 +66,7 @@ pml_status worklist_record_native(worklist *self, uint32_t first, const pml_nati
 /* Leaves at most the first adapter's work pending. */
 pml_status worklist_run(worklist *self);
 pml_status worklist_wait(worklist *self);
+bool worklist_is_pending(const worklist *self);
 
 /* Waits, and leaves the worklist empty and usable. */
 void worklist_release(worklist *self);

@@ -187,3 +187,12 @@ pml_status pml_tensor_init(pml_data_type type, uint32_t dimension_count, const u
   if (format == PML_FORMAT_ANY) out_tensor->buffer.flags = PML_TENSOR_OWNED;
   return PML_OK;
 }
+
+bool tensor_same_layout(const pml_buffer_tensor_desc *a, const pml_buffer_tensor_desc *b) {
+  bool same = data_type_size(a->data_type) == data_type_size(b->data_type) &&
+              a->dimension_count == b->dimension_count;
+  for (uint32_t axis = 0; same && axis < a->dimension_count; axis++)
+    same = a->sizes[axis] == b->sizes[axis] &&
+           (a->sizes[axis] == 1 || tensor_stride(a, axis) == tensor_stride(b, axis));
+  return same;
+}

@@ -2,6 +2,8 @@
 #ifndef CORE_OPERATORS_TENSOR_H
 #define CORE_OPERATORS_TENSOR_H
 
+#include <stdbool.h>
+
 #include <portml/tensor.h>
 
 /* Messages start with the tensor's own field, so that callers can put a path in front. */
@@ -9,6 +11,9 @@ pml_status tensor_check(const pml_tensor_desc *tensor);
 
 /* The further rules of a valid tensor that an operator writes. */
 pml_status tensor_check_writable(const pml_buffer_tensor_desc *tensor);
+
+/* Whether elements of the same index lie in the same bytes. */
+bool tensor_same_layout(const pml_buffer_tensor_desc *a, const pml_buffer_tensor_desc *b);
 
 /* Channels per block, or 0 for a plain format. */
 uint32_t format_block_size(pml_format format);

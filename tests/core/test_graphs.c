@@ -229,7 +229,7 @@ static void a_session_takes_arrays_wherever_they_lie(void **state) {
       assert_ok(pml_session_run(session, (const void *[]){bytes + offsets[from]},
                                 (void *[]){bytes + offsets[to]}));
       assert_memory_equal(bytes, expected, sizeof bytes);
-      assert_int_equal(allocations.total, allocated);
+      if (from || to) assert_int_equal(allocations.total, allocated);
     }
   }
   assert_fails(pml_session_run(session, (const void *[]){NULL}, (void *[]){(float[4]){0}}),

@@ -40,7 +40,7 @@ static void a_split_diamond_is_right_and_moves_no_weights(void **state) {
     assert_ok(pml_session_run(session, (const void *[]){diamond_input}, (void *[]){y}));
     assert_floats(y, 2, diamond_output);
     assert_int_equal(spy.copied_bytes, 4 * sizeof y); /* x, p, |p| and y */
-    assert_int_equal(allocations.total, allocated);
+    if (run) assert_int_equal(allocations.total, allocated);
   }
 }
 

@@ -10,6 +10,7 @@
 
 #include <portml/report.h>
 #include <portml/schema.h>
+#include <portml/session.h>
 
 /* Majors must match. Minors only add; the lower of the two sides' applies, and the core sends
  * nothing newer than that. */
@@ -128,6 +129,12 @@ typedef struct pml_partition {
   const uint64_t *value_sizes; /* in bytes */
   const pml_partition_input *const *inputs;
   const pml_partition_node *const *nodes;
+  /* Since 1.1, and only with PML_PROVIDER_SCATTERS_IN_PLACE. Each output, counted from the first,
+   * is always bound to the range of its input. A scatter makes the one from the other, in the same
+   * layout, and nothing else reads the input. */
+  const pml_alias *aliases;
+  uint32_t alias_count;
+  uint32_t reserved;
 } pml_partition;
 
 /* When a provider wants an input bound. The core keeps a weight on the adapter for as long as it is
@@ -177,6 +184,10 @@ typedef struct pml_command {
   const pml_range *outputs;
   pml_range temporary;
   pml_range persistent;
+  /* Since 1.1, for host providers, and may be null. Ask it between kernels, on the thread that
+   * entered `execute`, and once it is true fail with PML_ERROR_CANCELLED. */
+  pml_bool (*is_cancelled)(void *user_data);
+  void *user_data;
 } pml_command;
 
 /* Upload and readback buffers are only ever ends of copies, and `memory` must be set for them. */
@@ -197,7 +208,9 @@ enum {
   PML_PROVIDER_FOLDS_WEIGHTS = 0x2,
   /* A host provider that touches nothing after a tensor's last element, so any range may end there.
    * Sessions then need no copy of an array whose size is not a multiple of 4 bytes. */
-  PML_PROVIDER_NEEDS_NO_PADDING = 0x4
+  PML_PROVIDER_NEEDS_NO_PADDING = 0x4,
+  /* Since 1.1. It takes a partition's `aliases`. */
+  PML_PROVIDER_SCATTERS_IN_PLACE = 0x8
 };
 
 /* Entries are optional unless marked. Entries past struct_size count as null. */

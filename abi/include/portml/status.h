@@ -60,7 +60,8 @@ enum {
   PML_ERROR_IO = 7,
   PML_ERROR_TIMEOUT = 8,
   PML_ERROR_DEVICE_REMOVED = 9,
-  PML_ERROR_PROVIDER = 10 /* a plugin or its driver failed, or broke its contract */
+  PML_ERROR_PROVIDER = 10, /* a plugin or its driver failed, or broke its contract */
+  PML_ERROR_CANCELLED = 11
 };
 
 /* The loaded library's version, as "major.minor.patch". */

@@ -8,6 +8,7 @@ from ._builder import Builder, Graph, Value
 from ._descs import Activation, Tensor
 from ._device import Adapter, Device, Provider, providers
 from ._errors import (
+    CancelledError,
     DeviceRemovedError,
     Error,
     FileError,
@@ -27,6 +28,7 @@ __all__ = [
     "Activation",
     "Adapter",
     "Builder",
+    "CancelledError",
     "Device",
     "DeviceRemovedError",
     "Error",

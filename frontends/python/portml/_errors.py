@@ -31,6 +31,10 @@ class DeviceRemovedError(Error):
     """An adapter was lost. To recover, make a new device and new sessions."""
 
 
+class CancelledError(Error):
+    """A run was cancelled. Its session still works."""
+
+
 _BY_STATUS: dict[int, type[Error]] = {
     1: InvalidArgumentError,
     3: UnsupportedError,
@@ -38,6 +42,7 @@ _BY_STATUS: dict[int, type[Error]] = {
     5: OutOfMemoryError,
     7: FileError,
     9: DeviceRemovedError,
+    11: CancelledError,
 }
 
 
