@@ -96,7 +96,7 @@ static pml_status build(ir_program *program, pml_executable_info *out_info) {
                            .thread_count = device->thread_count,
                            .level1_size = device->level1_size,
                            .level2_size = device->level2_size};
-  while (select_kernels(&compiler, device->isa->select)) continue;
+  while (select_kernels(&compiler, device->isa->select) || cpu_share_tables(program)) continue;
   TRY(ir_plan(program, out_info));
 
   cpu_executable *executable = CPU_NEW(&compiler, cpu_executable);

@@ -24,6 +24,7 @@ _ABSENT = 0xFFFFFFFF
 # What a field is unless the caller says otherwise: the value that does nothing special.
 _NEUTRAL: dict[str, dict[str, Any]] = {
     "Convolution": {"mode": "cross_correlation", "direction": "forward", "group_count": 1},
+    "Attention": {"scale": 1.0, "soft_cap": 0.0, "left_window": _ABSENT, "right_window": _ABSENT},
     "Gemm": {"trans_a": "none", "trans_b": "none", "alpha": 1, "beta": 1},
 }
 _NEUTRAL_WINDOW = {

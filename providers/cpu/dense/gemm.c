@@ -30,12 +30,12 @@ static void find_left(job *work, dense_product *product) {
   product->left = input + part->first_row * gemm->left_stride + part->first_depth;
 }
 
-static const real *packed_panel(const job *work, size_t column, size_t depth) {
+static const void *packed_panel(const job *work, size_t column, size_t depth) {
   const ir_view *right = &work->call->step->inputs[1];
-  const real *matrix = work->call->inputs[1];
-  matrix +=
+  size_t offset =
       dense_offset(right, 0, work->gemm->side_by_side ? 1 : right->rank - 2, work->part.product);
-  return matrix + column * work->gemm->depth + depth * PANEL;
+  offset += column * work->gemm->depth + depth * PANEL;
+  return (const char *)work->call->inputs[1] + offset * real_stored_size(work->gemm->widens);
 }
 
 /* Names the memory that the next call will miss in the cache. */
@@ -51,20 +51,24 @@ static void look_ahead(const job *work, size_t column, dense_product *product) {
   }
   if (next_column >= gemm->plan.grid.columns) return;
   product->upcoming = packed_panel(work, next_column, next_depth);
-  product->upcoming_size = MIN(gemm->depth_block, gemm->depth - next_depth) * PANEL * sizeof(real);
+  product->upcoming_size =
+      MIN(gemm->depth_block, gemm->depth - next_depth) * PANEL * real_stored_size(gemm->widens);
 }
 
 static void find_panel(const job *work, size_t column, dense_product *product) {
   const dense_rows *part = &work->part;
+  real *panel = work->scratch + work->gemm->panel_offset;
   if (work->gemm->packed) {
-    product->panel = packed_panel(work, work->first_column + column, part->first_depth);
+    const void *packed = packed_panel(work, work->first_column + column, part->first_depth);
+    for (size_t i = 0; work->gemm->widens && i < part->depth * PANEL; i += LANES)
+      real_store(panel + i, real_load_stored(packed, i, LANES, true));
+    product->panel = work->gemm->widens ? panel : packed;
     look_ahead(work, column, product);
     return;
   }
   const ir_view *right = &work->call->step->inputs[1];
   cpu_tile from = dense_tile(right, work->call->inputs[1], part->product, part->first_depth,
                              work->first_column + column);
-  real *panel = work->scratch + work->gemm->panel_offset;
   dense_pack_panel(panel, &from, right->type, part->depth, product->columns);
   product->panel = panel;
 }
@@ -156,7 +160,8 @@ static void choose_blocks(const cpu_compiler *compiler, dense_gemm *gemm) {
 
   /* A small right matrix is cheap to read again, so rows can go a few at a time, in order. */
   gemm->row_block = grid->row_block;
-  gemm->right_stays_cached = gemm->packed && gemm->depth * grid->column_block <= level2 / 8;
+  gemm->right_stays_cached =
+      gemm->packed && !gemm->widens && gemm->depth * grid->column_block <= level2 / 8;
   if (gemm->right_stays_cached) {
     size_t rows = level1 / 2 / MAX(gemm->depth_block, grid->column_block / 2);
     gemm->row_block = dense_even_block(grid->row_block, MAX(rows, TILE_ROWS), TILE_ROWS);
@@ -169,13 +174,15 @@ static void choose_blocks(const cpu_compiler *compiler, dense_gemm *gemm) {
 void dense_plan_gemm(cpu_compiler *compiler, const ir_step *step, dense_gemm *gemm,
                      uint32_t column_axis, const char *name) {
   gemm->epilogue = dense_split_epilogue(compiler, step, column_axis);
+  gemm->widens = gemm->packed && real_is_half(step->inputs[1].type);
   choose_blocks(compiler, gemm);
   if (gemm->gather && !gemm->line_rows)
     gemm->left_stride = dense_spread_stride(gemm->depth_block + LANES - 1);
   gemm->panel_offset =
       gemm->gather ? round_up(gemm->row_block * gemm->left_stride + gemm->overrun, LINE_ELEMENTS)
                    : 0;
-  gemm->spare_offset = gemm->panel_offset + (gemm->packed ? 0 : gemm->depth_block * PANEL);
+  gemm->spare_offset =
+      gemm->panel_offset + (gemm->packed && !gemm->widens ? 0 : gemm->depth_block * PANEL);
   size_t spare = dense_spare_count(&gemm->epilogue, gemm->row_block, gemm->plan.grid.column_block);
   dense_set_worker(&gemm->plan, multiply_block, name, gemm->spare_offset + spare);
 }

@@ -32,6 +32,7 @@ struct dense_gemm {
   dense_epilogue epilogue;
   size_t row_block, depth_block;
   size_t panel_offset, spare_offset; /* in a thread's scratch memory */
+  bool widens;                       /* the panels are float16 */
   bool right_stays_cached, target_is_cold;
 };
 
@@ -46,5 +47,11 @@ static inline bool dense_rows_collide(const dense_gemm *gemm) {
 #define dense_plan_gemm REAL_SYMBOL(dense_plan_gemm)
 void dense_plan_gemm(cpu_compiler *compiler, const ir_step *step, dense_gemm *gemm,
                      uint32_t column_axis, const char *name);
+
+enum { DENSE_STREAM_ROWS = 3 };
+
+/* The same for a matmul of at most that many rows by packed weights. */
+#define dense_plan_streams REAL_SYMBOL(dense_plan_streams)
+void dense_plan_streams(cpu_compiler *compiler, const ir_step *step, dense_gemm *gemm);
 
 #endif

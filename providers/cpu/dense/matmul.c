@@ -36,7 +36,9 @@ static void pack_right(cpu_compiler *compiler, dense_draft *draft, const dense_g
     if (source.strides[axis] == 0) source.sizes[axis] = 1;
   ir_view distinct = source, *views = &distinct;
   ir_views_coalesce(&views, 1, 0, batch_rank);
-  ir_view packed = dense_emit_packing(compiler, &distinct, 1);
+  bool stays_half = real_is_half(source.type) && ir_is_weight(compiler->program, &source);
+  ir_view packed = stays_half ? dense_emit_half_packing(compiler, &distinct)
+                              : dense_emit_packing(compiler, &distinct, 1);
   dense_use_packed(draft, &packed);
 
   int64_t stride = (int64_t)(round_up(gemm->plan.grid.columns, PANEL) * gemm->depth);
@@ -88,6 +90,9 @@ void dense_select_matmul(cpu_compiler *compiler, const ir_step *step) {
   if (!dense_is_readable(left, last) || dense_rows_collide(gemm)) gemm->gather = gather_rows;
   gemm->packed = weight || packs_ahead(compiler, gemm);
   if (gemm->packed) pack_right(compiler, &draft, gemm);
-  dense_plan_gemm(compiler, &draft.step, gemm, last, gemm->packed ? "matmul.packed" : "matmul");
+  if (weight && gemm->plan.grid.rows <= DENSE_STREAM_ROWS)
+    dense_plan_streams(compiler, &draft.step, gemm);
+  else
+    dense_plan_gemm(compiler, &draft.step, gemm, last, gemm->packed ? "matmul.packed" : "matmul");
   cpu_emit(compiler, &draft.step, &skip_zeros(compiler, left, gemm)->kernel);
 }

@@ -12,57 +12,86 @@ typedef struct matvec {
   size_t depth;
 } matvec;
 
-ALWAYS_INLINE void add_rows(real *sums, const real *factors, const real *matrix, size_t stride,
-                            size_t columns, int count) {
-  vreal scales[STREAMS];
-  UNROLL for (int i = 0; i < count; i++) scales[i] = real_splat(factors[i]);
-  for (size_t column = 0; column < columns; column += LANES) {
-    vreal sum = real_splat(0);
-    UNROLL for (int i = 0; i < count; i++) {
-      sum =
-          real_fma(scales[i], real_load_up_to(matrix + i * stride + column, columns - column), sum);
-    }
-    real_store(sums + column, real_load(sums + column) + sum);
+ALWAYS_INLINE void add_vectors(real *sums, const vreal *scales, const void *const *lines,
+                               size_t column, size_t width, int count, bool half) {
+  vreal sum = real_splat(0);
+  UNROLL for (int i = 0; i < count; i++) {
+    sum = real_fma(scales[i], real_load_stored(lines[i], column, width, half), sum);
+  }
+  real_store(sums + column, real_load(sums + column) + sum);
+}
+
+ALWAYS_INLINE void dot_vectors(vreal *lanes, const real *row, const void *const *lines, size_t k,
+                               size_t width, int count, bool half) {
+  vreal factors = real_load_up_to(row + k, width);
+  UNROLL for (int i = 0; i < count; i++) {
+    lanes[i] = real_fma(factors, real_load_stored(lines[i], k, width, half), lanes[i]);
   }
 }
 
-static void sum_rows(real *sums, const real *row, const real *matrix, size_t stride, size_t depth,
-                     size_t columns) {
-  size_t k = 0;
-  for (; k + STREAMS <= depth; k += STREAMS)
-    add_rows(sums, row + k, matrix + k * stride, stride, columns, STREAMS);
-  for (; k < depth; k++) add_rows(sums, row + k, matrix + k * stride, stride, columns, 1);
-}
-
-ALWAYS_INLINE void dot_columns(real *sums, const real *row, const real *matrix, size_t stride,
-                               size_t depth, int count) {
-  vreal lanes[STREAMS];
-  UNROLL for (int i = 0; i < count; i++) lanes[i] = real_splat(0);
-  for (size_t k = 0; k < depth; k += LANES) {
-    vreal factors = real_load_up_to(row + k, depth - k);
-    UNROLL for (int i = 0; i < count; i++) {
-      lanes[i] = real_fma(factors, real_load_up_to(matrix + i * stride + k, depth - k), lanes[i]);
-    }
+/* Adds `count` rows of the matrix, from `first` on and `step` apart, to each row of the sums. */
+ALWAYS_INLINE void add_rows(const dense_direct_product *product, size_t first, size_t step,
+                            int count, bool half) {
+  size_t stride = product->matrix.row_stride, columns = product->columns;
+  size_t whole = columns - columns % LANES;
+  const void *lines[STREAMS];
+  UNROLL for (int i = 0; i < count; i++) {
+    lines[i] = (char *)product->matrix.data + (first + i * step) * stride * real_stored_size(half);
   }
-  UNROLL for (int i = 0; i < count; i++) sums[i] = real_sum(lanes[i]);
+  for (size_t row = 0; row < product->rows; row++) {
+    const real *factors = product->left + row * product->left_stride + first;
+    real *sums = product->sums + row * product->sums_stride;
+    vreal scales[STREAMS];
+    UNROLL for (int i = 0; i < count; i++) scales[i] = real_splat(factors[i * step]);
+    for (size_t column = 0; column < whole; column += LANES)
+      add_vectors(sums, scales, lines, column, LANES, count, half);
+    if (whole < columns) add_vectors(sums, scales, lines, whole, columns - whole, count, half);
+  }
 }
 
-static void dot_products(real *sums, const real *row, const real *matrix, size_t stride,
-                         size_t depth, size_t columns) {
-  size_t column = 0;
-  for (; column + STREAMS <= columns; column += STREAMS)
-    dot_columns(sums + column, row, matrix + column * stride, stride, depth, STREAMS);
-  for (; column < columns; column++)
-    dot_columns(sums + column, row, matrix + column * stride, stride, depth, 1);
+/* Multiplies each row by `count` columns of the matrix, from `first` on and `step` apart. */
+ALWAYS_INLINE void dot_columns(const dense_direct_product *product, size_t first, size_t step,
+                               int count, bool half) {
+  size_t stride = product->matrix.column_stride, depth = product->depth;
+  size_t whole = depth - depth % LANES;
+  const void *lines[STREAMS];
+  UNROLL for (int i = 0; i < count; i++) {
+    lines[i] = (char *)product->matrix.data + (first + i * step) * stride * real_stored_size(half);
+  }
+  for (size_t row = 0; row < product->rows; row++) {
+    const real *factors = product->left + row * product->left_stride;
+    real *sums = product->sums + row * product->sums_stride + first;
+    vreal lanes[STREAMS] = {0};
+    for (size_t k = 0; k < whole; k += LANES)
+      dot_vectors(lanes, factors, lines, k, LANES, count, half);
+    if (whole < depth) dot_vectors(lanes, factors, lines, whole, depth - whole, count, half);
+    UNROLL for (int i = 0; i < count; i++) sums[i * step] = real_sum(lanes[i]);
+  }
 }
 
-void dense_multiply_row(real *sums, const real *row, const cpu_tile *matrix, size_t depth,
-                        size_t columns) {
-  memset(sums, 0, round_up(columns, LANES) * sizeof(real));
-  if (columns > 1 ? matrix->column_stride == 1 : depth > 1 && matrix->row_stride != 1)
-    sum_rows(sums, row, matrix->data, matrix->row_stride, depth, columns);
+/* The streams lie far apart, so that each is one long run of memory even if lines are short. */
+ALWAYS_INLINE void multiply_lines(const dense_direct_product *product, bool half) {
+  const cpu_tile *matrix = &product->matrix;
+  bool by_rows = product->columns > 1 ? matrix->column_stride == 1
+                                      : product->depth > 1 && matrix->row_stride != 1;
+  size_t count = by_rows ? product->depth : product->columns, step = count / STREAMS;
+  if (by_rows) {
+    for (size_t i = 0; i < step; i++) add_rows(product, i, step, STREAMS, half);
+    for (size_t i = step * STREAMS; i < count; i++) add_rows(product, i, 0, 1, half);
+  } else {
+    for (size_t i = 0; i < step; i++) dot_columns(product, i, step, STREAMS, half);
+    for (size_t i = step * STREAMS; i < count; i++) dot_columns(product, i, 0, 1, half);
+  }
+}
+
+void dense_multiply_directly(const dense_direct_product *product) {
+  dense_direct_product local = *product; /* which no store can change */
+  for (size_t row = 0; row < local.rows; row++)
+    memset(local.sums + row * local.sums_stride, 0, round_up(local.columns, LANES) * sizeof(real));
+  if (real_is_half(local.type))
+    multiply_lines(&local, true);
   else
-    dot_products(sums, row, matrix->data, matrix->column_stride, depth, columns);
+    multiply_lines(&local, false);
 }
 
 static void multiply_block(const cpu_call *call, const dense_plan *plan, size_t matrix,
@@ -72,7 +101,8 @@ static void multiply_block(const cpu_call *call, const dense_plan *plan, size_t 
   dense_block block = {matrix, part->first_column, 1, part->columns};
   const real *row = dense_tile(&views[0], call->inputs[0], matrix, 0, 0).data;
   cpu_tile right = dense_tile(&views[1], call->inputs[1], matrix, 0, block.first_column);
-  dense_multiply_row(sums, row, &right, kernel->depth, block.columns);
+  dense_multiply_directly(
+      &(dense_direct_product){row, 0, right, views[1].type, 1, block.columns, kernel->depth, sums});
   dense_target target = dense_open_block(&kernel->epilogue, call, &block, sums);
   dense_finish_rows(&target, sums, 0, 1, block.columns);
   dense_close_block(&kernel->epilogue, call, &block, &target);

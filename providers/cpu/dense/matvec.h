@@ -1,4 +1,5 @@
-/* A row times a matrix that is read once, so that packing it would cost more than the product. */
+/* A few rows times a matrix that is read once, so that packing it would cost more than the product.
+ */
 #ifndef CPU_DENSE_MATVEC_H
 #define CPU_DENSE_MATVEC_H
 
@@ -6,13 +7,23 @@
 
 /* Whether the view's matrices can be read where they lie. */
 static inline bool dense_suits_matvec(const ir_view *view) {
-  return dense_is_readable(view, view->rank - 1) || dense_is_readable(view, view->rank - 2);
+  ir_view widened = *view;
+  if (real_is_half(view->type)) widened.type = REAL_TYPE;
+  return dense_is_readable(&widened, view->rank - 1) || dense_is_readable(&widened, view->rank - 2);
 }
 
-/* For such a matrix. It fills whole vectors of `sums`. */
-#define dense_multiply_row REAL_SYMBOL(dense_multiply_row)
-void dense_multiply_row(real *sums, const real *row, const cpu_tile *matrix, size_t depth,
-                        size_t columns);
+typedef struct dense_direct_product {
+  const real *left;
+  size_t left_stride;
+  cpu_tile matrix; /* one of those */
+  pml_data_type type;
+  size_t rows, columns, depth;
+  real *sums; /* whole vectors of each row are filled */
+  size_t sums_stride;
+} dense_direct_product;
+
+#define dense_multiply_directly REAL_SYMBOL(dense_multiply_directly)
+void dense_multiply_directly(const dense_direct_product *product);
 
 /* For a matmul of one row by such matrices. */
 #define dense_select_matvec REAL_SYMBOL(dense_select_matvec)

@@ -1,6 +1,7 @@
 #include "providers/cpu/dense/packing.h"
 
 #include "base/shape.h"
+#include "providers/cpu/rewrite/rewrite.h"
 
 typedef struct packing {
   cpu_kernel kernel;
@@ -12,6 +13,11 @@ void dense_pack_panel(real *panel, const cpu_tile *from, pml_data_type type, siz
                       size_t columns) {
   if (columns < PANEL) memset(panel, 0, depth * PANEL * sizeof(real));
   cpu_load_tile(panel, PANEL, from, type, depth, columns);
+}
+
+static void pack_half_panel(uint16_t *panel, const cpu_tile *from, size_t depth, size_t columns) {
+  if (columns < PANEL) memset(panel, 0, depth * PANEL * sizeof *panel);
+  cpu_copy_tile(&(cpu_tile){panel, PANEL, 1}, from, sizeof *panel, depth, columns);
 }
 
 static real times_zero(const real *panel, size_t depth) {
@@ -29,7 +35,8 @@ static void pack_panels(const void *context, uint32_t task, uint32_t thread) {
   const ir_view *source = &call->step->inputs[0];
   uint32_t axis = plan->column_axis, last = source->rank - 1;
   size_t run = source->sizes[last];
-  real *panels = call->outputs[0], *marks = panels + plan->panel_count * plan->depth * PANEL;
+  real *panels = call->outputs[0];
+  bool half = real_is_half(call->step->outputs[0].type);
   size_t end = cpu_share_start(plan->panel_count, plan->task_count, task + 1);
   for (size_t panel = cpu_share_start(plan->panel_count, plan->task_count, task); panel < end;
        panel++) {
@@ -40,9 +47,15 @@ static void pack_panels(const void *context, uint32_t task, uint32_t thread) {
       ptrdiff_t offset = start + dense_offset(source, axis + 1, last - axis - 1, k / run);
       cpu_tile from = {(char *)call->inputs[0] + offset * data_type_size(source->type),
                        source->strides[last], source->strides[axis]};
-      dense_pack_panel(panels + (panel * plan->depth + k) * PANEL, &from, source->type, run,
-                       MIN(PANEL, source->sizes[axis] - column));
+      size_t to = (panel * plan->depth + k) * PANEL;
+      size_t columns = MIN(PANEL, source->sizes[axis] - column);
+      if (half)
+        pack_half_panel((uint16_t *)call->outputs[0] + to, &from, run, columns);
+      else
+        dense_pack_panel(panels + to, &from, source->type, run, columns);
     }
+    if (half) continue;
+    real *marks = panels + plan->panel_count * plan->depth * PANEL;
     marks[panel] = times_zero(panels + panel * plan->depth * PANEL, plan->depth);
   }
 }
@@ -51,7 +64,8 @@ static void run_packing(const cpu_call *call) {
   cpu_parallel(call, ((const packing *)call->kernel)->task_count, pack_panels, call);
 }
 
-ir_view dense_emit_packing(cpu_compiler *compiler, const ir_view *source, uint32_t depth_rank) {
+static ir_view emit_packing(cpu_compiler *compiler, const ir_view *source, uint32_t depth_rank,
+                            bool half) {
   packing *plan = CPU_NEW(compiler, packing);
   if (!plan) return *source;
   uint32_t axis = source->rank - depth_rank - 1;
@@ -65,15 +79,25 @@ ir_view dense_emit_packing(cpu_compiler *compiler, const ir_view *source, uint32
 
   ir_view input = *source, *inputs = &input;
   ir_views_coalesce(&inputs, 1, axis + 1, depth_rank);
-  ir_view output = dense_new_buffer(compiler, plan->panel_count * (plan->depth * PANEL + 1));
+  uint32_t sizes[] = {(uint32_t)plan->panel_count, (uint32_t)plan->depth, PANEL};
+  ir_view output = half ? ir_new_tensor(compiler->program, PML_FLOAT16, 3, sizes)
+                        : dense_new_buffer(compiler, plan->panel_count * (plan->depth * PANEL + 1));
   ir_step step = {.kind = IR_CUSTOM, .input_count = 1, .output_count = 1};
   step.inputs = inputs;
   step.outputs = &output;
-  step.variant[0] = DENSE_PACK_PANELS;
-  step.variant[1] = PANEL;
-  step.variant[2] = axis;
+  step.variant[0] = CPU_PACK_PANELS;
+  step.variant[CPU_PACK_WIDTH] = PANEL;
+  step.variant[CPU_PACK_COLUMN_AXIS] = axis;
   cpu_emit(compiler, &step, &plan->kernel);
   return output;
+}
+
+ir_view dense_emit_packing(cpu_compiler *compiler, const ir_view *source, uint32_t depth_rank) {
+  return emit_packing(compiler, source, depth_rank, false);
+}
+
+ir_view dense_emit_half_packing(cpu_compiler *compiler, const ir_view *source) {
+  return emit_packing(compiler, source, 1, true);
 }
 
 void dense_use_packed(dense_draft *draft, const ir_view *packed) {

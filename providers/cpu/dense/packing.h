@@ -5,9 +5,6 @@
 #include "providers/cpu/dense/layout.h"
 #include "providers/cpu/dense/panel.h"
 
-/* The first word of the `variant` of a custom step. */
-enum { DENSE_PACK_PANELS = 0x100 };
-
 /* Packs at most PANEL columns of a matrix of any float type. */
 #define dense_pack_panel REAL_SYMBOL(dense_pack_panel)
 void dense_pack_panel(real *panel, const cpu_tile *from, pml_data_type type, size_t depth,
@@ -18,6 +15,10 @@ void dense_pack_panel(real *panel, const cpu_tile *from, pml_data_type type, siz
  * 0 if all of the panel is finite. */
 #define dense_emit_packing REAL_SYMBOL(dense_emit_packing)
 ir_view dense_emit_packing(cpu_compiler *compiler, const ir_view *source, uint32_t depth_rank);
+
+/* The same for float16 matrices of one depth axis, whose panels stay float16 and have no marks. */
+#define dense_emit_half_packing REAL_SYMBOL(dense_emit_half_packing)
+ir_view dense_emit_half_packing(cpu_compiler *compiler, const ir_view *source);
 
 /* Makes `packed` the draft's last input. Input 1, which it replaces, keeps only its sizes, from
  * which the step's arithmetic is reported, and now points to the start of `packed`. */

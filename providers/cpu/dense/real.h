@@ -49,6 +49,23 @@ ALWAYS_INLINE void real_store_up_to(real *to, vreal value, size_t count) {
   vector_store_up_to(to, (vfloat)value, count * WORDS_PER_REAL);
 }
 
+/* Float32 kernels also read operands that are stored as float16. `half` says so. */
+ALWAYS_INLINE bool real_is_half(pml_data_type type) {
+  return REAL_TYPE == PML_FLOAT32 && type == PML_FLOAT16;
+}
+
+ALWAYS_INLINE size_t real_stored_size(bool half) {
+  return half ? sizeof(uint16_t) : sizeof(real);
+}
+
+/* As real_load_up_to, from element `index` on. */
+ALWAYS_INLINE vreal real_load_stored(const void *from, size_t index, size_t count, bool half) {
+  if (!half) return real_load_up_to((const real *)from + index, count);
+  const uint16_t *halves = (const uint16_t *)from + index;
+  return (vreal)(count >= LANES ? vector_load_half(halves)
+                                : vector_load_half_partial(halves, count));
+}
+
 ALWAYS_INLINE vreal real_splat(real value) {
   return value - (vreal){0};
 }

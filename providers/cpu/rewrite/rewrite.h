@@ -28,6 +28,14 @@ bool cpu_folds_across(const ir_view *input, uint32_t row_rank);
 /* Emits a step's epilogue as a map over `results`. */
 void cpu_emit_epilogue(ir_program *program, const ir_step *step, const ir_view *results);
 
+/* The `variant` of a step that packs panels (dense/packing.h): its first word, and two others'
+ * places. */
+enum { CPU_PACK_PANELS = 0x100, CPU_PACK_WIDTH = 1, CPU_PACK_COLUMN_AXIS = 2 };
+
+/* Once kernels are chosen, lets gathers read a table from the panels that it is packed into anyway.
+ * Returns whether it emitted steps, which have no kernels. */
+bool cpu_share_tables(ir_program *program);
+
 /* For the files of this folder. */
 bool rewrite_reduce(ir_program *program, const ir_step *step);
 bool rewrite_normalize(ir_program *program, const ir_step *step);

@@ -1,0 +1,83 @@
+/* A decoder's embedding table is often the weights of its last product too. The gather then reads
+ * that product's panels, so that the table is held once. */
+#include "providers/common/formula.h"
+#include "providers/cpu/rewrite/rewrite.h"
+
+/* Whether each index picks one whole column of what `packing` packs, as {1, column, depth}. */
+static bool gathers_columns(const ir_step *gather, const ir_step *packing) {
+  const ir_view *table = &gather->inputs[0], *source = &packing->inputs[0];
+  uint32_t last = table->rank - 1;
+  for (uint32_t axis = 0; axis < last; axis++)
+    if (table->sizes[axis] > 1 && table->strides[axis]) return false;
+  return gather->indexing.component_count == 1 && !gather->inputs[1].strides[last] &&
+         source->rank == 3 && packing->variant[CPU_PACK_COLUMN_AXIS] == 1 &&
+         source->sizes[0] == 1 && source->type == table->type &&
+         packing->outputs->type == table->type && source->offset == table->offset &&
+         source->sizes[1] == gather->indexing.extents[0] &&
+         source->strides[1] == gather->indexing.table_strides[0] &&
+         source->sizes[2] == table->sizes[last] && source->strides[2] == table->strides[last] &&
+         ir_view_element_count(packing->outputs) <= INT32_MAX;
+}
+
+/* Where in the panels each index's column starts. */
+static ir_view emit_starts(ir_program *program, const ir_step *gather, uint32_t width,
+                           uint32_t depth) {
+  ir_view indices = ir_view_without_repeats(&gather->inputs[1]);
+  double columns = gather->indexing.extents[0];
+  ir_formula f;
+  formula_start(&f, program);
+  ir_term index = formula_load(&f, &indices);
+  if (indices.type != PML_UINT64) {
+    index = formula_convert(&f, index, PML_INT64);
+    index = formula_select(&f, formula_with_number(&f, IR_LESS, index, 0),
+                           formula_with_number(&f, IR_ADD, index, columns), index);
+    index = formula_with_number(&f, IR_MAX, index, 0);
+  }
+  index = formula_convert(&f, formula_with_number(&f, IR_MIN, index, columns - 1), PML_UINT32);
+  ir_term lane = formula_with_number(&f, IR_REMAINDER, index, width);
+  ir_term panel =
+      formula_with_number(&f, IR_MULTIPLY, formula_binary(&f, IR_SUBTRACT, index, lane), depth);
+  ir_view starts = ir_new_tensor_like(program, &indices, PML_UINT32, NULL);
+  formula_emit_map(program, &f, formula_binary(&f, IR_ADD, panel, lane), &starts);
+  return ir_view_broadcast(&starts, starts.rank, gather->inputs[1].sizes);
+}
+
+static void gather_from_panels(ir_program *program, const ir_step *gather, const ir_step *packing) {
+  uint32_t width = packing->variant[CPU_PACK_WIDTH], depth = packing->inputs[0].sizes[2];
+  uint32_t last = gather->indexing.extents[0] - 1;
+  program->origin = gather->origin;
+  ir_view inputs[] = {gather->inputs[0], emit_starts(program, gather, width, depth)};
+  inputs[0].buffer = packing->outputs->buffer;
+  inputs[0].offset = 0;
+  inputs[0].strides[inputs[0].rank - 1] = width;
+  ir_indexing indexing = {1, .extents = {last / width * width * depth + last % width + 1}, {1}};
+  ir_emit(program, &(ir_step){IR_GATHER, 2, 1, inputs, gather->outputs, .indexing = indexing});
+}
+
+bool cpu_share_tables(ir_program *program) {
+  uint32_t input_count = program->partition->input_count;
+  const ir_step **packings = ARENA_NEW(&program->arena, const ir_step *, input_count + 1);
+  if (!packings) return false;
+  ir_steps steps = ir_take_steps(program);
+  for (uint32_t i = 0; i < steps.count; i++) {
+    const ir_step *step = steps.items[i];
+    if (step->kind == IR_CUSTOM && step->variant[0] == CPU_PACK_PANELS &&
+        step->inputs->buffer < input_count && ir_is_weight(program, step->inputs))
+      packings[step->inputs->buffer] = step;
+  }
+  bool changed = false;
+  for (uint32_t i = 0; i < steps.count; i++) {
+    ir_step *step = steps.items[i];
+    /* Only at execution are the panels sure to be ready, wherever they stand in the list. */
+    bool eligible = step->kind == IR_GATHER && step->inputs->buffer < input_count &&
+                    !ir_is_weight(program, &step->inputs[1]);
+    const ir_step *packing = eligible ? packings[step->inputs->buffer] : NULL;
+    if (packing && gathers_columns(step, packing)) {
+      gather_from_panels(program, step, packing);
+      changed = true;
+    } else {
+      (void)ARENA_PUSH(&program->arena, &program->steps, step);
+    }
+  }
+  return changed;
+}
