@@ -1,5 +1,6 @@
 """Writes the node tests that the onnx package generates into a folder: node_cases.py FOLDER."""
 
+import json
 import shutil
 import sys
 import warnings
@@ -30,6 +31,8 @@ def write_cases(root: Path) -> None:
             folder.mkdir(parents=True)
             write_values(folder, "input", list(inputs))
             write_values(folder, "output", list(outputs))
+        tolerances = json.dumps({"rtol": case.rtol, "atol": case.atol})
+        (root / case.name / "tolerances.json").write_text(tolerances)
         onnx.save(case.model, root / case.name / "model.onnx")
 
 

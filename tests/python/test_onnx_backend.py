@@ -3,6 +3,7 @@
 They run on the CPU provider, or on the one that PORTML_BACKEND_PROVIDER names.
 """
 
+import json
 import os
 import re
 import subprocess
@@ -14,9 +15,10 @@ import numpy as np
 import onnx
 import portml as pml
 import pytest
+from onnx.reference import ReferenceEvaluator
 from onnx_support import reference_session
 
-LEAST_PASSED = {"node": 1383, "simple": 7}
+LEAST_PASSED = {"node": 1834, "simple": 7}
 
 # The inputs that decide a shape or stand for an attribute, by operator.
 DECIDING_SLOTS = {
@@ -53,18 +55,27 @@ def tensors(folder, kind):
     return [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
 
 
-def saturated_product(a, a_scale, a_zero, b, b_scale, b_zero, scale, zero):
-    sums = (a.astype(np.int32) - a_zero) @ (b.astype(np.int32) - b_zero)
-    real = sums * (a_scale.astype(np.float64) * b_scale / scale)
-    return (np.rint(real) + zero).clip(-128, 127).astype(np.int8)
-
-
 def exact_inverse_transform(x, *_):
     result = np.fft.ifft(x.astype(np.float64) @ [1, 1j], axis=1)
     return np.stack([result.real, result.imag], -1).astype(np.float32)
 
 
+def exact_causal_attention(*inputs):
+    query, key, value = (each.astype(np.float64) for each in inputs)
+    weights = np.tril(np.exp(query @ key.mT / np.sqrt(query.shape[-1])))
+    return (weights / weights.sum(-1, keepdims=True) @ value).astype(inputs[0].dtype)
+
+
 def expected_results(data, inputs):
+    """Some stored results do not follow from their model, as docs/onnx.md explains."""
+    if re.fullmatch(r"test_dft_inverse(_opset19)?", data.parent.name):
+        return [exact_inverse_transform(*inputs.values())]
+    if re.fullmatch(r"test_logsoftmax_small_log_.*_expanded(_ver18)?", data.parent.name):
+        return ReferenceEvaluator(str(data.parent / "model.onnx")).run(None, inputs)
+    if data.parent.name == "test_attention_4d_causal_fp16_expanded":
+        return [exact_causal_attention(*inputs.values())]
+    if re.fullmatch(r"test_averagepool_3d_.*_pad_is_1_ceil_mode_is_True", data.parent.name):
+        return reference_session(data.parent / "model.onnx").run(None, inputs)
     return tensors(data, "output")
 
 
@@ -72,6 +83,8 @@ def deciding_values(graph):
     """The values from which some deciding input is computed."""
     names = set()
     for node in reversed(graph.node):
+        for inner in (each.g for each in node.attribute if each.HasField("g")):
+            names |= deciding_values(inner)
         if node.op_type not in ("Shape", "Size") and names & set(node.output):
             names |= set(node.input)
         for pattern, slots in DECIDING_SLOTS.items():
@@ -83,7 +96,9 @@ def deciding_values(graph):
 def check_case(folder, device):
     """Returns the data inputs whose values were compiled in."""
     session = pml.Session(folder / "model.onnx", device=device)
-    frozen = set()
+    frozen, tolerances = set(), {"rtol": 1e-3, "atol": 1e-7}
+    if (folder / "tolerances.json").exists():
+        tolerances = json.loads((folder / "tolerances.json").read_text())
     for data in folder.glob("test_data_set_*"):
         inputs = dict(
             zip((port.name for port in session.inputs), tensors(data, "input"), strict=True)
@@ -92,7 +107,7 @@ def check_case(folder, device):
             session.run(inputs), expected_results(data, inputs), strict=True
         ):
             if expected.dtype.kind == "f":
-                np.testing.assert_allclose(result, expected, rtol=1e-3, atol=1e-7, strict=True)
+                np.testing.assert_allclose(result, expected, **tolerances, strict=True)
             else:
                 np.testing.assert_array_equal(result, expected, strict=True)
         frozen |= set(session.explain(inputs).specialized_inputs)

@@ -117,6 +117,13 @@ def test_other_ways_to_an_index(tmp_path, nodes):
         run_on_cpu(tmp_path, text, inputs, bad=[3], size=[2000], huge=1 << 32)
 
 
+def test_a_group_that_does_not_exist(tmp_path):
+    text = "g (float[1,2] x, int64[1,1] j) => (y) { y = GroupedMatMul(x, w, j) }"
+    inputs = {"x": normal(1, 2), "j": np.array([[-1]])}
+    with pytest.raises(pml.InvalidArgumentError, match="node 'y': group -1 is outside"):
+        run_on_cpu(tmp_path, text, inputs, opset=29, w=normal(3, 2, 2))
+
+
 def test_an_input_is_checked_without_a_node(tmp_path):
     text = "g (float[3] x, int64[2] j) => (y) { i = Unsqueeze(j, first) y = Gather(x, i) }"
     _, plan = run_on_cpu(tmp_path, text, {"x": normal(3), "j": np.array([0, 2])}, first=[0])

@@ -122,6 +122,225 @@ def test_grid_sampling(check, data):
     check(f"y = GridSample<{attributes}>(x, g)", inputs)
 
 
+@settings(seeded, max_examples=150)
+@given(st.data())
+def test_nearest_resizing_picks_the_same_elements(check, data):
+    places = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners"]
+    places = pick(data.draw, *places, "asymmetric", "tf_half_pixel_for_nn")
+    rounding = pick(data.draw, "floor", "ceil", "round_prefer_floor", "round_prefer_ceil")
+    attributes = f'<coordinate_transformation_mode = "{places}", nearest_mode = "{rounding}">'
+    opset, node = pick(
+        data.draw,
+        (10, "(x, scales)"),
+        (19, f'{attributes}(x, "", scales)'),
+        (19, f'{attributes}(x, "", "", sizes)'),
+    )
+    scales = [1, 1, *(pick(data.draw, 0.3, 1 / 3, 0.6, 0.7, 1.2, 1.7, 3) for _ in range(2))]
+    check(
+        f"y = Resize{node}",
+        {"x": normal(2, 2, *lists(data.draw, 2, 5, 30))},
+        opset,
+        scales=np.float32(scales),
+        sizes=[2, 2, *lists(data.draw, 2, 2, 40)],
+    )
+
+
+@seeded
+@given(st.data())
+def test_attention(check, data):
+    queries, keys = lists(data.draw, 2, 1, 5)
+    cache = pick(data.draw, "", ", past, past", ', "", "", counts')
+    attributes = f"""is_causal = {pick(data.draw, 0, 1)}, softcap = {pick(data.draw, 0.0, 2.0)},
+        left_window_size = {pick(data.draw, -1, 0, 1)},
+        right_window_size = {pick(data.draw, -1, 0, 1)},
+        qk_matmul_output_mode = {pick(data.draw, 0, 1, 3)}"""
+    outputs = pick(data.draw, "y, a, b", "c, a, b, y")
+    if "past" not in cache:
+        outputs = outputs.replace("a, b", '"", ""')
+    given_mask = pick(data.draw, "mask", '""')
+    mask = normal(queries, keys + 2 * ("past" in cache))
+    check(
+        f"{outputs} = Attention<{attributes}>(q, k, k, {given_mask}{cache})",
+        {"q": normal(2, 4, queries, 4), "k": normal(2, 2, keys, 4)},
+        25,
+        mask=pick(data.draw, mask, mask > 0),
+        past=normal(2, 2, 2, 4),
+        counts=lists(data.draw, 2, 0, keys),
+    )
+
+
+def tokens(*values):
+    return np.float32(values).reshape(1, 1, -1, 1)
+
+
+def body_giving(output):
+    return f"<body = b (int64 i, bool c, v) => (c, v, {output}) {{ s = Gather(v, j) }}>"
+
+
+RAMP, FLAT = np.float32([1, 2, 3, 4]), np.full((1, 1, 4, 6), 100, np.uint8)
+# The opset, nodes that compute y, their inputs, and y.
+VALUES = {
+    "attention in a window": (
+        25,
+        "y = Attention<is_causal = 1, left_window_size = 1>(z, z, v)",
+        {"z": tokens(0, 0, 0, 0), "v": tokens(*RAMP)},
+        tokens(1, 1.5, 2.5, 3.5),
+    ),
+    "attention after a padded cache": (
+        24,
+        'y = Attention<is_causal = 1>(q, k, v, "", "", "", n)',
+        {"q": tokens(0), "k": tokens(0, 0, 0, 0), "v": tokens(*RAMP), "n": np.array([3])},
+        tokens(2),
+    ),
+    "attention's scores before the mask": (
+        23,
+        'a, "", "", y = Attention<qk_matmul_output_mode = 1>(q, k, k, m)',
+        {"q": tokens(1), "k": tokens(1, 2), "m": np.float32([[10, 20]])},
+        [[[[1, 2]]]],
+    ),
+    "norms of any size": (
+        22,
+        "y = LpNormalization(x)",
+        {"x": np.float32([[1e-24, 1e-24], [3e37, 4e37], [0, 0]])},
+        [[0.5**0.5] * 2, [0.6, 0.8], [0, 0]],
+    ),
+    "a tiny norm in float64": (
+        22,
+        "y = LpNormalization<p = 1>(x)",
+        {"x": np.array([1e-200, 3e-200])},
+        [0.25, 0.75],
+    ),
+    "a deviation as small as its epsilon": (
+        13,
+        "y = MeanVarianceNormalization<axes = [0]>(x)",
+        {"x": np.float32([-1e-9, 1e-9])},
+        [-0.5, 0.5],
+    ),
+    "sizes from scales": (
+        19,
+        'r = Resize(x, "", s) y = Shape(r)',
+        {"x": normal(10, 640), "s": np.float32([0.7, 0.7])},
+        [7, 448],
+    ),
+    "the first Resize": (10, "y = Resize(x, s)", {"x": RAMP, "s": np.float32([0.6])}, [1, 3]),
+    "a flat image of integers": (
+        19,
+        'y = Resize<mode = "linear">(x, "", "", s)',
+        {"x": FLAT, "s": np.array([1, 1, 5, 9])},
+        np.full((1, 1, 5, 9), 100),
+    ),
+    "a long range of float16": (
+        27,
+        "y = Range(a, b, c)",
+        {"a": np.float16(0), "b": np.float16(4096), "c": np.float16(1)},
+        np.arange(4096).astype(np.float16),
+    ),
+    "quantizing in float16": (
+        23,
+        "y = QuantizeLinear<precision = 10>(x, s)",
+        {"x": np.float32([100.51]), "s": np.float32(1)},
+        [100],
+    ),
+    "a norm in float64": (
+        23,
+        "y = RMSNormalization<stash_type = 11>(x, s)",
+        {"x": np.float32([1e30, -1e30]), "s": np.float32([1, 2])},
+        [1, -2],
+    ),
+    "a mean whose sum overflows": (13, "y = Mean(x, x)", {"x": np.float16([6e4])}, [6e4]),
+    **{
+        f"a loop of no steps, with {output}": (
+            21,
+            f'a, y = Loop(n, "", x) {body_giving(output)}',
+            {"n": np.array(0), "x": RAMP, "j": np.array([0, 1, 9])},
+            np.zeros((0, 3)),
+        )
+        for output in ("float[3] s", "s")
+    },
+    "a scan of no steps": (
+        21,
+        """y = Scan<num_scan_inputs = 1, scan_output_axes = [1],
+                    body = b (v) => (s) { s = Concat<axis = 0>(v, v) }>(x)""",
+        {"x": normal(0, 2)},
+        np.zeros((4, 0)),
+    ),
+    "a loop that only its body ends": (
+        21,
+        """y = Loop("", "", x) <body = b (int64 i, bool c, v) => (d, w) {
+            d = Less(i, n) w = Add(v, v) }>""",
+        {"n": np.array(1), "x": RAMP},
+        4 * RAMP,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", VALUES)
+def test_known_values(tmp_path, name):
+    opset, nodes, inputs, expected = VALUES[name]
+    model = declare(parse(f"g () => (y) {{ {nodes} }}", opset), inputs)
+    (result,) = pml.Session(save(tmp_path, model), device=pml.Device(["cpu"])).run(inputs)
+    assert result.shape == np.shape(expected)
+    np.testing.assert_allclose(result, expected, 1e-6)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((3, 5), 1), ((70, 3), 0), ((2, 70000), 1)])
+def test_log_softmax_keeps_a_logarithm_near_zero(tmp_path, provider, shape, axis):
+    x = np.moveaxis(normal(*shape) - 30, axis, 1)
+    x[:, -1] = 0
+    x[0, 0] = 0
+    expected = x - np.log1p(np.exp(x[:, :-1].astype(np.float64)).sum(1, keepdims=True))
+    inputs = {"x": np.moveaxis(x, 1, axis).copy()}
+    model = declare(parse(f"g () => (y) {{ y = LogSoftmax<axis = {axis}>(x) }}"), inputs)
+    (result,) = pml.Session(save(tmp_path, model), device=pml.Device([provider])).run(inputs)
+    np.testing.assert_allclose(np.moveaxis(result, axis, 1), expected, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("opset", "nodes"),
+    [
+        (13, "y = Sign(x)"),
+        (13, "y = Clip(x)"),
+        (10, "y = Clip<min = 0.0>(x)"),
+        (10, "a, y = Dropout(x)"),
+        (13, "e = Slice(x, first, first) y = ReduceMean(e)"),
+    ],
+)
+def test_special_values(check, opset, nodes):
+    check(nodes, {"x": np.float32([np.nan, np.inf, -np.inf, -1, 0])}, opset, first=[0])
+
+
+@pytest.mark.parametrize(
+    ("opset", "nodes", "named"),
+    [
+        (22, "y = Conv<kernel_shape = [2]>(x, x)", "kernel_shape"),
+        (22, 'y = Conv<auto_pad = "VALID", pads = [1, 1]>(x, x)', "pads"),
+        (22, "y = ConvTranspose<output_shape = [1, 5]>(x, x)", "output_shape"),
+        (22, "y = RNN<hidden_size = 2>(x, x, x)", "hidden_size"),
+        (18, "a, y = Split<axis = 1, num_outputs = 3>(x)", "num_outputs"),
+        (13, "a, y = Split<axis = 1>(x)", "evenly"),
+        (19, 'y = Resize(x, "", scales, sizes)', "both scales and sizes"),
+        (23, "y = QuantizeLinear<output_dtype = 3>(x, one, zero)", "output_dtype"),
+        (
+            23,
+            "y = Attention<q_num_heads = 2, kv_num_heads = 2>(heads, heads, heads)",
+            "q_num_heads",
+        ),
+        (21, "y = ReverseSequence<batch_axis = 0>(x, sizes)", "batch axes"),
+        (
+            21,
+            "y = Scan<num_scan_inputs = 1, scan_input_directions = [2], body = b (v) => (v) {}>(x)",
+            "scan_input_directions",
+        ),
+    ],
+)
+def test_an_attribute_that_contradicts_the_inputs(open_model, opset, nodes, named):
+    weights = {"scales": np.float32([1, 1, 2]), "sizes": [1, 3, 3], "heads": normal(1, 1, 2, 2)}
+    weights |= {"one": np.float32(1), "zero": np.uint8(0)}
+    model = parse(f"g (float[1,3,3] x) => (y) {{ {nodes} }}", opset, **weights)
+    with pytest.raises(pml.InvalidArgumentError, match=named):
+        open_model(model).run({"x": normal(1, 3, 3)})
+
+
 def test_corners_align_at_any_scale(check):
     nodes = (
         'y = Resize<mode = "linear", coordinate_transformation_mode = "align_corners">(x, "", s)'
@@ -160,6 +379,11 @@ OLD = [
     (7, "y = Upsample<scales = [1.0, 1.0, 2.0, 3.0]>(x)"),
     (9, 'y = Upsample<mode = "linear">(x, scales)'),
     (10, "y = Resize(x, scales)"),
+    (
+        11,
+        """y = Resize<coordinate_transformation_mode = "tf_half_pixel_for_nn",
+                      mode = "linear">(x, scales, scales)""",
+    ),
     (9, "y = Slice<starts = [1], ends = [-1], axes = [3]>(x)"),
     (10, "y = Clip<min = -0.5, max = 0.25>(x)"),
     (10, "y = Pad<pads = [0,0,1,0,0,0,0,2], value = 2.0>(x)"),

@@ -10,24 +10,32 @@ static pml_status run_check(const index_check *check, const void *table) {
   for (size_t i = 0; i < check->count; i++) {
     const char *element = (const char *)table + (check->first + i * check->step) * width;
     int64_t index = scalar_to_int64(check->type, scalar_load(check->type, element));
-    if (index < check->range.lowest || index > check->range.highest)
-      return fail_at(check->node, PML_ERROR_INVALID_ARGUMENT,
-                     "%s %" PRId64 " is outside the range from %" PRId64 " to %" PRId64,
-                     check->noun, index, check->range.lowest, check->range.highest);
+    if (index >= check->range.lowest && index <= check->range.highest) continue;
+    bool saturated = index == INT32_MIN || index == INT32_MAX;
+    return fail_at(check->node, PML_ERROR_INVALID_ARGUMENT,
+                   "%s %" PRId64 "%s is outside the range from %" PRId64 " to %" PRId64,
+                   check->noun, index, saturated ? " or beyond" : "", check->range.lowest,
+                   check->range.highest);
   }
   return PML_OK;
 }
 
 /* Has the graph give a row of the columns' least values, then one of their greatest. Returns where
  * those start among the extremes. */
-static uint32_t measure(mapper *m, operand *indices, uint32_t columns) {
+static uint32_t measure(mapper *m, operand *indices, uint32_t columns, index_range range) {
   pending_checks *pending = &m->pending;
-  const uint32_t key[] = {indices->handle, columns};
+  /* Not every GPU reduces 64-bit integers, so they saturate to 32 bits where that hides nothing. */
+  bool narrows = indices->type == PML_INT64 && count_of(indices) > columns &&
+                 (range.highest < INT32_MAX || range.highest == INT64_MAX);
+  const uint32_t key[] = {indices->handle, columns, narrows};
   uint32_t start = lookup_find(&pending->measured, key, sizeof key);
   if (start != PML_NONE) return start;
   start = pending->extreme_count;
   pending->extreme_count += 2 * columns;
   operand *table = reshape(m, indices, DIMS(count_of(indices) / columns, columns));
+  if (narrows)
+    table = cast(m, with_scalar(m, OP(MIN), with_scalar(m, OP(MAX), table, INT32_MIN), INT32_MAX),
+                 PML_INT32);
   static const pml_reduce_function ends[] = {PML_REDUCE_MIN, PML_REDUCE_MAX};
   for (size_t i = 0; i < COUNT_OF(ends); i++) {
     operand *row = table->shape.sizes[0] > 1 ? reduce(m, ends[i], table, AXIS(0)) : table;
@@ -47,6 +55,7 @@ static void check_column(mapper *m, const char *noun, operand *indices, uint32_t
     if (run_check(&check, indices->data) != PML_OK) escape(m, PML_ERROR_INVALID_ARGUMENT);
     return;
   }
+  if (m->pending.rehearsals) return;
   /* A view has all of its input's elements and no others, but perhaps in another order. */
   const operand *input = check.input == PML_NONE ? NULL : m->input_operands[check.input];
   if (input && (columns == 1 || input == indices)) {
@@ -54,7 +63,7 @@ static void check_column(mapper *m, const char *noun, operand *indices, uint32_t
   } else {
     check.input = PML_NONE;
     check.type = PML_INT64;
-    check.first += measure(m, indices, columns);
+    check.first += measure(m, indices, columns, range);
     check.count = 2;
   }
   if (!ARENA_PUSH(&m->pool, &m->pending.checks, check)) allocated(m, NULL);

@@ -45,7 +45,8 @@ typedef struct pending_checks {
   ARENA_LIST(index_check) checks;
   ARENA_LIST(operand *) parts; /* of the extremes */
   uint32_t extreme_count;
-  lookup measured;   /* where the extremes of a handle start */
+  uint32_t rehearsals; /* while above 0, nodes are mapped only for their shapes, and never run */
+  lookup measured;     /* where the extremes of a handle start */
   operand *extremes; /* the parts as one list of int64, once mapping ends; null if there are none */
 } pending_checks;
 

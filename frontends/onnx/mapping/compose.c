@@ -242,7 +242,6 @@ operand *gather_elements(mapper *m, operand *x, uint32_t axis, operand *indices)
 static double reduction_of_nothing(pml_reduce_function function, element_type type) {
   switch (function) {
     case PML_REDUCE_MULTIPLY: return 1;
-    case PML_REDUCE_AVERAGE: return NAN;
     case PML_REDUCE_MIN: return type == BOOLEAN ? 1 : INFINITY;
     case PML_REDUCE_MAX:
     case PML_REDUCE_LOG_SUM:

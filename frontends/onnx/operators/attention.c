@@ -8,7 +8,12 @@ enum { BATCH, HEAD, TOKEN, FEATURE, RANK };
 /* Rank 3 has the heads side by side on its last axis. */
 static operand *split_heads(mapper *m, uint32_t slot, const char *head_count) {
   operand *x = input_of_rank(m, slot, 3, RANK);
-  if (x->shape.rank == RANK) return x;
+  if (x->shape.rank == RANK) {
+    int64_t stated = attribute_int(m, head_count, 0);
+    REQUIRE(m, !stated || stated == x->shape.sizes[HEAD], "'%s' differs from input %u's %u heads",
+            head_count, slot, x->shape.sizes[HEAD]);
+    return x;
+  }
   uint32_t heads = attribute_positive(m, head_count, 0);
   const uint32_t *sizes = x->shape.sizes;
   return move_axis(m, reshape(m, x, DIMS(sizes[0], sizes[1], heads, sizes[2] / heads)), 2, HEAD);

@@ -34,7 +34,8 @@ RULE(map_transposed_convolution) {
   pml_convolution_desc desc = convolution_desc(m, &frame, extra);
   desc.direction = PML_CONVOLUTION_BACKWARD;
   dims asked = dims_from(m, optional_integers(m, "output_shape", PML_NONE));
-  REQUIRE(m, !asked.rank || asked.rank >= frame.count, "'output_shape' is too short");
+  REQUIRE(m, !asked.rank || asked.rank == frame.count || asked.rank == x->shape.rank,
+          "'output_shape' has %u sizes for %u axes", asked.rank, frame.count);
   dims shape =
       dims_with(x->shape, 1, checked_size(m, (int64_t)filter->shape.sizes[1] * desc.group_count));
   for (uint32_t axis = 0; axis < frame.count; axis++) {
@@ -51,6 +52,25 @@ RULE(map_transposed_convolution) {
   }
   return emit(m, PML_OPERATOR_CONVOLUTION, &desc, x->type, shape,
               OPERANDS(x, filter, align_at(m, optional_input(m, 2), 1, shape.rank)));
+}
+
+RULE(map_causal_convolution) {
+  enum { INPUT, FILTER, BIAS, STATE };
+  operand *x = input_of_rank(m, INPUT, 3, 3), *filter = input_of_rank(m, FILTER, 3, 3);
+  window frame = {1, .sizes = {filter->shape.sizes[2]}, .strides = {1},
+                  .dilations = {attribute_positive(m, "dilation", 1)}};
+  uint32_t kept = checked_size(m, window_reach(m, &frame, 0) - 1);
+  dims history = dims_with(x->shape, 2, kept);
+  operand *past = optional_input(m, STATE) ? input_at(m, STATE) : filled(m, x->type, history, 0);
+  REQUIRE(m, dims_equal(past->shape, history), "its state needs shape %s", dims_text(m, history));
+  operand *all = join(m, 2, OPERANDS(past, x));
+  set_output(m, 1, slice(m, all, 2, x->shape.sizes[2], kept));
+  pml_convolution_desc desc = convolution_desc(m, &frame, no_padding);
+  desc.group_count = x->shape.sizes[1];
+  operand *y = emit(m, PML_OPERATOR_CONVOLUTION, &desc, x->type, x->shape,
+                    OPERANDS(all, filter, align_at(m, optional_input(m, BIAS), 1, 3)));
+  if (!attribute_choice(m, "activation")) return y;
+  return binary(m, OP(MULTIPLY), y, unary(m, ACTIVATION(SIGMOID), y));
 }
 
 /* A transposed convolution of each channel, whose filters each pick one element of a block. */
@@ -79,6 +99,8 @@ RULE(map_columns_to_image) {
 }
 
 const onnx_rule convolution_rules[] = {
+    {"CausalConvWithState", 27, 29, "input weight bias past_state",
+     "activation=none|silu|swish dilation@29", map_causal_convolution},
     {"Col2Im", 18, 18, "input image_shape block_shape", "dilations pads strides",
      map_columns_to_image},
     {"Conv", 1, 22, "X W B", WINDOW_ATTRIBUTES " dilations group", map_convolution},

@@ -1,3 +1,4 @@
+#include <float.h>
 #include <math.h>
 #include <strings.h>
 
@@ -48,8 +49,7 @@ RULE(map_mish) {
   return binary(m, OP(MULTIPLY), x, unary(m, ACTIVATION(TANH), softplus));
 }
 
-RULE(map_gelu) {
-  operand *given = input_at(m, 0);
+static operand *gelu(mapper *m, operand *given) {
   if (!attribute_choice(m, "approximate")) return unary(m, ACTIVATION(GELU), given);
   /* (1 + tanh(u)) / 2 is sigmoid(2u), which keeps its precision for negative x. */
   const double slope = 2 * sqrt(2 / M_PI);
@@ -58,6 +58,48 @@ RULE(map_gelu) {
       with_scalar(m, OP(ADD), with_scalar(m, OP(MULTIPLY), square, 0.044715 * slope), slope);
   operand *gate = unary(m, ACTIVATION(SIGMOID), binary(m, OP(MULTIPLY), x, factor));
   return cast(m, binary(m, OP(MULTIPLY), x, gate), given->type);
+}
+
+RULE(map_gelu) {
+  return gelu(m, input_at(m, 0));
+}
+
+static operand *gated(mapper *m, operand *gate) {
+  operand *value = input_at(m, 1);
+  REQUIRE(m, dims_equal(gate->shape, value->shape), "its inputs differ in shape");
+  return cast(m, binary(m, OP(MULTIPLY), gate, widen(m, value)), value->type);
+}
+
+RULE(map_gelu_gate) {
+  return gated(m, gelu(m, widen(m, input_at(m, 0))));
+}
+
+RULE(map_swish_gate) {
+  return gated(m, activate(m, activation_named("Swish"), widen(m, input_at(m, 0))));
+}
+
+/* For a function that is x itself near 0, where it keeps the sign of 0 and subnormal numbers. */
+static operand *identity_near_zero(mapper *m, operand *x, operand *elsewhere) {
+  return where(m, with_scalar(m, OP(LOGICAL_LESS_THAN), unary(m, OP(ABS), x), 1e-20), x, elsewhere);
+}
+
+/* Elu is exp(x) - 1 below 0, and exp(x) - 1 is -exp(x) * (exp(-x) - 1). */
+RULE(map_exp_minus_one) {
+  operand *given = input_at(m, 0), *x = widen(m, given);
+  operand *below = activate(m, activation_named("Elu"), unary(m, OP(NEGATE), unary(m, OP(ABS), x)));
+  operand *above = binary(m, OP(MULTIPLY), unary(m, OP(NEGATE), below), unary(m, OP(EXP), x));
+  operand *y = where(m, with_scalar(m, OP(LOGICAL_LESS_THAN), x, 0), below, above);
+  return cast(m, identity_near_zero(m, x, y), given->type);
+}
+
+/* log(1 + x) is 2 * atanh(x / (2 + x)), which loses nothing to the sum where x is small. */
+RULE(map_log_one_plus) {
+  operand *given = input_at(m, 0), *x = widen(m, given);
+  operand *half = unary(m, OP(ATANH), binary(m, OP(DIVIDE), x, with_scalar(m, OP(ADD), x, 2)));
+  operand *y =
+      where(m, with_scalar(m, OP(LOGICAL_LESS_THAN), unary(m, OP(ABS), x), 0.5),
+            binary(m, OP(ADD), half, half), unary(m, OP(LOG), with_scalar(m, OP(ADD), x, 1)));
+  return cast(m, identity_near_zero(m, x, y), given->type);
 }
 
 RULE(map_shrink) {
@@ -97,17 +139,39 @@ RULE(map_variadic) {
 }
 
 RULE(map_mean) {
-  return with_scalar(m, OP(DIVIDE), map_variadic(m, OP(ADD)), input_count_of(m));
+  operand *first = input_at(m, 0), *sum = widen(m, first);
+  for (uint32_t i = 1; i < input_count_of(m); i++)
+    sum = binary(m, OP(ADD), sum, widen(m, input_at(m, i)));
+  return cast(m, with_scalar(m, OP(DIVIDE), sum, input_count_of(m)), first->type);
 }
 
 RULE(map_modulus) {
   return map_binary(m, attribute_int(m, "fmod", 0) ? OP(MODULUS_TRUNCATE) : OP(MODULUS_FLOOR));
 }
 
+static element_type unsigned_like(element_type type) {
+  switch (type) {
+    case PML_INT8: return PML_UINT8;
+    case PML_INT16: return PML_UINT16;
+    case PML_INT32: return PML_UINT32;
+    case PML_INT64: return PML_UINT64;
+    default: return type;
+  }
+}
+
 RULE(map_bit_shift) {
   required_attribute(m, "direction", ONNX_STRING);
   bool right = attribute_choice(m, "direction");
-  return map_binary(m, right ? OP(BIT_SHIFT_RIGHT) : OP(BIT_SHIFT_LEFT));
+  pml_operator_type shift = right ? OP(BIT_SHIFT_RIGHT) : OP(BIT_SHIFT_LEFT);
+  operand *x = input_at(m, 0);
+  element_type bits = unsigned_like(x->type);
+  if (bits == x->type) return map_binary(m, shift);
+  /* Inverting a negative number before and after a right shift fills it with its sign. */
+  operand *negative = with_scalar(m, OP(LOGICAL_LESS_THAN), x, 0);
+  operand *sign = right ? unary(m, OP(NEGATE), cast(m, negative, x->type)) : NULL;
+  operand *y = bit_cast(m, sign ? binary(m, OP(BIT_XOR), x, sign) : x, bits);
+  y = bit_cast(m, binary(m, shift, y, bit_cast(m, input_at(m, 1), bits)), x->type);
+  return sign ? binary(m, OP(BIT_XOR), y, sign) : y;
 }
 
 /* Whether it is one known number that adds no axis to `x`. */
@@ -124,14 +188,18 @@ RULE(map_pow) {
   return emit(m, OP(CONSTANT_POW), &desc, x->type, x->shape, OPERANDS(x));
 }
 
-static operand *clip_bound(mapper *m, uint32_t slot, const char *name, float fallback) {
-  operand *bound = optional_input(m, slot);
-  return bound ? bound : scalar_of(m, input_at(m, 0)->type, attribute_float(m, name, fallback));
+/* An absent bound is the type's last finite number on that side. */
+static operand *clip_bound(mapper *m, uint32_t slot, const char *name, double side) {
+  if (optional_input(m, slot)) return input_at(m, slot);
+  element_type type = input_at(m, 0)->type;
+  if (find_attribute(m, name)) return scalar_of(m, type, attribute_float(m, name, 0));
+  double largest = type == PML_FLOAT16 ? 65504 : type == PML_FLOAT32 ? FLT_MAX : DBL_MAX;
+  return scalar_of(m, type, side * largest);
 }
 
 RULE(map_clip) {
   operand *x = input_at(m, 0);
-  operand *low = clip_bound(m, 1, "min", -INFINITY), *high = clip_bound(m, 2, "max", INFINITY);
+  operand *low = clip_bound(m, 1, "min", -1), *high = clip_bound(m, 2, "max", 1);
   if (x->data || !is_literal(low, x) || !is_literal(high, x) || low->type != x->type ||
       high->type != x->type)
     return binary(m, OP(MIN), binary(m, OP(MAX), x, low), high);
@@ -139,6 +207,11 @@ RULE(map_clip) {
                                       .min = element_at(low, 0),
                                       .max = element_at(high, 0)};
   return emit(m, OP(CLIP1), &desc, x->type, x->shape, OPERANDS(x));
+}
+
+RULE(map_sign) {
+  operand *x = input_at(m, 0), *sign = unary(m, OP(SIGN), x);
+  return is_float(x) ? where(m, unary(m, OP(IS_NAN), x), x, sign) : sign;
 }
 
 RULE(map_round) {
@@ -203,7 +276,9 @@ const onnx_rule element_wise_rules[] = {
     {"Equal", 1, 19, "A B", OLD_BROADCAST, map_binary, OP(LOGICAL_EQUALS)},
     {"Erf", 9, 13, "input", "", map_unary, OP(ERF)},
     {"Exp", 1, 13, "input", "", map_unary, OP(EXP)},
+    {"Expm1", 29, 29, "input", "", map_exp_minus_one},
     {"Floor", 1, 13, "X", "", map_unary, OP(FLOOR)},
+    {"GeGLU", 29, 29, "A B", "approximate=none|tanh", map_gelu_gate},
     {"Gelu", 20, 20, "X", "approximate=none|tanh", map_gelu},
     {"Greater", 1, 13, "A B", OLD_BROADCAST, map_binary, OP(LOGICAL_GREATER_THAN)},
     {"GreaterOrEqual", 12, 16, "A B", "", map_binary, OP(LOGICAL_GREATER_THAN_OR_EQUAL)},
@@ -215,6 +290,7 @@ const onnx_rule element_wise_rules[] = {
     {"Less", 1, 13, "A B", OLD_BROADCAST, map_binary, OP(LOGICAL_LESS_THAN)},
     {"LessOrEqual", 12, 16, "A B", "", map_binary, OP(LOGICAL_LESS_THAN_OR_EQUAL)},
     {"Log", 1, 13, "input", "", map_unary, OP(LOG)},
+    {"Log1p", 29, 29, "input", "", map_log_one_plus},
     {"Max", 1, 13, "data...", "", map_variadic, OP(MAX)},
     {"Mean", 1, 13, "data...", "", map_mean},
     {"Min", 1, 13, "data...", "", map_variadic, OP(MIN)},
@@ -232,7 +308,7 @@ const onnx_rule element_wise_rules[] = {
     {"Selu", 6, 22, "X", "alpha gamma", map_activation},
     {"Shrink", 9, 9, "input", "bias lambd", map_shrink},
     {"Sigmoid", 1, 13, "X", "", map_activation},
-    {"Sign", 9, 13, "input", "", map_unary, OP(SIGN)},
+    {"Sign", 9, 13, "input", "", map_sign},
     {"Sin", 7, 22, "input", "", map_unary, OP(SIN)},
     {"Sinh", 9, 22, "input", "", map_unary, OP(SINH)},
     {"Softplus", 1, 22, "X", "", map_activation},
@@ -240,6 +316,7 @@ const onnx_rule element_wise_rules[] = {
     {"Sqrt", 1, 13, "X", "", map_unary, OP(SQRT)},
     {"Sub", 1, 14, "A B", OLD_BROADCAST, map_binary, OP(SUBTRACT)},
     {"Sum", 1, 13, "data...", "", map_variadic, OP(ADD)},
+    {"SwiGLU", 28, 28, "A B", "alpha", map_swish_gate},
     {"Swish", 24, 24, "X", "alpha", map_activation},
     {"Tan", 7, 22, "input", "", map_unary, OP(TAN)},
     {"Tanh", 1, 13, "input", "", map_activation},

@@ -45,7 +45,11 @@ RULE(map_range) {
   REQUIRE(m, start->type == limit->type && start->type == step->type, "its inputs differ in type");
   REQUIRE(m, real_at(step, 0) != 0, "its step is 0");
   double length = fmin(fmax(range_length(start, limit, step), 0), 0x1p62);
-  return sequence(m, checked_size(m, (int64_t)length), start, step);
+  element_type type = start->type;
+  element_type stash = type == PML_FLOAT16 ? attribute_type(m, "stash_type", PML_FLOAT32) : type;
+  return cast(
+      m, sequence(m, checked_size(m, (int64_t)length), cast(m, start, stash), cast(m, step, stash)),
+      type);
 }
 
 static int32_t clamped_diagonal(int64_t offset) {
@@ -78,7 +82,7 @@ const onnx_rule generation_rules[] = {
      map_constant},
     {"ConstantOfShape", 9, 25, "input", "value", map_constant_of_shape},
     {"EyeLike", 9, 22, "input", "dtype=TYPE k", map_eye_like},
-    {"Range", 11, 27, "start limit delta", "stash_type@27", map_range},
+    {"Range", 11, 27, "start limit delta", "stash_type@27=1|10|11", map_range},
     {"Trilu", 14, 14, "input k", "upper=0|1", map_trilu},
     {NULL},
 };

@@ -37,8 +37,29 @@ RULE(map_gemm) {
   return reshape(m, gemm(m, desc, as_rows(m, a), b, c ? as_rows(m, c) : NULL), shape);
 }
 
+/* Few choices gather their matrices. Many multiply by every matrix, and gather the products. */
+RULE(map_grouped_matmul) {
+  operand *x = insert_axis(m, input_of_rank(m, 0, 2, 2), 1), *weights = input_of_rank(m, 1, 3, 3);
+  uint32_t groups = weights->shape.sizes[0];
+  operand *chosen = in_range(m, "group", input_of_rank(m, 2, 2, 2), up_to(groups - 1LL)), *y;
+  bool few = count_of(chosen) <= groups;
+  if (few) weights = gather(m, weights, 0, chosen);
+  if (attribute_int(m, "transB", 0))
+    weights = move_axis(m, weights, weights->shape.rank - 1, weights->shape.rank - 2);
+  if (few) {
+    y = drop_axes(m, matmul(m, insert_axis(m, x, 1), weights), AXIS(2));
+  } else {
+    y = move_axis(m, matmul(m, drop_axes(m, x, AXIS(1)), weights), 0, 1);
+    dims shape = dims_with(y->shape, 1, chosen->shape.sizes[1]);
+    y = gather_elements(m, y, 1, broadcast(m, insert_axis(m, chosen, 2), shape));
+  }
+  if (!optional_input(m, 3)) return y;
+  return binary(m, OP(ADD), y, gather(m, input_of_rank(m, 3, 2, 2), 0, chosen));
+}
+
 const onnx_rule matrix_rules[] = {
     {"Gemm", 1, 29, "A B C", "alpha beta broadcast@1-6=0|1 transA transB", map_gemm},
+    {"GroupedMatMul", 29, 29, "input weights group_indices bias", "transB", map_grouped_matmul},
     {"MatMul", 1, 13, "A B", "", map_matmul},
     {NULL},
 };

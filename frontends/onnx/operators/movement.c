@@ -13,6 +13,9 @@ RULE(map_split) {
   uint32_t axis = attribute_axis(m, 0, x), length = x->shape.sizes[axis], start = 0;
   uint32_t count = output_count_of(m);
   integers sizes = optional_integers(m, "split", 1);
+  REQUIRE(m, attribute_int(m, "num_outputs", count) == count, "'num_outputs' is not %u", count);
+  REQUIRE(m, sizes.count || opset_of(m) >= 18 || (count && length % count == 0),
+          "%u outputs cannot share %u elements evenly", count, length);
   REQUIRE(m, !sizes.count || sizes.count == count, "it has %u sizes for %u outputs", sizes.count,
           count);
   for (uint32_t i = 0; i < count; i++) {

@@ -7,14 +7,20 @@ static float epsilon_of(mapper *m) {
 }
 
 /* `scale` and `bias` have the rank of `x`, or are null. */
-static operand *normalize(mapper *m, operand *x, axis_set axes, bool centred, float epsilon,
-                          operand *scale, operand *bias) {
+static operand *normalize(mapper *m, operand *x, axis_set axes, bool centred, operand *scale,
+                          operand *bias) {
+  if (attribute_type(m, "stash_type", PML_FLOAT32) == PML_FLOAT64 && x->type != PML_FLOAT64) {
+    operand *unit = normalize(m, cast(m, x, PML_FLOAT64), axes, centred, NULL, NULL);
+    unit = cast(m, unit, x->type);
+    if (scale) unit = binary(m, OP(MULTIPLY), unit, scale);
+    return bias ? binary(m, OP(ADD), unit, bias) : unit;
+  }
   uint32_t list[PML_MAX_RANK];
   pml_mean_variance_normalization2_desc desc = {.axis_count = axis_list(axes, list),
                                                 .axes = list,
                                                 .use_mean = centred,
                                                 .use_variance = true,
-                                                .epsilon = epsilon};
+                                                .epsilon = epsilon_of(m)};
   return emit(m, PML_OPERATOR_MEAN_VARIANCE_NORMALIZATION2, &desc, x->type, x->shape,
               OPERANDS(x, scale, bias));
 }
@@ -35,23 +41,23 @@ RULE(map_layer_normalization) {
     set_output(m, 1, mean);
     set_output(m, 2, unary(m, OP(RECIP), unary(m, OP(SQRT), spread)));
   }
-  return normalize(m, x, axes, true, epsilon_of(m), to_rank(m, input_at(m, 1), rank),
+  return normalize(m, x, axes, true, to_rank(m, input_at(m, 1), rank),
                    to_rank(m, optional_input(m, 2), rank));
 }
 
 RULE(map_rms_normalization) {
   operand *x = input_at(m, 0), *scale = to_rank(m, input_at(m, 1), x->shape.rank);
   axis_set axes = AXES_FROM(attribute_axis(m, -1, x), x->shape.rank);
-  if (scale->type == x->type) return normalize(m, x, axes, false, epsilon_of(m), scale, NULL);
-  operand *unit = normalize(m, x, axes, false, epsilon_of(m), NULL, NULL);
+  if (scale->type == x->type) return normalize(m, x, axes, false, scale, NULL);
+  operand *unit = normalize(m, x, axes, false, NULL, NULL);
   return binary(m, OP(MULTIPLY), cast(m, unit, scale->type), scale);
 }
 
 RULE(map_instance_normalization) {
   operand *x = input_of_rank(m, 0, 3, PML_MAX_RANK);
   uint32_t rank = x->shape.rank;
-  return normalize(m, x, AXES_FROM(2, rank), true, epsilon_of(m),
-                   align_at(m, input_at(m, 1), 1, rank), align_at(m, input_at(m, 2), 1, rank));
+  return normalize(m, x, AXES_FROM(2, rank), true, align_at(m, input_at(m, 1), 1, rank),
+                   align_at(m, input_at(m, 2), 1, rank));
 }
 
 /* It has a value for each channel or, in opset 18, for each group. */
@@ -65,7 +71,7 @@ RULE(map_group_normalization) {
   uint32_t groups = attribute_positive(m, "num_groups", 0);
   dims shape = DIMS(x->shape.sizes[0], groups, x->shape.sizes[1] / groups,
                     dims_product(x->shape, 2, x->shape.rank));
-  operand *result = normalize(m, reshape(m, x, shape), AXES_FROM(2, 4), true, epsilon_of(m),
+  operand *result = normalize(m, reshape(m, x, shape), AXES_FROM(2, 4), true,
                               group_parameter(m, 1, groups), group_parameter(m, 2, groups));
   return reshape(m, result, x->shape);
 }
@@ -128,10 +134,18 @@ RULE(map_local_response_normalization) {
   return reshape(m, x, given->shape);
 }
 
+/* Each row is first scaled towards 1, so that its squares stay in range, and the epsilon only acts
+ * on a row of zeros. Float16 has that room already, since it is summed in float32. */
 RULE(map_lp_normalization) {
   operand *x = input_at(m, 0);
   pml_lp_normalization_desc desc = {
       .axis = attribute_axis(m, -1, x), .epsilon = FLT_MIN, .p = attribute_positive(m, "p", 2)};
+  if (x->type != PML_FLOAT16) {
+    double limit = x->type == PML_FLOAT64 ? 1e300 : 1e30;
+    operand *peak = reduce(m, PML_REDUCE_MAX, unary(m, OP(ABS), x), AXIS(desc.axis));
+    peak = with_scalar(m, OP(MIN), with_scalar(m, OP(MAX), peak, 1 / limit), limit);
+    x = binary(m, OP(DIVIDE), x, peak);
+  }
   return emit(m, PML_OPERATOR_LP_NORMALIZATION, &desc, x->type, x->shape, OPERANDS(x));
 }
 
@@ -146,16 +160,17 @@ const onnx_rule normalization_rules[] = {
     {"BatchNormalization", 1, 15, "X scale B input_mean input_var",
      "epsilon is_test@1-6=1 momentum spatial@1-8=0|1 training_mode@14=0|1",
      map_batch_normalization},
-    {"GroupNormalization", 18, 21, "X scale bias", "epsilon num_groups stash_type@21",
+    {"GroupNormalization", 18, 21, "X scale bias", "epsilon num_groups stash_type@21=TYPE",
      map_group_normalization},
     {"Hardmax", 1, 13, "input", "axis", map_softmax, ACTIVATION(HARDMAX1)},
     {"InstanceNormalization", 1, 22, "input scale B", "epsilon", map_instance_normalization},
     {"LRN", 1, 13, "X", "alpha beta bias size", map_local_response_normalization},
-    {"LayerNormalization", 1, 17, "X Scale B", "axis epsilon stash_type", map_layer_normalization},
+    {"LayerNormalization", 1, 17, "X Scale B", "axis epsilon stash_type=TYPE",
+     map_layer_normalization},
     {"LogSoftmax", 1, 13, "input", "axis", map_softmax, ACTIVATION(LOG_SOFTMAX1)},
     {"LpNormalization", 1, 22, "input", "axis p=1|2", map_lp_normalization},
     {"MeanVarianceNormalization", 9, 29, "X", "axes epsilon@29", map_mean_variance_normalization},
-    {"RMSNormalization", 23, 23, "X scale", "axis epsilon stash_type", map_rms_normalization},
+    {"RMSNormalization", 23, 23, "X scale", "axis epsilon stash_type=TYPE", map_rms_normalization},
     {"Softmax", 1, 13, "input", "axis", map_softmax, ACTIVATION(SOFTMAX1)},
     {NULL},
 };

@@ -25,7 +25,13 @@ static operand *quantize(mapper *m, operand *x, operand *scale, operand *zero, e
 RULE(map_quantize) {
   operand *x = input_at(m, 0), *zero = spread(m, optional_input(m, 2), x);
   element_type type = zero ? zero->type : attribute_type(m, "output_dtype", PML_UINT8);
-  return quantize(m, x, spread(m, input_at(m, 1), x), zero, type);
+  REQUIRE(m, attribute_type(m, "output_dtype", type) == type,
+          "'output_dtype' differs from the zero point's type");
+  operand *scale = spread(m, input_at(m, 1), x);
+  if (!attribute_int(m, "precision", 0)) return quantize(m, x, scale, zero, type);
+  element_type precision = attribute_type(m, "precision", 0);
+  x = binary(m, OP(DIVIDE), cast(m, x, precision), cast(m, scale, precision));
+  return quantize(m, x, scalar_of(m, precision, 1), zero, type);
 }
 
 RULE(map_dequantize) {
@@ -141,6 +147,7 @@ const onnx_rule quantization_rules[] = {
     {"QLinearMatMul", 10, 21, "a a_scale a_zero_point b b_scale b_zero_point y_scale y_zero_point",
      "", map_quantized_matmul},
     {"QuantizeLinear", 10, 28, "x y_scale y_zero_point",
-     "axis@13 block_size@21 output_dtype@21=TYPE precision@23=TYPE saturate@19=0|1", map_quantize},
+     "axis@13 block_size@21 output_dtype@21=TYPE precision@23=0|1|10|11 saturate@19=0|1",
+     map_quantize},
     {NULL},
 };

@@ -83,6 +83,8 @@ RULE(map_recurrent) {
   for (uint32_t slot = 0; slot < COUNT_OF(inputs); slot++) inputs[slot] = slot_input(m, slot);
   const uint32_t *sizes = inputs[INPUT]->shape.sizes;
   dims state = DIMS(1, directions, sizes[2], inputs[RECURRENCE]->shape.sizes[3]);
+  REQUIRE(m, attribute_int(m, "hidden_size", state.sizes[3]) == state.sizes[3],
+          "'hidden_size' differs from the weights' %u", state.sizes[3]);
   uint32_t count = variant == PML_OPERATOR_LSTM ? OUTPUT_COUNT : CELL_OUTPUT;
   for (uint32_t slot = 0; slot < count; slot++)
     if (output_is_used(m, slot))

@@ -32,6 +32,27 @@ RULE(map_cumulative) {
   return emit(m, variant, &desc, x->type, x->shape, OPERANDS(x));
 }
 
+/* log(exp(a) + exp(b)). Equal infinities have no difference, so that case is set apart. */
+static operand *log_of_sum(mapper *m, operand *a, operand *b) {
+  operand *gap = unary(m, OP(NEGATE), unary(m, OP(ABS), binary(m, OP(SUBTRACT), a, b)));
+  gap = where(m, binary(m, OP(LOGICAL_EQUALS), a, b), scalar_of(m, a->type, 0), gap);
+  pml_activation_softplus_desc desc = {.steepness = 1};
+  return binary(m, OP(ADD), binary(m, OP(MAX), a, b),
+                emit(m, ACTIVATION(SOFTPLUS), &desc, gap->type, gap->shape, OPERANDS(gap)));
+}
+
+/* Each round doubles the number of elements that a result covers. */
+RULE(map_cumulative_log_sum_exp) {
+  operand *given = input_at(m, 0), *x = widen(m, given);
+  uint32_t axis = attribute_axis(m, 0, x), length = x->shape.sizes[axis];
+  for (uint64_t covered = 1; covered < length; covered *= 2) {
+    uint32_t done = (uint32_t)covered, rest = length - done;
+    operand *tail = log_of_sum(m, slice(m, x, axis, 0, rest), slice(m, x, axis, done, rest));
+    x = join(m, axis, OPERANDS(slice(m, x, axis, 0, done), tail));
+  }
+  return cast(m, x, given->type);
+}
+
 RULE(map_top_k) {
   operand *x = input_at(m, 0);
   int64_t k = opset_of(m) < 10 ? attribute_positive(m, "k", 0) : integer_at(known_scalar(m, 1), 0);
@@ -57,6 +78,7 @@ const onnx_rule reduction_rules[] = {
      PML_OPERATOR_CUMULATIVE_PRODUCT},
     {"CumSum", 11, 14, "x axis", "exclusive=0|1 reverse=0|1", map_cumulative,
      PML_OPERATOR_CUMULATIVE_SUMMATION},
+    {"LogCumSumExp", 29, 29, "X", "axis", map_cumulative_log_sum_exp},
     {"ReduceL1", 1, 18, "data axes@18", REDUCTION, map_reduce, PML_REDUCE_L1},
     {"ReduceL2", 1, 18, "data axes@18", REDUCTION, map_reduce, PML_REDUCE_L2},
     {"ReduceLogSum", 1, 28, "data axes@18", REDUCTION, map_reduce, PML_REDUCE_LOG_SUM},

@@ -2,17 +2,19 @@
  * gathers along each axis. */
 #include "frontends/onnx/operators/resize.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "frontends/onnx/operators/rules.h"
 
-enum { ROUND_PREFER_FLOOR, ROUND_PREFER_CEIL, FLOOR, CEIL };
+enum { ROUND_PREFER_FLOOR, ROUND_PREFER_CEIL, FLOOR, CEIL, BY_SCALE };
 enum { HALF_PIXEL, SYMMETRIC, PYTORCH, ALIGN_CORNERS, ASYMMETRIC, TENSORFLOW, CROP };
 
 /* Output o reads position (o + lead) * numerator / denominator + shift. */
 typedef struct axis_map {
   uint32_t input_size, output_size;
   double exact_size; /* the output size before it was rounded */
+  float scale;
   double crop_start, crop_end;
   double lead, numerator, denominator, shift;
 } axis_map;
@@ -45,7 +47,7 @@ static void place(axis_map *map, uint32_t coordinates) {
     map->shift = map->crop_start * last + (single && coordinates == CROP ? span / 2 : 0);
   } else if (coordinates == PYTORCH && map->output_size == 1) {
     map->numerator = 0;
-  } else if (coordinates != ASYMMETRIC) {
+  } else if (coordinates != ASYMMETRIC && map->scale != 1) { /* or TENSORFLOW would mix channels */
     map->lead = 0.5;
     map->shift = coordinates == TENSORFLOW ? 0 : -0.5;
     if (coordinates == SYMMETRIC)
@@ -53,20 +55,24 @@ static void place(axis_map *map, uint32_t coordinates) {
   }
 }
 
-static void scale_axis(mapper *m, axis_map *map, double scale, double rounding) {
+/* The product is rounded to float32 first, so that 0.7 of 10 elements is 7. */
+static void scale_axis(mapper *m, axis_map *map, float scale, double rounding) {
   REQUIRE(m, scale > 0, "a scale is %g", scale);
-  map->exact_size = map->input_size * scale;
-  map->output_size = checked_size(m, (int64_t)fmin(map->exact_size + rounding, 0x1p62));
+  map->scale = scale;
+  map->exact_size = map->input_size * (double)scale;
+  double size = map->exact_size < 1 << FLT_MANT_DIG ? (float)map->exact_size : map->exact_size;
+  map->output_size = checked_size(m, (int64_t)fmin(size + rounding, 0x1p62));
 }
 
 static void apply_sizes(mapper *m, resize *plan, const uint32_t *axes, dims sizes) {
   enum { STRETCH, NOT_LARGER, NOT_SMALLER };
   uint32_t policy = attribute_choice(m, "keep_aspect_ratio_policy");
-  double common = NAN;
+  float common = NAN;
   for (uint32_t i = 0; i < sizes.rank; i++) {
     axis_map *map = &plan->axes[axes[i]];
     map->exact_size = map->output_size = sizes.sizes[i];
-    common = (policy == NOT_LARGER ? fmin : fmax)(common, map->exact_size / map->input_size);
+    map->scale = (float)(map->exact_size / map->input_size);
+    common = (policy == NOT_LARGER ? fminf : fmaxf)(common, map->scale);
   }
   for (uint32_t i = 0; policy != STRETCH && i < sizes.rank; i++)
     scale_axis(m, &plan->axes[axes[i]], common, 0.5);
@@ -82,12 +88,14 @@ static operand *given_scales(mapper *m, bool modern) {
 static void measure_axes(mapper *m, resize *plan, dims shape, bool modern) {
   for (uint32_t axis = 0; axis < shape.rank; axis++) {
     uint32_t size = shape.sizes[axis];
-    plan->axes[axis] = (axis_map){size, size, size, .crop_end = 1};
+    plan->axes[axis] = (axis_map){size, size, size, 1, .crop_end = 1};
   }
   integers named = optional_integers(m, "axes", PML_NONE);
   uint32_t axes[PML_MAX_RANK], count = named.items ? named.count : shape.rank;
   ordered_axes(m, named, count, shape.rank, axes);
   operand *scales = given_scales(m, modern);
+  REQUIRE(m, !scales || !optional_input(m, 3) || !count_of(input_at(m, 3)),
+          "it has both scales and sizes");
   dims sizes = scales ? NO_DIMS : dims_from(m, required_integers(m, "sizes", 3));
   REQUIRE(m, (scales ? count_of(scales) : sizes.rank) == count, "it needs %u scales or sizes",
           count);
@@ -96,7 +104,7 @@ static void measure_axes(mapper *m, resize *plan, dims shape, bool modern) {
   REQUIRE(m, !crop || count_of(crop) == 2 * count, "'roi' needs %u values", 2 * count);
   for (uint32_t i = 0; i < count; i++) {
     axis_map *map = &plan->axes[axes[i]];
-    if (scales) scale_axis(m, map, real_at(scales, i), 0);
+    if (scales) scale_axis(m, map, (float)real_at(scales, i), 0);
     if (crop) map->crop_start = real_at(crop, i);
     if (crop) map->crop_end = real_at(crop, count + i);
     REQUIRE(m, isfinite(map->crop_end - map->crop_start), "'roi' is not finite");
@@ -108,18 +116,40 @@ static int32_t clamp_to(const axis_map *map, double index) {
   return (int32_t)fmin(fmax(index, 0), fmin(map->input_size - 1.0, INT32_MAX));
 }
 
+/* Before opset 11, an axis that shrinks rounds up. */
+static uint32_t rounding_of(const resize *plan, const axis_map *map) {
+  if (plan->rounding != BY_SCALE) return plan->rounding;
+  return map->scale < 1 ? CEIL : FLOOR;
+}
+
+/* Where a position is nearly a tie, its precision picks the element. So this divides by the scale
+ * in float32, as ONNX Runtime does, while that can tell the elements apart. */
+static double nearest_position(const resize *plan, const axis_map *map, uint32_t output) {
+  if (MAX(map->input_size, map->output_size) >= 1 << (FLT_MANT_DIG - 2))
+    return position_of(map, output);
+  if (plan->coordinates == ALIGN_CORNERS || plan->coordinates == CROP || !map->numerator)
+    return (float)position_of(map, output);
+  if (plan->coordinates == SYMMETRIC) {
+    float shortfall = 1 - (float)map->output_size / (map->scale * (float)map->input_size);
+    return (float)((float)map->input_size / 2 * shortfall + (output + 0.5) / map->scale - 0.5);
+  }
+  return (float)(output + map->lead) / map->scale + (float)map->shift;
+}
+
 static int32_t nearest_index(const resize *plan, const axis_map *map, uint32_t output) {
-  double x = position_of(map, output);
-  switch (plan->rounding) {
-    case ROUND_PREFER_FLOOR: return clamp_to(map, ceil(x - 0.5));
-    case ROUND_PREFER_CEIL: return clamp_to(map, floor(x + 0.5));
-    default: return clamp_to(map, plan->rounding == FLOOR ? floor(x) : ceil(x));
+  const double tie = 1e-6; /* ONNX Runtime's margin around a half */
+  double x = nearest_position(plan, map, output);
+  switch (rounding_of(plan, map)) {
+    case ROUND_PREFER_FLOOR: return clamp_to(map, ceil(x - 0.5 - tie));
+    case ROUND_PREFER_CEIL: return clamp_to(map, floor(x + 0.5 + tie));
+    case FLOOR: return clamp_to(map, floor(x));
+    default: return clamp_to(map, ceil(x));
   }
 }
 
 /* Null if Resample, whose parameters are float32, would pick another element somewhere. */
 static operand *resample(mapper *m, const resize *plan, operand *x, dims shape) {
-  static const double rounding_shifts[] = {[ROUND_PREFER_FLOOR] = -0.5, 0.5, 0, 0};
+  static const double rounding_shifts[] = {[ROUND_PREFER_FLOOR] = -0.5, 0.5, 0, 0, 0};
   bool nearest = plan->mode == NEAREST;
   bool rounds_up = plan->rounding == ROUND_PREFER_FLOOR || plan->rounding == CEIL;
   float scales[PML_MAX_RANK], input_offsets[PML_MAX_RANK], output_offsets[PML_MAX_RANK];
@@ -207,10 +237,17 @@ static operand *resize_by_axis(mapper *m, const resize *plan, operand *x) {
   return x;
 }
 
+/* ONNX Runtime truncates after plain linear interpolation. The margin keeps a flat image flat. */
+static operand *to_whole(mapper *m, const resize *plan, operand *x) {
+  if (plan->mode != LINEAR || plan->antialias) return round_to_even(m, x);
+  return with_scalar(m, OP(MULTIPLY), x,
+                     1 + 4 * (x->type == PML_FLOAT64 ? DBL_EPSILON : FLT_EPSILON));
+}
+
 RULE(map_resize) {
   bool modern = variant && opset_of(m) >= 11;
   resize plan = {.mode = attribute_choice(m, "mode"),
-                 .rounding = FLOOR,
+                 .rounding = BY_SCALE,
                  .coordinates = ASYMMETRIC,
                  .antialias = attribute_int(m, "antialias", 0),
                  .exclude_outside = attribute_int(m, "exclude_outside", 0),
@@ -232,7 +269,7 @@ RULE(map_resize) {
   bool simple = plan.mode != CUBIC && !plan.antialias && plan.coordinates != CROP;
   result = simple ? resample(m, &plan, x, shape) : NULL;
   if (!result) result = resize_by_axis(m, &plan, plan.mode == NEAREST ? x : widen(m, x));
-  return cast(m, rounds ? round_to_even(m, result) : result, given->type);
+  return cast(m, rounds ? to_whole(m, &plan, result) : result, given->type);
 }
 
 const onnx_rule resize_rules[] = {

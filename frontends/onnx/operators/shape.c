@@ -27,8 +27,9 @@ RULE(map_dropout) {
   if (optional_input(m, 2) && integer_at(known_scalar(m, 2), 0) &&
       (!optional_input(m, 1) || real_at(known_scalar(m, 1), 0) != 0))
     UNSUPPORTED(m, "training mode");
+  /* ONNX left the mask open before opset 12, and ONNX Runtime gives zeros. */
   if (output_is_used(m, 1))
-    set_output(m, 1, filled(m, opset_of(m) < 10 ? x->type : BOOLEAN, x->shape, 1));
+    set_output(m, 1, filled(m, opset_of(m) < 10 ? x->type : BOOLEAN, x->shape, opset_of(m) >= 12));
   return x;
 }
 

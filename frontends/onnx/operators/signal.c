@@ -96,9 +96,10 @@ RULE(map_short_time_fourier) {
   enum { SIGNAL, STEP, WINDOW, LENGTH };
   operand *x = input_of_rank(m, SIGNAL, 2, 3), *window = optional_input(m, WINDOW);
   uint32_t step = checked_size(m, integer_at(known_scalar(m, STEP), 0)), size = x->shape.sizes[1];
-  transform kind = {window ? count_of(window)
-                           : checked_size(m, integer_at(known_scalar(m, LENGTH), 0)),
-                    .one_sided = attribute_int(m, "onesided", 1)};
+  transform kind = {window ? count_of(window) : size, .one_sided = attribute_int(m, "onesided", 1)};
+  if (optional_input(m, LENGTH))
+    kind.length = checked_size(m, integer_at(known_scalar(m, LENGTH), 0));
+  REQUIRE(m, !window || count_of(window) == kind.length, "its window is not as long as a frame");
   REQUIRE(m, step && kind.length <= size, "frames of %u, every %u, do not fit a signal of %u",
           kind.length, step, size);
   operand *starts =

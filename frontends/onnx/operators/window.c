@@ -23,6 +23,9 @@ window window_read(mapper *m, const operand *x, const operand *filter) {
   if (filter) {
     REQUIRE(m, filter->shape.rank == x->shape.rank, "the input and the filter differ in rank");
     memcpy(frame.sizes, filter->shape.sizes + 2, size);
+    dims stated = dims_from(m, optional_integers(m, "kernel_shape", PML_NONE));
+    REQUIRE(m, !stated.rank || dims_equal(stated, dims_without(filter->shape, AXIS(0) | AXIS(1))),
+            "'kernel_shape' differs from the filter's shape %s", dims_text(m, filter->shape));
   } else {
     required_attribute(m, "kernel_shape", ONNX_INTS);
     window_read_list(m, "kernel_shape", frame.count, 1, frame.sizes);
@@ -30,7 +33,12 @@ window window_read(mapper *m, const operand *x, const operand *filter) {
   window_read_list(m, "strides", frame.count, 1, frame.strides);
   window_read_list(m, "dilations", frame.count, 1, frame.dilations);
   uint32_t pads[2 * WINDOW_MAX_AXES] = {0};
-  if (frame.padding == PAD_EXPLICIT) window_read_list(m, "pads", 2 * frame.count, 0, pads);
+  window_read_list(m, "pads", 2 * frame.count, 0, pads);
+  /* Converters write both for pooling, where ONNX Runtime lets auto_pad decide. */
+  for (uint32_t i = 0; frame.padding != PAD_EXPLICIT && i < COUNT_OF(pads); i++) {
+    REQUIRE(m, !filter || !pads[i], "it has both 'auto_pad' and 'pads'");
+    pads[i] = 0;
+  }
   memcpy(frame.before, pads, size);
   memcpy(frame.after, pads + frame.count, size);
   return frame;

@@ -225,11 +225,28 @@ bool rewrite_reduce(ir_program *program, const ir_step *step) {
   return true;
 }
 
+static ir_term is_greatest(const rows *r, ir_term x, const ir_view *greatest) {
+  return formula_with_number(r->f, IR_EQUAL, with_statistic(r, IR_SUBTRACT, x, greatest), 0);
+}
+
+/* The greatest term is 1, and would round away a small sum of the others. So it is kept apart. */
+static ir_view log_of_exponentials(const rows *r, const ir_view *greatest) {
+  ir_formula *f = r->f;
+  ir_term x = start_fold(r);
+  ir_view ties = folded(r, PML_REDUCE_SUM,
+                        formula_convert(f, is_greatest(r, x, greatest), formula_type(f, x)));
+  x = start_fold(r);
+  ir_term tied = is_greatest(r, x, greatest), term = shifted_exponential(r, x, greatest);
+  ir_term lesser =
+      fold_then(r, PML_REDUCE_SUM, formula_select(f, tied, formula_number(f, term, 0), term));
+  ir_term others = formula_with_number(f, IR_SUBTRACT, formula_load(f, &ties), 1);
+  return mapped(r, formula_unary(f, IR_LOG1P, formula_binary(f, IR_ADD, others, lesser)));
+}
+
 static ir_term softmax(const rows *r, bool logarithmic) {
   ir_view greatest = folded(r, PML_REDUCE_MAX, start_fold(r));
   if (logarithmic) {
-    ir_term sum = fold_then(r, PML_REDUCE_SUM, shifted_exponential(r, start_fold(r), &greatest));
-    ir_view logarithm = mapped(r, formula_unary(r->f, IR_LOG, sum));
+    ir_view logarithm = log_of_exponentials(r, &greatest);
     ir_term shifted = with_statistic(r, IR_SUBTRACT, start_map(r, &r->input), &greatest);
     return with_statistic(r, IR_SUBTRACT, shifted, &logarithm);
   }
