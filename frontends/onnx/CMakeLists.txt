@@ -23,7 +23,7 @@ target_include_directories(portml_onnx_mapping PUBLIC include)
 target_link_libraries(portml_onnx_mapping PUBLIC portml portml_base)
 
 add_library(portml_onnx SHARED
-  file/decode.c file/decode_tensor.c file/open.c file/wire.c messages.pb.c)
+  file/decode.c file/decode_tensor.c file/external_data.c file/open.c file/wire.c messages.pb.c)
 add_library(PortML::onnx ALIAS portml_onnx)
 set_target_properties(portml_onnx PROPERTIES OUTPUT_NAME portml-onnx EXPORT_NAME onnx
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

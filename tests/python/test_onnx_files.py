@@ -1,5 +1,6 @@
 """Model files: the forms that exporters write, and bad ones."""
 
+import hashlib
 import itertools
 import os
 import shutil
@@ -13,6 +14,7 @@ import portml as pml
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from onnx.numpy_helper import from_array
 from onnx_support import assert_close, assert_refused_quickly, normal, parse, save
 
 WEIGHT = normal(3, 400)
@@ -85,6 +87,45 @@ def test_external_data_in_a_subfolder_at_an_odd_offset(tmp_path, device):
     assert_product(with_external_data(tmp_path, "data/w", offset=3), device)
 
 
+@pytest.mark.parametrize(
+    "entries",
+    [
+        {"length": 0},
+        {"offset": 0, "length": WEIGHT.nbytes},
+        {"checksum": hashlib.sha1(WEIGHT.tobytes() + b"more").hexdigest()},
+        {"basepath": "/where/it/was/saved"},
+        {"prepacked_0": f"MatMul+1|{WEIGHT.nbytes};4;0"},
+    ],
+)
+def test_every_field_of_external_data(tmp_path, device, entries):
+    (tmp_path / "w").write_bytes(WEIGHT.tobytes() + b"more")
+    assert_product(with_external_data(tmp_path, "./w", **entries), device)
+
+
+@pytest.mark.parametrize("one_file", [False, True])
+def test_external_data_in_attributes_subgraphs_and_functions(tmp_path, device, one_file):
+    model = parse("""g (float[2] x, bool c) => (y) {
+        k = Constant<value = float[2] k {1, 2}>()
+        a = Add(x, k)
+        b = local.F(a)
+        y = If(c) <then_branch = t () => (p) <float[2] w = {100, 200}> { p = Add(b, w) },
+                   else_branch = e () => (q) { q = Neg(b) }>
+    }
+    <domain: "local", opset_import: ["": 21]> F (a) => (b) {
+        k = Constant<value = float[2] f {10, 20}>()
+        b = Add(a, k)
+    }""")
+    graph, function = model.graph, model.functions[0]
+    tensors = [body.node[0].attribute[0].t for body in (graph, function)]
+    for tensor in [*tensors, graph.node[3].attribute[0].g.initializer[0]]:
+        tensor.CopyFrom(from_array(onnx.numpy_helper.to_array(tensor), tensor.name))
+    settings = {"all_tensors_to_one_file": one_file, "size_threshold": 0, "convert_attribute": True}
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, **settings)
+    assert sum(path.stat().st_size for path in tmp_path.iterdir() if path.name != "m.onnx") >= 24
+    inputs = {"x": np.zeros(2, np.float32), "c": np.array(True)}
+    assert pml.Session(tmp_path / "m.onnx", device=device).run(inputs)[0].tolist() == [111, 222]
+
+
 def test_external_data_in_a_download_cache(tmp_path, device):
     blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
     snapshot.mkdir()
@@ -116,12 +157,138 @@ def test_external_data_elsewhere_is_refused(tmp_path, device, route):
         ("w", {"offset": 2**64 - 1}, "run past the end of 'w'"),
         ("w", {"offset": -4}, "'-4' is not a count"),
         ("w", {"length": 40}, "1200 elements, but its data has 10"),
+        ("w", {"compression": "zstd"}, "external data with the key 'compression'"),
+        ("", {}, "has no location"),
+        ("pointer", {}, "external data 'pointer': it is a Git LFS pointer"),
     ],
 )
 def test_bad_external_data(tmp_path, device, location, entries, message):
     (tmp_path / "w").write_bytes(WEIGHT.tobytes())
+    (tmp_path / "pointer").write_bytes(LFS_POINTER)
     with pytest.raises(pml.Error, match=message):
         pml.Session(with_external_data(tmp_path, location, **entries), device=device)
+
+
+SPARSE = np.float32([[1, 0, 2], [0, 3, 0]])
+
+
+def sum_with(nodes="", **weights):
+    return parse(f"g (float[2,3] x) => (y) {{ {nodes} y = Add(x, w) }}", **weights)
+
+
+def sparse(indices, values=(1, 2, 3), sizes=(2, 3), constant=False):
+    parts = from_array(np.float32(values), "w"), from_array(np.asarray(indices))
+    tensor, model = onnx.helper.make_sparse_tensor(*parts, sizes), sum_with()
+    if constant:
+        model.graph.node.insert(
+            0, onnx.helper.make_node("Constant", [], ["w"], sparse_value=tensor)
+        )
+    else:
+        model.graph.sparse_initializer.append(tensor)
+    return model
+
+
+def with_weight(**fields):
+    model = sum_with(w=SPARSE)
+    model.graph.initializer.add(**fields)
+    return model
+
+
+def booleans(**fields):
+    model = sum_with("w = Cast<to = 1>(b)")
+    model.graph.initializer.add(name="b", data_type=onnx.TensorProto.BOOL, dims=[3], **fields)
+    return model
+
+
+def segment(begin, end):
+    model = sum_with(w=SPARSE)
+    model.graph.initializer[0].segment.MergeFrom(onnx.TensorProto.Segment(begin=begin, end=end))
+    return model
+
+
+def unused_string_input():
+    model = with_weight(name="u", data_type=onnx.TensorProto.STRING, string_data=[b"a"])
+    model.graph.input.append(onnx.helper.make_tensor_value_info("u", onnx.TensorProto.STRING, []))
+    return model
+
+
+def unused_function():
+    function = '<domain: "local", opset_import: ["": 21]> F (a) => (b) { b = ImageDecoder(a) }'
+    return parse(f"g (float[2,3] x) => (y) {{ y = Add(x, w) }} {function}", w=SPARSE)
+
+
+def untyped_attributes():
+    model = sum_with("""k = Constant<value = float[3,2] {-2, 0, 0, 3, -4, 0}>()
+        t = Transpose<perm = [1, 0]>(k)
+        r = LeakyRelu<alpha = -0.5>(t)
+        w = Flatten<axis = 1>(r)""")
+    for node in model.graph.node[:-1]:
+        node.attribute[0].ClearField("type")
+    return model
+
+
+def output_of_no_type():
+    model = sum_with(w=SPARSE)
+    model.graph.output[0].type.denotation = "TENSOR"
+    return model
+
+
+WRITTEN = {
+    "sparse, by position": (lambda: sparse([0, 2, 4]), SPARSE),
+    "sparse, by coordinates": (lambda: sparse([[0, 0], [0, 2], [1, 1]]), SPARSE),
+    "sparse, with narrow indices": (lambda: sparse(np.int8([0, 2, 4])), SPARSE),
+    "sparse, with no value": (lambda: sparse(np.int64([]), []), 0),
+    "a sparse Constant": (lambda: sparse([0, 2, 4], constant=True), SPARSE),
+    "true as any byte": (lambda: booleans(raw_data=b"\xff\0\2"), [1, 0, 1]),
+    "true as any integer": (lambda: booleans(int32_data=[256, 0, -1]), [1, 0, 1]),
+    "one whole segment": (lambda: segment(0, 6), SPARSE),
+    "the same initializer twice": (
+        lambda: with_weight(name="w", data_type=1, dims=[2, 3], float_data=SPARSE.ravel()),
+        SPARSE,
+    ),
+    "an unused initializer of rank 9": (lambda: sum_with(w=SPARSE, u=normal(*[1] * 9)), SPARSE),
+    "an unused initializer with no data": (lambda: with_weight(name="u", data_type=1), SPARSE),
+    "an unused string, listed as an input": (unused_string_input, SPARSE),
+    "an unused function": (unused_function, SPARSE),
+    "attributes without a type": (untyped_attributes, SPARSE),
+    "an output of no type": (output_of_no_type, SPARSE),
+}
+
+
+def assert_adds(path, device, weight):
+    (result,) = pml.Session(path, device=device).run(INPUTS)
+    np.testing.assert_array_equal(result, INPUTS["x"] + np.float32(weight))
+
+
+@pytest.mark.parametrize("form", WRITTEN)
+def test_forms_that_writers_use(tmp_path, device, form):
+    make, weight = WRITTEN[form]
+    assert_adds(save(tmp_path, make()), device, weight)
+
+
+def test_initializers_appended_to_the_file(tmp_path, device):
+    more = onnx.ModelProto(graph=onnx.GraphProto(initializer=[from_array(SPARSE, "w")]))
+    (tmp_path / "m.onnx").write_bytes(sum_with().SerializeToString() + more.SerializeToString())
+    assert_adds(tmp_path / "m.onnx", device, SPARSE)
+
+
+UNCLEAR = {
+    "index 6 is out of range": lambda: sparse([0, 2, 6]),
+    "index -1 is out of range": lambda: sparse([-1, 2, 4]),
+    "index 3 is out of range": lambda: sparse([[0, 0], [0, 3], [1, 1]]),
+    "do not fit together": lambda: sparse([0, 2]),
+    "sparse tensors that fill 2 GiB": lambda: sparse([0, 2, 4], sizes=[60000, 60000]),
+    "stored in segments": lambda: segment(6, 12),
+    "'w' is given twice": lambda: with_weight(name="w", data_type=1, float_data=[1]),
+    "'alpha' is given twice": lambda: sum_with("w = Elu<alpha = 1.0, alpha = 2.0>(x)"),
+    "'x' is given twice": lambda: parse("g (float x, float x) => (y) { y = Neg(x) }"),
+}
+
+
+@pytest.mark.parametrize("message", UNCLEAR)
+def test_unclear_forms_are_refused_at_open(tmp_path, device, message):
+    with pytest.raises(pml.Error, match=message):
+        pml.Session(save(tmp_path, UNCLEAR[message]()), device=device)
 
 
 def save_scaled(folder, scale, rows, external):
@@ -279,6 +446,7 @@ REFUSED = {
     "empty": (lambda: b"", 1, "holds no graph"),
     "a web page": (lambda: b"<!DOCTYPE html><html></html>", 1, "not a valid ONNX file"),
     "a Git LFS pointer": (lambda: LFS_POINTER, 1, "Git LFS"),
+    "ONNX Runtime's format": (lambda: b"\x14\0\0\0ORTM" + bytes(40), 3, "ONNX Runtime's own"),
     "cut short": (lambda: product().SerializeToString()[:3000], 1, "cut short"),
     "a length past the end": (lambda: b"\x3a\xff\xff\xff\xff\x07", 1, "cut short"),
     "more elements than data": (huge_claim, 1, "3600000000 elements, but its data has 1200"),

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+enum { KIND_SPARSE_TENSOR = 11 };
+
 /* What a graph's nodes inherit. */
 typedef struct surroundings {
   int64_t opset; /* of ONNX's own domain */
@@ -55,15 +57,56 @@ static pml_status decode_numbers(decoder *source, wire_field numbers, size_t ite
   return attribute->integers ? PML_OK : out_of_memory();
 }
 
+/* What PortML lacks goes on the model's list, and decoding goes on. */
+static pml_status note_if_missing(decoder *source, pml_status status) {
+  if (status != PML_ERROR_UNSUPPORTED) return status;
+  model_note_missing(source->model, "%s", pml_error_message());
+  return PML_OK;
+}
+
+static uint32_t find_name(const lookup *names, const char *name) {
+  return lookup_find(names, name, strlen(name));
+}
+
+static pml_status set_name(decoder *source, lookup *names, const char *name, uint32_t index) {
+  return lookup_set(names, &source->scratch, name, strlen(name), index) ? PML_OK : out_of_memory();
+}
+
+static pml_status add_new_name(decoder *source, lookup *names, const char *name, const char *what) {
+  if (find_name(names, name) == PML_NONE) return set_name(source, names, name, 0);
+  return pml_fail(PML_ERROR_INVALID_ARGUMENT, "%s '%s' is given twice", what, name);
+}
+
+/* The first version of the format has no field for it. */
+static int32_t kind_of(const wire_Attribute *message) {
+  if (message->kind) return message->kind;
+  if (message->has_real) return ONNX_FLOAT;
+  if (message->has_integer) return ONNX_INT;
+  if (message->string.bytes) return ONNX_STRING;
+  if (message->tensor.bytes) return ONNX_TENSOR;
+  if (message->graph.bytes) return ONNX_GRAPH;
+  if (message->reals.size) return ONNX_FLOATS;
+  if (message->integers.size) return ONNX_INTS;
+  return message->strings.size ? ONNX_STRINGS : 0;
+}
+
+static pml_status decode_tensor_attribute(decoder *source, wire_field bytes, tensor_form form,
+                                          onnx_attribute *attribute) {
+  attribute->tensor = ARENA_NEW(source->pool, onnx_weight, 1);
+  if (!attribute->tensor) return out_of_memory();
+  return note_if_missing(source, decode_tensor(source, bytes, form, attribute->tensor));
+}
+
 static pml_status decode_attribute(decoder *source, wire_field bytes, surroundings around,
                                    onnx_attribute *attribute) {
   DECODE(source, Attribute, message, bytes);
   TRY(decode_string(source, message->name, &attribute->name));
-  attribute->kind = (onnx_attribute_kind)message->kind;
+  int32_t kind = kind_of(message);
+  attribute->kind = kind == KIND_SPARSE_TENSOR ? ONNX_TENSOR : (onnx_attribute_kind)kind;
   if (message->reference.size)
     return decode_string(source, message->reference, &attribute->reference);
   attribute->count = 1;
-  switch (message->kind) {
+  switch (kind) {
     case ONNX_FLOAT: {
       wire_field real = {(const uint8_t *)&message->real, sizeof(float)};
       return decode_numbers(source, real, sizeof(float), attribute);
@@ -80,10 +123,9 @@ static pml_status decode_attribute(decoder *source, wire_field bytes, surroundin
     case ONNX_INTS: return decode_numbers(source, message->integers, sizeof(int64_t), attribute);
     case ONNX_STRINGS:
       return decode_strings(source, message->strings, &attribute->count, &attribute->strings);
-    case ONNX_TENSOR:
-      attribute->tensor = ARENA_NEW(source->pool, onnx_weight, 1);
-      if (!attribute->tensor) return out_of_memory();
-      return decode_tensor(source, message->tensor, attribute->tensor);
+    case ONNX_TENSOR: return decode_tensor_attribute(source, message->tensor, DENSE, attribute);
+    case KIND_SPARSE_TENSOR:
+      return decode_tensor_attribute(source, message->sparse_tensor, SPARSE, attribute);
     case ONNX_GRAPH:
       attribute->graph = ARENA_NEW(source->pool, onnx_graph, 1);
       if (!attribute->graph) return out_of_memory();
@@ -97,8 +139,11 @@ static pml_status decode_attributes(decoder *source, wire_field list, surroundin
                                     uint32_t *out_count, const onnx_attribute **out_attributes) {
   onnx_attribute *attributes = ARENA_NEW(source->pool, onnx_attribute, wire_count(list));
   if (!attributes) return out_of_memory();
-  for (uint32_t i = 0; i < wire_count(list); i++)
+  lookup names = {0};
+  for (uint32_t i = 0; i < wire_count(list); i++) {
     TRY(decode_attribute(source, wire_item(list, i), around, &attributes[i]));
+    if (wire_count(list) > 1) TRY(add_new_name(source, &names, attributes[i].name, "attribute"));
+  }
   *out_count = wire_count(list);
   *out_attributes = attributes;
   return PML_OK;
@@ -115,6 +160,20 @@ static pml_status function_key(decoder *source, wire_field domain, wire_field na
   return *out_key ? PML_OK : out_of_memory();
 }
 
+static pml_status call_function(decoder *source, uint32_t index, onnx_node *node) {
+  node->function = &source->model->functions[index];
+  if (source->function_is_called[index]) return PML_OK;
+  source->function_is_called[index] = true;
+  return ARENA_PUSH(&source->scratch, &source->called_functions, index) ? PML_OK : out_of_memory();
+}
+
+/* Once decoded, a Constant's sparse value is an ordinary one. */
+static void rename_sparse_value(onnx_node *node) {
+  if (node->attribute_count == 1 && !strcmp(node->attributes->name, "sparse_value") &&
+      !node->function && !strcmp(node->info.operator_name, "Constant"))
+    ((onnx_attribute *)node->attributes)->name = "value";
+}
+
 static pml_status decode_node(decoder *source, wire_field bytes, surroundings around,
                               onnx_node *node) {
   DECODE(source, Node, message, bytes);
@@ -123,18 +182,22 @@ static pml_status decode_node(decoder *source, wire_field bytes, surroundings ar
   TRY(decode_domain(source, message->domain, &node->domain));
   TRY(decode_strings(source, message->inputs, &node->input_count, &node->inputs));
   TRY(decode_strings(source, message->outputs, &node->info.output_count, &node->info.outputs));
+  for (uint32_t i = 0; i < node->input_count; i++)
+    TRY(set_name(source, &source->used_names, node->inputs[i], 0));
   if (source->functions.count) {
     const char *key;
     TRY(function_key(source, message->domain, message->operator_name, message->overload, &key));
-    uint32_t index = lookup_find(&source->functions, key, strlen(key));
-    if (index != PML_NONE) node->function = &source->model->functions[index];
+    uint32_t index = find_name(&source->functions, key);
+    if (index != PML_NONE) TRY(call_function(source, index, node));
   }
   node->opset = around.opset;
   if (!*node->info.operator_name) return wire_invalid("a node names no operator");
   if (!*node->domain && !node->function && node->opset < 1)
     return wire_invalid("it imports no version of ONNX's operators");
-  return decode_attributes(source, message->attributes, around, &node->attribute_count,
-                           &node->attributes);
+  TRY(decode_attributes(source, message->attributes, around, &node->attribute_count,
+                        &node->attributes));
+  rename_sparse_value(node);
+  return PML_OK;
 }
 
 static pml_status decode_nodes(decoder *source, wire_field list, surroundings around,
@@ -163,16 +226,12 @@ static pml_status decode_shape(decoder *source, wire_field bytes, pml_onnx_port 
   return PML_OK;
 }
 
-static pml_status decode_port(decoder *source, wire_field bytes, pml_onnx_port *port) {
-  DECODE(source, Port, message, bytes);
-  *port = (pml_onnx_port){.rank = PML_NONE};
-  TRY(decode_string(source, message->name, &port->name));
-  if (!message->type.size) return PML_OK;
-  DECODE(source, Type, type, message->type);
-  if (!type->tensor.bytes) {
+static pml_status decode_type(decoder *source, wire_field bytes, pml_onnx_port *port) {
+  DECODE(source, Type, type, bytes);
+  if (type->sequence.bytes || type->map.bytes || type->opaque.bytes || type->sparse_tensor.bytes ||
+      type->optional_value.bytes)
     model_note_missing(source->model, "values other than dense tensors");
-    return PML_OK;
-  }
+  if (!type->tensor.bytes) return PML_OK;
   DECODE(source, TensorType, tensor, type->tensor);
   element_type element = element_type_from_onnx(tensor->element_type);
   if (!element && tensor->element_type)
@@ -188,9 +247,41 @@ static pml_status decode_ports(decoder *source, wire_field list, const lookup *s
   *out_ports = ARENA_NEW(source->pool, pml_onnx_port, wire_count(list));
   if (!*out_ports) return out_of_memory();
   for (uint32_t i = 0; i < wire_count(list); i++) {
-    pml_onnx_port *port = *out_ports + *out_count;
-    TRY(decode_port(source, wire_item(list, i), port));
-    *out_count += lookup_find(skipped, port->name, strlen(port->name)) == PML_NONE;
+    DECODE(source, Port, message, wire_item(list, i));
+    pml_onnx_port port = {.rank = PML_NONE};
+    TRY(decode_string(source, message->name, &port.name));
+    if (find_name(skipped, port.name) != PML_NONE) continue;
+    if (message->type.size) TRY(decode_type(source, message->type, &port));
+    (*out_ports)[(*out_count)++] = port;
+  }
+  return PML_OK;
+}
+
+static bool same_tensor(const pml_onnx_tensor *a, const pml_onnx_tensor *b) {
+  return a->type == b->type && a->boolean == b->boolean && a->rank == b->rank &&
+         !memcmp(a->sizes, b->sizes, a->rank * sizeof *a->sizes) &&
+         !memcmp(a->data, b->data, (size_t)pml_onnx_tensor_size(a));
+}
+
+/* `names` gets each one's place among the weights, if it has one. A repetition has none, nor has
+ * one that cannot be decoded, which is a failure only if something reads it. */
+static pml_status decode_initializers(decoder *source, wire_field list, tensor_form form,
+                                      lookup *names, onnx_graph *graph) {
+  const uint32_t left_out = PML_NONE - 1;
+  for (uint32_t i = 0; i < wire_count(list); i++) {
+    onnx_weight *weight = &graph->weights[graph->weight_count];
+    pml_status status = decode_tensor(source, wire_item(list, i), form, weight);
+    if (!weight->name || status == PML_ERROR_OUT_OF_MEMORY) return status;
+    bool used = find_name(&source->used_names, weight->name) != PML_NONE;
+    if (used) TRY(note_if_missing(source, status));
+    uint32_t earlier = find_name(names, weight->name);
+    if (earlier == PML_NONE)
+      TRY(set_name(source, names, weight->name,
+                   status == PML_OK ? graph->weight_count++ : left_out));
+    else if (used && status == PML_OK && earlier != left_out &&
+             !same_tensor(&graph->weights[earlier].tensor, &weight->tensor))
+      return pml_fail(PML_ERROR_INVALID_ARGUMENT,
+                      "initializer '%s' is given twice, with different values", weight->name);
   }
   return PML_OK;
 }
@@ -201,20 +292,22 @@ static pml_status decode_graph(decoder *source, wire_field bytes, surroundings a
     return pml_fail(PML_ERROR_UNSUPPORTED, "graphs are nested more than %d deep",
                     ONNX_NESTING_LIMIT);
   DECODE(source, Graph, message, bytes);
-  if (message->sparse_initializers.size) model_note_missing(source->model, "sparse initializers");
-  lookup weights = {0}, none = {0};
-  out_graph->weight_count = wire_count(message->initializers);
-  out_graph->weights = ARENA_NEW(source->pool, onnx_weight, out_graph->weight_count);
-  if (!out_graph->weights) return out_of_memory();
-  for (uint32_t i = 0; i < out_graph->weight_count; i++) {
-    onnx_weight *weight = &out_graph->weights[i];
-    TRY(decode_tensor(source, wire_item(message->initializers, i), weight));
-    if (!lookup_set(&weights, &source->scratch, weight->name, strlen(weight->name), i))
-      return out_of_memory();
-  }
-  TRY(decode_ports(source, message->inputs, &weights, &out_graph->input_count, &out_graph->inputs));
+  lookup weights = {0}, inputs = {0}, none = {0};
+  TRY(decode_nodes(source, message->nodes, around, out_graph));
   TRY(decode_ports(source, message->outputs, &none, &out_graph->output_count, &out_graph->outputs));
-  return decode_nodes(source, message->nodes, around, out_graph);
+  for (uint32_t i = 0; i < out_graph->output_count; i++)
+    TRY(set_name(source, &source->used_names, out_graph->outputs[i].name, 0));
+  out_graph->weights =
+      ARENA_NEW(source->pool, onnx_weight,
+                wire_count(message->initializers) + wire_count(message->sparse_initializers));
+  if (!out_graph->weights) return out_of_memory();
+  TRY(decode_initializers(source, message->initializers, DENSE, &weights, out_graph));
+  TRY(decode_initializers(source, message->sparse_initializers, SPARSE, &weights, out_graph));
+  TRY(decode_ports(source, message->inputs, &weights, &out_graph->input_count, &out_graph->inputs));
+  for (uint32_t i = 0; i < out_graph->input_count; i++)
+    if (*out_graph->inputs[i].name)
+      TRY(add_new_name(source, &inputs, out_graph->inputs[i].name, "input"));
+  return PML_OK;
 }
 
 static pml_status decode_parameters(decoder *source, wire_field names, uint32_t *out_count,
@@ -239,30 +332,48 @@ static pml_status decode_function(decoder *source, wire_field bytes, surrounding
   return decode_nodes(source, message->nodes, around, body);
 }
 
-/* All are named before any body is read, since they may call each other in any order. */
-static pml_status decode_functions(decoder *source, wire_field list, surroundings around) {
+static pml_status name_functions(decoder *source, wire_field list) {
   pml_onnx_model *model = source->model;
   model->function_count = wire_count(list);
   model->functions = ARENA_NEW(source->pool, onnx_function, model->function_count);
-  if (!model->functions) return out_of_memory();
+  source->function_is_called = ARENA_NEW(&source->scratch, bool, model->function_count);
+  if (!model->functions || !source->function_is_called) return out_of_memory();
   for (uint32_t i = 0; i < model->function_count; i++) {
     DECODE(source, Function, message, wire_item(list, i));
     const char *key;
     TRY(function_key(source, message->domain, message->name, message->overload, &key));
-    if (!lookup_set(&source->functions, &source->scratch, key, strlen(key), i))
-      return out_of_memory();
+    TRY(set_name(source, &source->functions, key, i));
   }
-  for (uint32_t i = 0; i < model->function_count; i++)
-    TRY(decode_function(source, wire_item(list, i), around, &model->functions[i]));
+  return PML_OK;
+}
+
+/* A writer may append to the graph by writing it again: protobuf reads such pieces as one. */
+static pml_status join_pieces(decoder *source, wire_field pieces, wire_field *out_whole) {
+  *out_whole = wire_item(pieces, 0);
+  if (wire_count(pieces) == 1) return PML_OK;
+  for (uint32_t i = 1; i < wire_count(pieces); i++) out_whole->size += wire_item(pieces, i).size;
+  uint8_t *at = ARENA_NEW(source->pool, uint8_t, out_whole->size);
+  if (!at) return out_of_memory();
+  out_whole->bytes = at;
+  for (uint32_t i = 0; i < wire_count(pieces); at += wire_item(pieces, i++).size)
+    memcpy(at, wire_item(pieces, i).bytes, wire_item(pieces, i).size);
   return PML_OK;
 }
 
 pml_status decode_model(decoder *source, wire_field bytes) {
   DECODE(source, Model, message, bytes);
-  if (!message->graph.bytes) return wire_invalid("it holds no graph");
+  if (!message->graph_pieces.size) return wire_invalid("it holds no graph");
   surroundings around = {0};
+  wire_field graph;
   TRY(decode_opset(source, message->operator_sets, &around.opset));
-  TRY(decode_functions(source, message->functions, around));
-  TRY(decode_graph(source, message->graph, around, &source->model->graph));
+  TRY(name_functions(source, message->functions));
+  TRY(join_pieces(source, message->graph_pieces, &graph));
+  TRY(decode_graph(source, graph, around, &source->model->graph));
+  /* The list grows as they call others. One that nothing calls keeps an empty body. */
+  for (uint32_t i = 0; i < source->called_functions.count; i++) {
+    uint32_t index = source->called_functions.items[i];
+    TRY(decode_function(source, wire_item(message->functions, index), around,
+                        &source->model->functions[index]));
+  }
   return source->model->graph.output_count ? PML_OK : wire_invalid("it has no output");
 }

@@ -11,9 +11,12 @@ typedef struct decoder {
   arena scratch;
   pml_onnx_model *model; /* null when reading a lone tensor */
   const char *path;
-  lookup external_files; /* from a location to its place in the model's files */
+  lookup held_locations, held_paths; /* of external data, to places in the model's files */
   lookup functions;
-  uint64_t part_count;
+  bool *function_is_called;
+  ARENA_LIST(uint32_t) called_functions;
+  lookup used_names; /* those that the nodes and outputs decoded so far read */
+  uint64_t part_count, spread_bytes;
 } decoder;
 
 /* Declares `name` as the decoded message, or returns a failure. */
@@ -34,9 +37,17 @@ pml_status hold_file(pml_onnx_model *model, const char *path, uint64_t limit,
 /* Copies a string into the pool. */
 pml_status decode_string(decoder *source, wire_field bytes, const char **out_string);
 
-/* Borrows the data wherever the file has it in its final form. In a model, a tensor that PortML
- * cannot represent is noted as missing. */
-pml_status decode_tensor(decoder *source, wire_field bytes, onnx_weight *out_weight);
+typedef enum tensor_form { DENSE, SPARSE } tensor_form;
+
+/* Gives a dense tensor, and borrows the data wherever the file has it in its final form. With
+ * PML_ERROR_UNSUPPORTED, the message is just what is missing. The weight's name is null unless
+ * decoding got that far. */
+pml_status decode_tensor(decoder *source, wire_field bytes, tensor_form form,
+                         onnx_weight *out_weight);
+
+/* `entries` are the tensor's keys and values, and `size` is what its shape calls for. */
+pml_status find_external_data(decoder *source, wire_field entries, uint64_t size,
+                              wire_field *out_data);
 
 pml_status decode_model(decoder *source, wire_field bytes);
 

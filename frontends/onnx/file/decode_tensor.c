@@ -1,102 +1,10 @@
-#include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/path.h"
 #include "base/shape.h"
 #include "frontends/onnx/file/decode.h"
 
 enum { LOCATION_EXTERNAL = 1 };
-
-typedef struct external_range {
-  const char *location;
-  uint64_t offset, length;
-} external_range;
-
-static pml_status parse_count(const char *key, const char *digits, uint64_t *out_count) {
-  if (!*digits || digits[strspn(digits, "0123456789")])
-    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "its external %s '%s' is not a count of bytes", key,
-                    digits);
-  *out_count = strtoull(digits, NULL, 10);
-  return PML_OK;
-}
-
-static pml_status decode_range(decoder *source, wire_field entries, external_range *range) {
-  for (uint32_t i = 0; i < wire_count(entries); i++) {
-    DECODE(source, Entry, entry, wire_item(entries, i));
-    const char *key, *value;
-    TRY(decode_string(source, entry->key, &key));
-    TRY(decode_string(source, entry->value, &value));
-    if (!strcmp(key, "location")) range->location = value;
-    if (!strcmp(key, "offset")) TRY(parse_count(key, value, &range->offset));
-    if (!strcmp(key, "length")) TRY(parse_count(key, value, &range->length));
-  }
-  return PML_OK;
-}
-
-static bool lies_beside(const char *path, const char *neighbour) {
-  return !strncmp(path, neighbour, (size_t)path_folder_length(neighbour));
-}
-
-/* With links resolved, the file must lie in or under the folder that the model's path names or,
- * where the model is itself a link (as in a download cache), the folder of the model's bytes. */
-static pml_status locate(decoder *source, const char *location, const char **out_path) {
-  arena *scratch = &source->scratch;
-  const char *named = arena_format(scratch, "%.*s", path_folder_length(source->path), source->path);
-  const char *folder, *model;
-  const char *wanted = named ? arena_format(scratch, "%s%s", named, location) : NULL;
-  if (!wanted) return out_of_memory();
-  if (path_is_relative(location)) {
-    int error = file_resolve(scratch, wanted, out_path);
-    if (!error) error = file_resolve(scratch, *named ? named : ".", &folder);
-    if (!error) error = file_resolve(scratch, source->path, &model);
-    if (error == ENOMEM) return out_of_memory();
-    if (error)
-      return pml_fail(PML_ERROR_IO, "cannot find its external data '%s': %s", location,
-                      strerror(error));
-    /* Only a root ends in its separator already. */
-    if (folder[path_folder_length(folder)]) folder = arena_format(scratch, "%s/", folder);
-    if (!folder) return out_of_memory();
-    if (lies_beside(*out_path, folder) || lies_beside(*out_path, model)) return PML_OK;
-  }
-  return pml_fail(PML_ERROR_INVALID_ARGUMENT,
-                  "its external data '%s' lies outside the model's folder", location);
-}
-
-static pml_status map_external_file(decoder *source, const char *location, file_mapping *out_file) {
-  pml_onnx_model *model = source->model;
-  uint32_t index = lookup_find(&source->external_files, location, strlen(location));
-  if (index == PML_NONE) {
-    const char *path = NULL;
-    TRY(locate(source, location, &path));
-    index = model->files.count;
-    if (!lookup_set(&source->external_files, &source->scratch, location, strlen(location), index))
-      return out_of_memory();
-    pml_status status = hold_file(model, path, UINT64_MAX, out_file);
-    if (status != PML_OK)
-      return pml_fail(status, "cannot read its external data '%s': %s", location,
-                      pml_error_message());
-  }
-  *out_file = model->files.items[index];
-  return PML_OK;
-}
-
-static pml_status find_external_data(decoder *source, wire_field entries, uint64_t size,
-                                     wire_field *out_data) {
-  if (!source->model)
-    return pml_fail(PML_ERROR_UNSUPPORTED, "only a model's tensors may have external data");
-  external_range range = {.location = "", .length = size};
-  file_mapping file = {0};
-  TRY(decode_range(source, entries, &range));
-  TRY(map_external_file(source, range.location, &file));
-  if (saturating_add(range.offset, range.length) > file.size)
-    return pml_fail(PML_ERROR_INVALID_ARGUMENT,
-                    "its %" PRIu64 " bytes at offset %" PRIu64 " run past the end of '%s'",
-                    range.length, range.offset, range.location);
-  *out_data = (wire_field){(const uint8_t *)file.bytes + range.offset, (size_t)range.length};
-  return PML_OK;
-}
 
 /* The field that holds the elements, and how wide they are in it. */
 static wire_field stored_elements(const wire_Tensor *message, pml_data_type type,
@@ -110,10 +18,23 @@ static wire_field stored_elements(const wire_Tensor *message, pml_data_type type
   return type == PML_INT64 ? message->int64_data : message->int32_data;
 }
 
+static bool has_byte_above_one(wire_field data) {
+  for (size_t i = 0; i < data.size; i++)
+    if (data.bytes[i] > 1) return true;
+  return false;
+}
+
+static pml_status check_segment(decoder *source, wire_field bytes, uint64_t count) {
+  DECODE(source, Segment, segment, bytes);
+  if (!segment->begin && (!segment->end || (uint64_t)segment->end == count)) return PML_OK;
+  return pml_fail(PML_ERROR_UNSUPPORTED, "a tensor stored in segments");
+}
+
 static pml_status decode_data(decoder *source, const wire_Tensor *message,
                               pml_onnx_tensor *tensor) {
   uint64_t count = shape_element_count(tensor->rank, tensor->sizes);
   size_t width, element_size = data_type_size(tensor->type);
+  if (message->segment.size) TRY(check_segment(source, message->segment, count));
   wire_field stored = stored_elements(message, tensor->type, &width);
   if (message->location == LOCATION_EXTERNAL)
     TRY(find_external_data(source, message->external_data, pml_onnx_tensor_size(tensor), &stored));
@@ -122,25 +43,27 @@ static pml_status decode_data(decoder *source, const wire_Tensor *message,
                     "its shape has %" PRIu64 " elements, but its data has %g", count,
                     (double)stored.size / (double)width);
   tensor->data = stored.bytes;
-  if (stored.bytes && !stored.capacity) return PML_OK;
+  if (stored.bytes && !stored.capacity && !(tensor->boolean && has_byte_above_one(stored)))
+    return PML_OK;
   uint8_t *elements = arena_allocate(source->pool, count, element_size);
   if (!elements) return out_of_memory();
   /* Little-endian, like raw data: the low bytes come first. */
-  for (size_t i = 0; stored.bytes && i < count; i++)
-    memcpy(elements + i * element_size, stored.bytes + i * width, element_size);
+  for (size_t i = 0; stored.bytes && i < count; i++) {
+    if (tensor->boolean)
+      elements[i] = memcmp(stored.bytes + i * width, &(int64_t){0}, width) != 0;
+    else
+      memcpy(elements + i * element_size, stored.bytes + i * width, element_size);
+  }
   tensor->data = elements;
   return PML_OK;
 }
 
-static pml_status decode_form(const wire_Tensor *message, pml_onnx_tensor *tensor) {
-  element_type type = element_type_from_onnx(message->type);
-  size_t rank = message->sizes.size / sizeof(int64_t);
-  if (!message->type) return pml_fail(PML_ERROR_INVALID_ARGUMENT, "it has no data type");
-  if (!type) return pml_fail(PML_ERROR_UNSUPPORTED, "type %s", onnx_type_name(message->type));
+static pml_status decode_sizes(wire_field sizes, pml_onnx_tensor *tensor) {
+  size_t rank = sizes.size / sizeof(int64_t);
   if (rank > PML_MAX_RANK) return pml_fail(PML_ERROR_UNSUPPORTED, "rank %zu", rank);
-  *tensor = (pml_onnx_tensor){storage_of(type), type == BOOLEAN, (uint32_t)rank};
+  tensor->rank = (uint32_t)rank;
   for (size_t axis = 0; axis < rank; axis++) {
-    int64_t size = ((const int64_t *)message->sizes.bytes)[axis];
+    int64_t size = ((const int64_t *)sizes.bytes)[axis];
     if (size < 0 || size > UINT32_MAX)
       return pml_fail(PML_ERROR_INVALID_ARGUMENT, "axis %zu has size %" PRId64, axis, size);
     tensor->sizes[axis] = (uint32_t)size;
@@ -148,26 +71,82 @@ static pml_status decode_form(const wire_Tensor *message, pml_onnx_tensor *tenso
   return PML_OK;
 }
 
-static pml_status decode_weight(decoder *source, arena *lists, wire_field bytes,
-                                onnx_weight *out_weight) {
+static pml_status decode_dense(decoder *source, arena *lists, wire_field bytes,
+                               onnx_weight *weight) {
   DECODE_IN(lists, source, Tensor, message, bytes);
-  TRY(decode_string(source, message->name, &out_weight->name));
-  pml_status status = decode_form(message, &out_weight->tensor);
-  if (status == PML_ERROR_UNSUPPORTED) {
-    if (!source->model) return pml_fail(status, "%s is not supported", pml_error_message());
-    model_note_missing(source->model, "%s", pml_error_message());
-    return PML_OK;
+  TRY(decode_string(source, message->name, &weight->name));
+  element_type type = element_type_from_onnx(message->type);
+  if (!message->type) return pml_fail(PML_ERROR_INVALID_ARGUMENT, "it has no data type");
+  if (!type) return pml_fail(PML_ERROR_UNSUPPORTED, "type %s", onnx_type_name(message->type));
+  weight->tensor = (pml_onnx_tensor){storage_of(type), type == BOOLEAN};
+  TRY(decode_sizes(message->sizes, &weight->tensor));
+  return decode_data(source, message, &weight->tensor);
+}
+
+/* Indices are positions in the flattened tensor, or rows of coordinates. */
+static pml_status position_of(const pml_onnx_tensor *indices, uint64_t item,
+                              const pml_onnx_tensor *dense, uint64_t *out_position) {
+  bool flat = indices->rank == 1;
+  uint32_t rank = flat ? 1 : dense->rank;
+  size_t width = data_type_size(indices->type);
+  *out_position = 0;
+  for (uint32_t axis = 0; axis < rank; axis++) {
+    uint64_t size = flat ? shape_element_count(dense->rank, dense->sizes) : dense->sizes[axis];
+    pml_scalar stored = {0};
+    memcpy(&stored, (const char *)indices->data + (item * rank + axis) * width, width);
+    int64_t index = scalar_to_int64(indices->type, stored);
+    if ((uint64_t)index >= size)
+      return pml_fail(PML_ERROR_INVALID_ARGUMENT, "its sparse index %" PRId64 " is out of range",
+                      index);
+    *out_position = *out_position * size + (uint64_t)index;
   }
-  if (status == PML_OK) status = decode_data(source, message, &out_weight->tensor);
-  if (status == PML_OK) return PML_OK;
-  return pml_fail(status, "tensor '%s': %s", out_weight->name, pml_error_message());
+  return PML_OK;
+}
+
+static pml_status spread(decoder *source, const pml_onnx_tensor *values,
+                         const pml_onnx_tensor *indices, pml_onnx_tensor *dense) {
+  uint64_t size = pml_onnx_tensor_size(dense);
+  source->spread_bytes = saturating_add(source->spread_bytes, size);
+  if (source->spread_bytes > INT32_MAX)
+    return pml_fail(PML_ERROR_UNSUPPORTED, "sparse tensors that fill 2 GiB");
+  char *elements = arena_allocate(source->pool, size, 1);
+  if (!elements) return out_of_memory();
+  size_t width = data_type_size(dense->type);
+  for (uint64_t item = 0, position; item < values->sizes[0]; item++) {
+    TRY(position_of(indices, item, dense, &position));
+    memcpy(elements + position * width, (const char *)values->data + item * width, width);
+  }
+  dense->data = elements;
+  return PML_OK;
+}
+
+static pml_status decode_sparse(decoder *source, arena *lists, wire_field bytes,
+                                onnx_weight *weight) {
+  DECODE_IN(lists, source, SparseTensor, message, bytes);
+  TRY(decode_dense(source, lists, message->values, weight));
+  pml_onnx_tensor values = weight->tensor;
+  TRY(decode_sizes(message->sizes, &weight->tensor));
+  onnx_weight positions = {0};
+  const pml_onnx_tensor *indices = &positions.tensor;
+  if (values.sizes[0]) TRY(decode_dense(source, lists, message->indices, &positions));
+  bool fits =
+      indices->sizes[0] == values.sizes[0] && !data_type_is_float(indices->type) &&
+      (indices->rank == 1 || (indices->rank == 2 && indices->sizes[1] == weight->tensor.rank));
+  if (values.rank != 1 || (values.sizes[0] && !fits))
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT,
+                    "its sparse values and indices do not fit together");
+  return spread(source, &values, indices, &weight->tensor);
 }
 
 /* Elements that are stored as varints take 8 bytes each until they are narrowed, so not for long.
  */
-pml_status decode_tensor(decoder *source, wire_field bytes, onnx_weight *out_weight) {
+pml_status decode_tensor(decoder *source, wire_field bytes, tensor_form form,
+                         onnx_weight *out_weight) {
   arena lists = {.allocator = source->scratch.allocator};
-  pml_status status = decode_weight(source, &lists, bytes, out_weight);
+  *out_weight = (onnx_weight){0};
+  pml_status status =
+      (form == SPARSE ? decode_sparse : decode_dense)(source, &lists, bytes, out_weight);
   arena_release(&lists);
-  return status;
+  if (status == PML_OK || status == PML_ERROR_UNSUPPORTED || !out_weight->name) return status;
+  return pml_fail(status, "tensor '%s': %s", out_weight->name, pml_error_message());
 }

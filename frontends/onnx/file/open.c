@@ -13,10 +13,13 @@ static pml_status file_failure(int error) {
                   error == EBUSY ? "it is being written" : strerror(error));
 }
 
+static bool has_at(file_mapping file, size_t offset, const char *mark) {
+  return file.size >= offset + strlen(mark) &&
+         !memcmp((const char *)file.bytes + offset, mark, strlen(mark));
+}
+
 static pml_status refuse_lfs_pointer(file_mapping file) {
-  static const char pointer[] = "version https://git-lfs";
-  if (file.size < strlen(pointer) || memcmp(file.bytes, pointer, strlen(pointer)) != 0)
-    return PML_OK;
+  if (!has_at(file, 0, "version https://git-lfs")) return PML_OK;
   return pml_fail(PML_ERROR_INVALID_ARGUMENT,
                   "it is a Git LFS pointer; fetch the file with git lfs pull");
 }
@@ -38,6 +41,10 @@ static pml_status with_path(pml_status status, const char *path) {
 static pml_status read_model(pml_onnx_model *model, const char *path) {
   file_mapping file = {0};
   TRY(hold_file(model, path, INT32_MAX, &file));
+  if (has_at(file, 4, "ORTM"))
+    return pml_fail(
+        PML_ERROR_UNSUPPORTED,
+        "it is in ONNX Runtime's own format; open the .onnx file that it was made from");
   decoder source = {&model->pool, {.allocator = &model->allocator}, model, path};
   pml_status status = decode_model(&source, (wire_field){file.bytes, file.size});
   arena_release(&source.scratch);
@@ -61,7 +68,9 @@ pml_status pml_onnx_model_open(pml_device *device, const char *path,
 
 static pml_status copy_tensor(decoder *source, file_mapping file, pml_onnx_tensor **out_tensor) {
   onnx_weight weight = {0};
-  TRY(decode_tensor(source, (wire_field){file.bytes, file.size}, &weight));
+  pml_status status = decode_tensor(source, (wire_field){file.bytes, file.size}, DENSE, &weight);
+  if (status == PML_ERROR_UNSUPPORTED) pml_fail(status, "%s is not supported", pml_error_message());
+  TRY(status);
   size_t size = (size_t)pml_onnx_tensor_size(&weight.tensor);
   pml_onnx_tensor *tensor = memory_allocate_zeroed(NULL, 1, sizeof *tensor + size);
   if (!tensor) return out_of_memory();
