@@ -3,6 +3,7 @@
 #define BASE_SYSTEM_H
 
 #include "base/arena.h"
+#include "base/path.h"
 
 void *system_allocate(size_t size, size_t alignment);
 void system_free(void *memory);
@@ -15,5 +16,12 @@ uint64_t system_time_ns(void);
 
 /* Null if the variable is unset or empty, and always in an elevated process. */
 const char *system_environment(arena *pool, const char *name);
+
+/* The same for a variable that names one of the user's folders, such as HOME or XDG_CACHE_HOME. A
+ * path that is not absolute counts as unset. */
+static inline const char *system_folder(arena *pool, const char *name) {
+  const char *path = system_environment(pool, name);
+  return path && path_is_absolute(path) ? path : NULL;
+}
 
 #endif

@@ -356,7 +356,8 @@ DEFAULT_VARIANT = Variant()
 
 def cache_folder() -> Path:
     """PORTML_MODEL_DIR, or a folder in the user's cache."""
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    named = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    user_cache = named if named.is_absolute() else Path.home() / ".cache"
     return Path(os.environ.get("PORTML_MODEL_DIR") or user_cache / "portml-models")
 
 

@@ -4,6 +4,7 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
 # Tools that the distribution lacks, or has in too old a version.
+[[ ${XDG_CACHE_HOME:-} == /* ]] || unset XDG_CACHE_HOME
 export PORTML_TOOLS=${PORTML_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/portml-tools}
 
 heading() {

@@ -29,23 +29,24 @@ const char *platform_library_folder(arena *pool) {
   return arena_format(pool, "%.*s", (int)(strrchr(path, '/') - path), path);
 }
 
-static const char *variable_or(arena *pool, const char *name, const char *fallback) {
-  const char *value = system_environment(pool, name);
-  return value ? value : fallback;
+/* A list with no absolute entry counts as unset. */
+static const char *folders_or(arena *pool, const char *name, const char *fallback) {
+  const char *list = system_environment(pool, name);
+  return list && (path_is_absolute(list) || strstr(list, ":/")) ? list : fallback;
 }
 
 static const char *user_folder(arena *pool, const char *variable, const char *under_home) {
-  const char *home = system_environment(pool, "HOME");
-  const char *usual = home ? arena_format(pool, "%s/%s", home, under_home) : NULL;
-  return variable_or(pool, variable, usual ? usual : "");
+  const char *folder = system_folder(pool, variable), *home = system_folder(pool, "HOME");
+  if (!folder && home) folder = arena_format(pool, "%s/%s", home, under_home);
+  return folder ? folder : "";
 }
 
 const char *platform_settings_path(arena *pool) {
   return arena_format(pool, "%s:%s:%s", user_folder(pool, "XDG_CONFIG_HOME", ".config"),
-                      variable_or(pool, "XDG_CONFIG_DIRS", "/etc/xdg"),
+                      folders_or(pool, "XDG_CONFIG_DIRS", "/etc/xdg"),
                       user_folder(pool, "XDG_DATA_HOME", ".local/share"));
 }
 
 const char *platform_packages_path(arena *pool) {
-  return variable_or(pool, "XDG_DATA_DIRS", "/usr/local/share:/usr/share");
+  return folders_or(pool, "XDG_DATA_DIRS", "/usr/local/share:/usr/share");
 }

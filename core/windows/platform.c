@@ -47,7 +47,7 @@ const char *platform_library_folder(arena *pool) {
 }
 
 const char *platform_settings_path(arena *pool) {
-  const char *folder = system_environment(pool, "LOCALAPPDATA");
+  const char *folder = system_folder(pool, "LOCALAPPDATA");
   return folder ? folder : "";
 }
 

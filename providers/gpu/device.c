@@ -55,12 +55,12 @@ pml_status gpu_option_number(gpu_options *options, const char *key, uint64_t *va
 static const char *find_cache_folder(arena *pool) {
   static const struct {
     const char *variable, *rest;
-  } places[] = {{"PORTML_CACHE_DIR", ""},
-                {"XDG_CACHE_HOME", "/portml"},
-                {"LOCALAPPDATA", "/portml"},
-                {"HOME", "/.cache/portml"}};
+  } places[] = {
+      {"XDG_CACHE_HOME", "/portml"}, {"LOCALAPPDATA", "/portml"}, {"HOME", "/.cache/portml"}};
+  const char *chosen = system_environment(pool, "PORTML_CACHE_DIR");
+  if (chosen) return chosen;
   for (size_t i = 0; i < COUNT_OF(places); i++) {
-    const char *folder = system_environment(pool, places[i].variable);
+    const char *folder = system_folder(pool, places[i].variable);
     if (folder) return arena_format(pool, "%s%s", folder, places[i].rest);
   }
   return NULL;
