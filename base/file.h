@@ -37,6 +37,7 @@ int file_replace(const char *path, size_t part_count, const file_mapping *parts)
  * or a device is written through. */
 int file_write(const char *path, size_t part_count, const file_mapping *parts);
 
+/* A folder gives EISDIR. */
 int file_remove(const char *path);
 
 /* Makes a folder and its missing parents. */

@@ -72,6 +72,9 @@ int file_remove(const char *path) {
   arena scratch = {0};
   const wchar_t *native = native_path(&scratch, path);
   int error = native && DeleteFileW(native) ? 0 : last_errno();
+  DWORD attributes = native && error ? GetFileAttributesW(native) : INVALID_FILE_ATTRIBUTES;
+  if (attributes != INVALID_FILE_ATTRIBUTES && attributes & FILE_ATTRIBUTE_DIRECTORY)
+    error = EISDIR;
   arena_release(&scratch);
   return error;
 }

@@ -4,6 +4,7 @@
 
 #include "base/shape.h"
 #include "base/text.h"
+#include "frontends/cli/formula.h"
 #include "frontends/cli/model.h"
 #include "frontends/cli/npy.h"
 
@@ -50,13 +51,34 @@ static pml_status add_dimension(input_reader *reader, dimension added) {
   return cli_allocated(ARENA_PUSH(&reader->run->pool, &reader->dimensions, added) ? reader : NULL);
 }
 
-static const char *find_symbol(const model_side *inputs, const char *name, size_t length) {
+static bool declares(const model_side *inputs, const char *name) {
   for (uint32_t index = 0; index < inputs->count; index++)
     for (uint32_t axis = 0; axis < PML_MAX_RANK; axis++) {
       const char *symbol = inputs->ports[index].symbols[axis];
-      if (symbol && strlen(symbol) == length && memcmp(symbol, name, length) == 0) return symbol;
+      if (symbol && !strcmp(symbol, name)) return true;
     }
-  return NULL;
+  return false;
+}
+
+/* ONNX Runtime's exporters of decoders give that one sum a name of its own. */
+static bool read_formula(const input_reader *reader, const char *symbol, formula *out_formula) {
+  const model_side *inputs = &reader->opened->inputs;
+  if (symbol && !strcmp(symbol, "total_sequence_length") &&
+      declares(inputs, "past_sequence_length") && declares(inputs, "sequence_length"))
+    symbol = "past_sequence_length + sequence_length";
+  return symbol && formula_read(&reader->run->pool, symbol, out_formula);
+}
+
+static bool is_in_formula(const input_reader *reader, const char *name) {
+  const model_side *inputs = &reader->opened->inputs;
+  formula size;
+  for (uint32_t index = 0; index < inputs->count; index++)
+    for (uint32_t axis = 0; axis < PML_MAX_RANK; axis++) {
+      if (!read_formula(reader, inputs->ports[index].symbols[axis], &size)) continue;
+      for (uint32_t i = 0; i < size.name_count; i++)
+        if (!strcmp(size.names[i], name)) return true;
+    }
+  return false;
 }
 
 static pml_status read_dimension(input_reader *reader, const char *word) {
@@ -65,8 +87,9 @@ static pml_status read_dimension(input_reader *reader, const char *word) {
   if (!equals || !parse_count(equals + 1, 0, UINT32_MAX, &size))
     return cli_fail_usage(reader->run, "--dim is '%s'; it must be NAME=SIZE, with a whole number",
                           word);
-  const char *symbol = find_symbol(&reader->opened->inputs, word, equals - word);
-  if (!symbol)
+  const char *symbol = arena_format(&reader->run->pool, "%.*s", (int)(equals - word), word);
+  TRY(cli_allocated(symbol));
+  if (!declares(&reader->opened->inputs, symbol) && !is_in_formula(reader, symbol))
     return with_ports(reader,
                       pml_fail(PML_ERROR_INVALID_ARGUMENT, "--dim %s names no dimension", word));
   if (find_dimension(reader, symbol))
@@ -161,6 +184,53 @@ static pml_status read_input(input_reader *reader, const char *word) {
   return learn_dimensions(reader, index, path);
 }
 
+static pml_status assume(input_reader *reader, const char *symbol, uint32_t size) {
+  fprintf(stderr, "portml: %s is taken as %u; --dim %s=SIZE sets it\n", symbol, size, symbol);
+  return add_dimension(reader, (dimension){symbol, "", size});
+}
+
+/* Of the names that have no size yet, the first brings the formula to `size`, and the rest are 1.
+ */
+static pml_status settle_names(input_reader *reader, formula *parsed, uint32_t least, double size) {
+  uint32_t first_free = PML_NONE;
+  for (uint32_t i = 0; i < parsed->name_count; i++) {
+    const dimension *known = find_dimension(reader, parsed->names[i]);
+    parsed->values[i] = known ? known->size : 1;
+    if (!known) first_free = MIN(first_free, i);
+  }
+  if (first_free != PML_NONE) formula_solve(parsed, first_free, least, size);
+  for (uint32_t i = 0; i < parsed->name_count; i++)
+    if (!find_dimension(reader, parsed->names[i]))
+      TRY(assume(reader, parsed->names[i], (uint32_t)parsed->values[i]));
+  return PML_OK;
+}
+
+static pml_status settle_formula(input_reader *reader, const char *symbol) {
+  formula parsed;
+  if (find_dimension(reader, symbol) || !read_formula(reader, symbol, &parsed)) return PML_OK;
+  TRY(settle_names(reader, &parsed, 1, 1));
+  double size = formula_value(&parsed);
+  if (size >= 0 && size <= UINT32_MAX)
+    return add_dimension(reader, (dimension){symbol, "", (uint32_t)size});
+  return pml_fail(PML_ERROR_INVALID_ARGUMENT, "the size %s comes to %g; --dim sets it", symbol,
+                  size);
+}
+
+/* Formulas whose size is given say what their names are, and then the names decide the others. */
+static pml_status settle_formulas(input_reader *reader) {
+  formula parsed;
+  for (uint32_t index = 0, count = reader->dimensions.count; index < count; index++) {
+    dimension given = reader->dimensions.items[index];
+    if (read_formula(reader, given.name, &parsed))
+      TRY(settle_names(reader, &parsed, 0, given.size));
+  }
+  const model_side *inputs = &reader->opened->inputs;
+  for (uint32_t index = 0; index < inputs->count; index++)
+    for (uint32_t axis = 0; axis < PML_MAX_RANK; axis++)
+      TRY(settle_formula(reader, inputs->ports[index].symbols[axis]));
+  return reader->run->pool.failed ? cli_allocated(NULL) : PML_OK;
+}
+
 static pml_status choose_size(input_reader *reader, const pml_onnx_port *port, uint32_t axis,
                               uint32_t *out_size) {
   const char *symbol = port->symbols[axis];
@@ -174,8 +244,7 @@ static pml_status choose_size(input_reader *reader, const pml_onnx_port *port, u
             port->name);
     return PML_OK;
   }
-  fprintf(stderr, "portml: %s is taken as 1; --dim %s=SIZE sets it\n", symbol, symbol);
-  return add_dimension(reader, (dimension){symbol, "", 1});
+  return assume(reader, symbol, 1);
 }
 
 static void fill_elements(const host_tensor *tensor, uint64_t seed, uint64_t count, char *bytes) {
@@ -224,12 +293,15 @@ pml_status model_read_inputs(const model *opened, bool generate, host_tensor **o
     TRY(read_dimension(&reader, word));
   for (uint32_t index = 0; (word = cli_value_at(run, "input", index)); index++)
     TRY(read_input(&reader, word));
+  bool settled = false;
   for (uint32_t index = 0; index < opened->inputs.count; index++) {
     const pml_onnx_port *port = &opened->inputs.ports[index];
     if (reader.tensors[index].data || !port->type) continue;
     if (!generate)
       return with_ports(
           &reader, pml_fail(PML_ERROR_INVALID_ARGUMENT, "--input %s=FILE is missing", port->name));
+    if (!settled) TRY(settle_formulas(&reader));
+    settled = true;
     TRY(generate_input(&reader, index));
   }
   return PML_OK;

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -83,6 +84,65 @@ def test_paths_may_be_long_and_in_any_script(tmp_path):
     assert "没有.onnx" in portml("explain", tmp_path / "没有.onnx", status=1)
 
 
+def save_with_external_data(folder, location):
+    """The digits model, and a decoy of zeros under the same name in the folder above."""
+    for parent in folder, folder.parent:
+        (parent / "data").mkdir(parents=True)
+    model = onnx.load(DIGITS / "digits.onnx")
+    onnx.save(model, folder / "m.onnx", save_as_external_data=True, location="data/w")
+    (folder.parent / "data/w").write_bytes(bytes((folder / "data/w").stat().st_size))
+    for tensor in model.graph.initializer:
+        for entry in tensor.external_data:
+            entry.value = location if entry.key == "location" else entry.value
+    (folder / "m.onnx").write_bytes(model.SerializeToString())
+
+
+@pytest.mark.parametrize(
+    ("path", "location"),
+    [
+        (r"Z:{}\models\m.onnx", "data/w"),
+        (r"\\?\Z:{}\models\m.onnx", "data/w"),
+        (r"{}/models\m.onnx", r"data\w"),
+        (r"Z:models\m.onnx", r".\data\w"),
+        (r"models\m.onnx", "data/w"),
+    ],
+)
+def test_external_data_lies_in_the_models_folder(tmp_path, path, location):
+    save_with_external_data(tmp_path / "models", location)
+    words = ["--input", DIGITS / "samples.npy", "--output-dir", "out\\", "--provider", "cpu"]
+    portml("run", path.format(windows_path(tmp_path)[2:]), *words, cwd=tmp_path)
+    assert np.load(tmp_path / "out/output_0.npy").argmax(axis=1).tolist() == list(range(10))
+
+
+@pytest.mark.parametrize("location", [r"..\data\w", r"Z:{}\data\w", r"{}\data\w", r"Z:data\w"])
+def test_external_data_elsewhere_is_refused(tmp_path, location):
+    save_with_external_data(tmp_path / "models", location.format(windows_path(tmp_path)[2:]))
+    message = portml("explain", r"models\m.onnx", "--provider", "cpu", status=1, cwd=tmp_path)
+    assert "outside the model's folder" in message
+
+
+def test_an_earlier_output_is_removed_and_a_device_is_written_to(tmp_path):
+    (tmp_path / "output_1.npy").touch()
+    (tmp_path / "output_2.npy").mkdir()
+    classify(tmp_path, "--provider", "cpu")
+    words = ["--provider", "cpu", "--runs", "1", "--warmup", "0", "--trace", "NUL"]
+    portml("bench", DIGITS / "digits.onnx", *words, cwd=tmp_path)
+    assert sorted(os.listdir(tmp_path)) == ["output_0.npy", "output_2.npy"]
+
+
+@pytest.mark.parametrize(
+    ("library", "found"), [(r"code\{}", True), (r"Z:{1}\code\{0}", True), (r"{1}\code\{0}", False)]
+)
+def test_library_paths_in_a_manifest(tmp_path, library, found):
+    path = write_plugin(tmp_path) / "tutorial.json"
+    library = library.format("libunruly_plugin.dll", windows_path(tmp_path)[2:])
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"library_path": library}))
+    if found:
+        assert providers(PORTML_PROVIDER_PATH=path)["tutorial"]["devices"]
+    else:
+        assert "current drive" in portml("check", path, status=1)
+
+
 def test_the_search_path_finds_a_plugin_and_its_sibling(tmp_path):
     folder = write_plugin(tmp_path / "测试 x")
     path = f"{windows_path(tmp_path / 'absent')};{windows_path(folder)}\\"
@@ -105,6 +165,18 @@ def test_a_failing_plugin_is_reported(tmp_path, behaviour, cause):
     found = providers(PORTML_ADD_PROVIDER_PATH=folder, UNRULY_BEHAVIOUR=behaviour)
     assert cause in found["tutorial"]["error"]
     assert found["cpu"]["devices"]
+
+
+def test_a_tuning_file_gets_its_folder(tmp_path):
+    """The Linux build fills the kernel cache first, as Wine 8 cannot compile compute shaders."""
+    text = "g (float[2,3] x, float[3,2] w) => (float[2,2] y) { y = MatMul(x, w) }"
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {text}')
+    onnx.save(model, tmp_path / "m.onnx")
+    words = ["tune", tmp_path / "m.onnx", "--provider", "d3d12", "--option", "device_class=generic"]
+    linux = [ROOT / "scripts/with-drivers", ROOT / "build/bin/portml", *words]
+    subprocess.run(linux, env=os.environ | {"PORTML_CACHE_DIR": str(tmp_path)}, check=True)
+    portml(*words, "--output", tmp_path / "new/folder/tuning.txt", PORTML_CACHE_DIR=tmp_path)
+    assert "matmul float32 m=2" in (tmp_path / "new/folder/tuning.txt").read_text()
 
 
 def test_conformance_on_the_cpu(tmp_path):

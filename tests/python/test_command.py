@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import subprocess
 import xml.etree.ElementTree as ET
@@ -229,6 +230,130 @@ def test_a_failed_write_leaves_the_old_output(run, tmp_path):
     assert "cannot write" in run(model, np.tile(X, (99, 1, 1)), status=1, preexec_fn=limit)
     assert os.listdir(tmp_path / "out") == ["output_0.npy"]
     np.testing.assert_array_equal(np.load(tmp_path / "out/output_0.npy"), X)
+
+
+def several_outputs(portml, folder, count, **options):
+    """Runs a model whose last output is the largest."""
+    names = [f"y{index}" for index in range(count)]
+    nodes = " ".join(f"{name} = ReduceMax(x)" for name in names[:-1])
+    text = f"g (float[N] x) => ({', '.join(names)}) {{ {nodes} {names[-1]} = Neg(x) }}"
+    np.save(folder / "x.npy", np.full(1000, count, np.float32))
+    words = ["--input", folder / "x.npy", "--output-dir", folder / "out", "--provider", "cpu"]
+    portml("run", save(folder, parse(text)), *words, **options)
+
+
+def test_no_output_of_an_earlier_run_stays(portml, tmp_path):
+    out = tmp_path / "out"
+    several_outputs(portml, tmp_path, 12)
+    others = {"output_01.npy", "output_2.npy.bak", "output_.npy", "my_output_3.npy", "7", "notes"}
+    for name in others:
+        (out / name).write_text(name)
+    (out / "output_20.npy").mkdir()
+    (out / "output_21.npy").symlink_to("notes")
+    several_outputs(portml, tmp_path, 1)
+    assert set(os.listdir(out)) == others | {"output_0.npy", "output_20.npy"}
+    assert all((out / name).read_text() == name for name in others)
+    assert np.load(out / "output_0.npy")[0] == -1
+
+
+def test_a_run_that_fails_halfway_leaves_no_mixture(portml, tmp_path):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    several_outputs(portml, tmp_path, 3)
+    several_outputs(portml, tmp_path, 2, status=1, preexec_fn=limit_files)
+    assert os.listdir(tmp_path / "out") == ["output_0.npy"]
+    assert np.load(tmp_path / "out/output_0.npy").item() == 2
+
+
+@pytest.mark.parametrize("option", ["--trace", "--json", "--junit", "--html"])
+@pytest.mark.parametrize("kind", ["link", "dangling link", "pipe"])
+def test_named_outputs_are_written_through(portml, tmp_path, option, kind):
+    words = ["conformance", "--filter", "bindings-are-copied"]
+    if option == "--trace":
+        words = ["bench", layer(tmp_path), "--runs", 1, "--warmup", 0]
+    named, target = tmp_path / "named", tmp_path / "target"
+    if kind == "pipe":
+        os.mkfifo(named)
+        pipe = os.open(named, os.O_RDONLY | os.O_NONBLOCK)
+    else:
+        named.symlink_to(target)
+    if kind == "link":
+        target.write_text("old" * 100_000)
+    portml(*words, "--provider", "cpu", option, named)
+    assert named.is_fifo() if kind == "pipe" else named.is_symlink()
+    with open(pipe if kind == "pipe" else target) as file:
+        text = file.read().strip()
+    assert text[0] + text[-1] == ("{}" if option in ("--trace", "--json") else "<>")
+
+
+def test_an_output_array_is_written_through_a_link(portml, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/output_0.npy").symlink_to(tmp_path / "target.npy")
+    several_outputs(portml, tmp_path, 1)
+    assert np.load(tmp_path / "target.npy")[0] == -1
+
+
+def made_up_sizes(portml, folder, symbols, *options):
+    ports = ", ".join(f"float[N] x{index}" for index in range(len(symbols)))
+    model = parse(f"g ({ports}) => (y) {{ y = Neg(x0) }}")
+    for port, symbol in zip(model.graph.input, symbols, strict=True):
+        port.type.tensor_type.shape.dim[0].dim_param = symbol
+    words = ["--provider", "cpu", "--json", "--runs", 1, "--warmup", 0, *options]
+    inputs = json.loads(portml("bench", save(folder, model), *words).stdout)["inputs"]
+    return [int(re.search(r"(\d+)\D*$", text)[1]) for text in inputs.values()]
+
+
+DECODER = ["past_sequence_length + sequence_length", "sequence_length", "past_sequence_length"]
+
+
+@pytest.mark.parametrize(
+    ("symbols", "dimensions", "sizes"),
+    [
+        (DECODER, [], [2, 1, 1]),
+        (DECODER, ["past_sequence_length=0", "sequence_length=5"], [5, 5, 0]),
+        (DECODER, [f"{DECODER[0]}=9"], [9, 1, 8]),
+        (DECODER, [f"{DECODER[0]}=9", "sequence_length=9"], [9, 9, 0]),
+        (["total_sequence_length", *DECODER[1:]], ["past_sequence_length=7"], [8, 1, 7]),
+        (["past + 1"], ["past=6"], [7]),
+        (["frames / 2", "frames"], [], [1, 2]),
+        (["2*s0 - 1", "(s0 + 3)//2", "floor(s0/2) * ceiling(s0/2)"], ["s0=5"], [9, 4, 6]),
+        (["batch-size", "batch", "a b", "(", "n + n ?"], ["batch=3"], [1, 3, 1, 1, 1]),
+    ],
+)
+def test_sizes_that_are_formulas(portml, tmp_path, symbols, dimensions, sizes):
+    options = [word for each in dimensions for word in ("--dim", each)]
+    assert made_up_sizes(portml, tmp_path, symbols, *options) == sizes
+
+
+def test_a_given_input_decides_the_names_in_its_formula(portml, tmp_path):
+    np.save(tmp_path / "mask.npy", normal(6))
+    assert made_up_sizes(portml, tmp_path, DECODER, "--input", f"x0={tmp_path}/mask.npy") == [
+        6,
+        1,
+        5,
+    ]
+
+
+def test_relative_user_folders_count_as_unset(portml, tmp_path):
+    names = [f"XDG_{kind}_{place}" for kind in ("CONFIG", "DATA") for place in ("HOME", "DIRS")]
+    plain = {"HOME": str(tmp_path)}
+    usual, searched = (
+        json.loads(portml("providers", "--json", env=variables).stdout)["search_folders"]
+        for variables in (plain, plain | dict.fromkeys(names, "here:there"))
+    )
+    assert f"{tmp_path}/.config/portml/providers.d" in usual
+    assert searched == usual
+
+
+def test_a_relative_cache_folder_counts_as_unset(portml, provider, tmp_path):
+    if provider == "cpu":
+        pytest.skip("only the GPU providers have a cache")
+    variables = os.environ | {"HOME": str(tmp_path / "home"), "PORTML_CACHE_DIR": ""}
+    variables |= {"XDG_CACHE_HOME": "here", "LOCALAPPDATA": "here"}
+    portml("explain", layer(tmp_path), "--provider", provider, env=variables, cwd=tmp_path)
+    assert not (tmp_path / "here/portml").exists()
+    assert os.listdir(tmp_path / "home/.cache/portml/kernels")
 
 
 def test_unsupported_work_exits_with_3(run, tmp_path, skewed):
