@@ -17,7 +17,6 @@ REFUSED_VERSIONS |= {"Tile-1", "Upsample-1"}
 REFUSED_PARTS = {
     "attribute 'clip' of GRU",
     "attribute 'clip' of RNN",
-    "attribute 'sparse_value' of Constant",
     "attribute 'value_string' of Constant",
     "attribute 'value_strings' of Constant",
     "input 1 of Split",  # in its first version, which gives it no meaning
@@ -31,7 +30,9 @@ SAMPLES = {
     AttributeProto.FLOATS: [1.0],
     AttributeProto.STRINGS: ["a"],
     AttributeProto.TENSOR: onnx.numpy_helper.from_array(np.float32([1])),
-    AttributeProto.SPARSE_TENSOR: onnx.SparseTensorProto(),
+    AttributeProto.SPARSE_TENSOR: helper.make_sparse_tensor(
+        *(onnx.numpy_helper.from_array(np.int64([0])) for _ in range(2)), [1]
+    ),
     AttributeProto.GRAPH: helper.make_graph([], "g", [], []),
 }
 

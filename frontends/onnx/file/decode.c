@@ -167,13 +167,6 @@ static pml_status call_function(decoder *source, uint32_t index, onnx_node *node
   return ARENA_PUSH(&source->scratch, &source->called_functions, index) ? PML_OK : out_of_memory();
 }
 
-/* Once decoded, a Constant's sparse value is an ordinary one. */
-static void rename_sparse_value(onnx_node *node) {
-  if (node->attribute_count == 1 && !strcmp(node->attributes->name, "sparse_value") &&
-      !node->function && !strcmp(node->info.operator_name, "Constant"))
-    ((onnx_attribute *)node->attributes)->name = "value";
-}
-
 static pml_status decode_node(decoder *source, wire_field bytes, surroundings around,
                               onnx_node *node) {
   DECODE(source, Node, message, bytes);
@@ -194,10 +187,8 @@ static pml_status decode_node(decoder *source, wire_field bytes, surroundings ar
   if (!*node->info.operator_name) return wire_invalid("a node names no operator");
   if (!*node->domain && !node->function && node->opset < 1)
     return wire_invalid("it imports no version of ONNX's operators");
-  TRY(decode_attributes(source, message->attributes, around, &node->attribute_count,
-                        &node->attributes));
-  rename_sparse_value(node);
-  return PML_OK;
+  return decode_attributes(source, message->attributes, around, &node->attribute_count,
+                           &node->attributes);
 }
 
 static pml_status decode_nodes(decoder *source, wire_field list, surroundings around,

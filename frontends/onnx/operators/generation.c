@@ -14,6 +14,7 @@ RULE(map_constant) {
                {"value_int", ONNX_INT, PML_INT64, 0},
                {"value_ints", ONNX_INTS, PML_INT64, 1}};
   const onnx_attribute *value = attribute_of_kind(m, "value", ONNX_TENSOR);
+  if (!value) value = attribute_of_kind(m, "sparse_value", ONNX_TENSOR); /* decoded as dense */
   if (value) return weight_operand(m, value->tensor);
   for (size_t i = 0; i < COUNT_OF(forms); i++) {
     value = attribute_of_kind(m, forms[i].name, forms[i].kind);
@@ -78,7 +79,8 @@ RULE(map_trilu) {
 }
 
 const onnx_rule generation_rules[] = {
-    {"Constant", 1, 25, "", "value value_float@12 value_floats@12 value_int@12 value_ints@12",
+    {"Constant", 1, 25, "",
+     "value sparse_value@11 value_float@12 value_floats@12 value_int@12 value_ints@12",
      map_constant},
     {"ConstantOfShape", 9, 25, "input", "value", map_constant_of_shape},
     {"EyeLike", 9, 22, "input", "dtype=TYPE k", map_eye_like},
