@@ -14,6 +14,9 @@ uint32_t system_processor_count(void);
 /* Monotonic. */
 uint64_t system_time_ns(void);
 
+/* As pthread_atfork, until this binary is unloaded. Does nothing where there is no fork. */
+void system_at_fork(void (*prepare)(void), void (*in_parent)(void), void (*in_child)(void));
+
 /* Null if the variable is unset or empty, and always in an elevated process. */
 const char *system_environment(arena *pool, const char *name);
 

@@ -6,6 +6,7 @@
 #include <portml/command.h>
 
 #include "base/data_type.h"
+#include "core/inheritance.h"
 #include "core/loader/instance.h"
 
 pml_status adapter_result(const adapter *self, pml_status status) {
@@ -65,6 +66,7 @@ static pml_status open_now(adapter *self, const pml_native_handle *native) {
   pml_status status = open_with_options(self, native, options);
   memory_free(allocator, options);
   TRY(fail_within(status, "provider '%s' failed to open its device", self->name));
+  inheritance_add_adapter(self);
   self->open = true;
   return PML_OK;
 }
@@ -72,7 +74,7 @@ static pml_status open_now(adapter *self, const pml_native_handle *native) {
 pml_status adapter_open(adapter *self, const pml_native_handle *native) {
   if (self->open) return PML_OK;
   pml_status status = PML_OK;
-  pthread_mutex_lock(&self->lock);
+  fork_mutex_enter(&self->lock);
   if (self->failure != PML_OK) {
     status = pml_fail(self->failure, "%s", self->failure_message);
   } else if (!self->open && (status = open_now(self, native)) != PML_OK &&
@@ -83,13 +85,16 @@ pml_status adapter_open(adapter *self, const pml_native_handle *native) {
     self->failure = status;
     snprintf(self->failure_message, sizeof self->failure_message, "%s", pml_error_message());
   }
-  pthread_mutex_unlock(&self->lock);
+  fork_mutex_leave(&self->lock);
   return status;
 }
 
 void adapter_close(adapter *self) {
+  fork_defer(); /* a driver may unload libraries */
+  if (self->open) inheritance_remove_adapter(self);
   if (self->open && self->table->close_device) self->table->close_device(&self->context);
-  pthread_mutex_destroy(&self->lock);
+  fork_allow();
+  fork_mutex_destroy(&self->lock);
 }
 
 static pml_data_types claimed_types(const adapter *self, pml_operator_type type) {
@@ -182,10 +187,10 @@ pml_status adapters_find(pml_device *device, const pml_operator_desc *desc,
 
 pml_status adapter_submit(adapter *self, void *recording, uint64_t *out_ticket) {
   uint64_t ticket = 0;
-  pthread_mutex_lock(&self->lock);
+  fork_mutex_lock(&self->lock);
   pml_status status = self->table->submit(&self->context, recording, &ticket);
   if (status == PML_OK) self->last_ticket = *out_ticket = ticket;
-  pthread_mutex_unlock(&self->lock);
+  fork_mutex_unlock(&self->lock);
   return adapter_result(self, status);
 }
 

@@ -13,19 +13,25 @@ typedef struct adapter {
   bool named;                  /* asked for by name, so that a failure to open it is an error */
   pml_device_kind ranked_kind; /* what its position assumed */
 
-  pthread_mutex_t lock; /* for opening and submitting */
+  fork_mutex lock; /* for opening and submitting */
   atomic_bool open;
   pml_status failure; /* why it cannot be opened */
   char failure_message[512];
   _Atomic uint64_t last_ticket;
+  struct adapter *next_open; /* in the whole process */
 
-  /* Fixed once it is open. */
+  /* Fixed once it is open, but for the table in a forked child. */
   uint32_t device_index; /* until then, PML_NONE for the provider's best */
   const pml_provider *table;
   pml_context context;
   pml_device_info info;
   bool host_memory;
 } adapter;
+
+/* Of a context that has a device. */
+static inline const adapter *adapter_of_context(const pml_context *context) {
+  return (const adapter *)((const char *)context - offsetof(adapter, context));
+}
 
 /* Fills device->adapters as the desc asks, and opens the first. */
 pml_status adapters_choose(pml_device *device, const pml_device_desc *desc);

@@ -61,12 +61,12 @@ static pml_status offer_named(choice *self, char *entry) {
 static pml_status offer_known(choice *self, const char *name) {
   pml_instance *instance = device_instance(self->device);
   pml_status status = PML_OK;
-  pthread_mutex_lock(&instance->lock);
+  fork_mutex_enter(&instance->lock);
   for (uint32_t i = 0; status == PML_OK && i < instance->plugins.count; i++) {
     plugin *known = instance->plugins.items[i];
     if (!name || !strcmp(known->manifest.name, name)) status = offer(self, known, PML_NONE, false);
   }
-  pthread_mutex_unlock(&instance->lock);
+  fork_mutex_leave(&instance->lock);
   return status;
 }
 
@@ -98,7 +98,6 @@ static adapter *add_adapter(pml_device *device, const candidate *chosen) {
                      .named = chosen->named,
                      .ranked_kind = chosen->kind,
                      .device_index = chosen->device_index};
-  pthread_mutex_init(&added->lock, NULL);
   return added;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "base/numeric.h"
+#include "core/inheritance.h"
 
 /* Scales and zero points are made anew for each graph, so small constants are known by content. */
 enum { CONTENT_IDENTITY_LIMIT = 4096, CONSTANT_ALIGNMENT = 64 };
@@ -21,11 +22,11 @@ static pml_constant **bucket_of(pml_device *device, const pml_guid *identity) {
 
 static void unlist(pml_constant *constant) {
   pml_device *device = object_device(constant);
-  pthread_mutex_lock(&device->lock);
+  fork_mutex_enter(&device->lock);
   pml_constant **link = bucket_of(device, &constant->identity);
   while (*link != constant) link = &(*link)->next_derived;
   *link = constant->next_derived;
-  pthread_mutex_unlock(&device->lock);
+  fork_mutex_leave(&device->lock);
 }
 
 static void destroy_constant(void *self) {
@@ -33,12 +34,13 @@ static void destroy_constant(void *self) {
   if (constant->listed) unlist(constant);
   for (attachment *item = constant->attachments, *next; item; item = next) {
     next = item->next;
-    if (item->kept.release) item->kept.release(item->context, item->kept.value);
+    if (item->kept.release && !inheritance_adapter_is_lost(adapter_of_context(item->context)))
+      item->kept.release(item->context, item->kept.value);
     memory_free(object_allocator(constant), item);
   }
   if (constant->lender.release) constant->lender.release(constant->lender.user_data);
   memory_free(object_allocator(constant), constant->own_memory);
-  pthread_mutex_destroy(&constant->lock);
+  fork_mutex_destroy(&constant->lock);
 }
 
 /* With null `borrowed`, the constant has memory of its own, which is yet to be filled. */
@@ -47,7 +49,6 @@ static pml_status create(pml_device *device, const void *borrowed, uint64_t size
   static _Atomic uint64_t last_id;
   pml_constant *constant = OBJECT_NEW(device, pml_constant, OBJECT_CONSTANT, destroy_constant);
   TRY(require_allocated(constant));
-  pthread_mutex_init(&constant->lock, NULL);
   if (!borrowed)
     constant->own_memory = memory_allocate(object_allocator(device), size, CONSTANT_ALIGNMENT);
   constant->data = borrowed ? borrowed : constant->own_memory;
@@ -117,7 +118,7 @@ pml_status constant_attach(const pml_context *context, pml_constant *constant, c
                            void *user_data, void **out_value) {
   CLEAR_RESULT(out_value);
   TRY(object_check(constant, OBJECT_CONSTANT));
-  pthread_mutex_lock(&constant->lock);
+  fork_mutex_enter(&constant->lock);
   attachment *found = constant->attachments;
   while (found && (found->context != context || memcmp(&found->key, key, sizeof *key) != 0))
     found = found->next;
@@ -126,7 +127,7 @@ pml_status constant_attach(const pml_context *context, pml_constant *constant, c
     status = add_attachment(constant, (attachment){constant->attachments, context, *key}, make,
                             user_data);
   if (status == PML_OK) *out_value = (found ? found : constant->attachments)->kept.value;
-  pthread_mutex_unlock(&constant->lock);
+  fork_mutex_leave(&constant->lock);
   return status;
 }
 
@@ -187,9 +188,9 @@ static pml_constant *retain_listed(pml_device *device, const pml_guid *identity)
 }
 
 pml_constant *constant_find_derived(pml_device *device, const pml_guid *identity) {
-  pthread_mutex_lock(&device->lock);
+  fork_mutex_enter(&device->lock);
   pml_constant *found = retain_listed(device, identity);
-  pthread_mutex_unlock(&device->lock);
+  fork_mutex_leave(&device->lock);
   return found;
 }
 
@@ -202,7 +203,7 @@ pml_status constant_create_derived(pml_device *device, const pml_guid *identity,
 
 pml_constant *constant_share_derived(pml_constant *constant) {
   pml_device *device = object_device(constant);
-  pthread_mutex_lock(&device->lock);
+  fork_mutex_enter(&device->lock);
   pml_constant *earlier = retain_listed(device, &constant->identity);
   if (!earlier) {
     pml_constant **bucket = bucket_of(device, &constant->identity);
@@ -210,7 +211,7 @@ pml_constant *constant_share_derived(pml_constant *constant) {
     constant->listed = true;
     *bucket = constant;
   }
-  pthread_mutex_unlock(&device->lock);
+  fork_mutex_leave(&device->lock);
   if (earlier) pml_release(constant);
   return earlier ? earlier : constant;
 }

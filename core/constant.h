@@ -16,7 +16,7 @@ struct pml_constant {
   pml_lender lender;
   pml_constant *next_derived; /* under the device's lock */
   bool listed;
-  pthread_mutex_t lock; /* for attachments */
+  fork_mutex lock; /* for attachments */
   struct attachment *attachments;
 };
 

@@ -30,11 +30,11 @@ pml_status device_result(const void *object, pml_status status) {
 }
 
 void device_remove(pml_device *device) {
-  pthread_mutex_lock(&device->lock);
+  fork_mutex_enter(&device->lock);
   if (!device->removed)
     snprintf(device->removed_reason, sizeof device->removed_reason, "%s", pml_error_message());
   device->removed = true;
-  pthread_mutex_unlock(&device->lock);
+  fork_mutex_leave(&device->lock);
 }
 
 pml_status check_execution_flags(pml_execution_flags flags) {
@@ -49,9 +49,9 @@ static void destroy_device(void *self) {
   run_contexts_trim(device);
   for (uint32_t i = device->adapter_count; i--;) adapter_close(&device->adapters[i]);
   arena_release(&device->pool);
-  pthread_mutex_destroy(&device->lock);
-  pthread_mutex_destroy(&device->residency_lock);
-  pthread_mutex_destroy(&device->run_lock);
+  fork_mutex_destroy(&device->lock);
+  fork_mutex_destroy(&device->residency_lock);
+  fork_mutex_destroy(&device->run_lock);
 }
 
 static pml_status copy_options(pml_device *device, const pml_device_desc *desc) {
@@ -84,9 +84,6 @@ pml_status pml_device_create(pml_instance *instance, const pml_device_desc *desc
   TRY(require_allocated(device));
   device->pool.allocator = object_allocator(device);
   device->flags = wanted.flags;
-  pthread_mutex_init(&device->lock, NULL);
-  pthread_mutex_init(&device->residency_lock, NULL);
-  pthread_mutex_init(&device->run_lock, NULL);
   pml_status status = copy_options(device, &wanted);
   if (status == PML_OK) status = adapters_choose(device, &wanted);
   return object_publish(device_result(device, status), device, out_device);

@@ -2,11 +2,10 @@
 #ifndef CORE_DEVICE_H
 #define CORE_DEVICE_H
 
-#include <pthread.h>
-
 #include <portml/device.h>
 
 #include "base/arena.h"
+#include "base/fork.h"
 #include "core/object.h"
 
 enum { DEVICE_MAX_ADAPTERS = 32, DERIVED_BUCKET_COUNT = 1024 };
@@ -21,11 +20,11 @@ struct pml_device {
   struct adapter *adapters; /* the first is open */
   atomic_bool muted;
   atomic_bool removed;
-  pthread_mutex_t residency_lock;
-  pthread_mutex_t run_lock;
+  fork_mutex residency_lock;
+  fork_mutex run_lock;
   struct run_context *run_contexts;
 
-  pthread_mutex_t lock; /* for the rest; never held while a provider runs */
+  fork_mutex lock; /* for the rest; never held while a provider runs */
   char removed_reason[512];
   pml_constant *derived[DERIVED_BUCKET_COUNT]; /* chains of live constants, not retained */
 };

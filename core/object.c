@@ -1,9 +1,9 @@
 #include "core/object.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/fork.h"
 #include "base/numeric.h"
 
 typedef struct private_entry {
@@ -15,7 +15,7 @@ typedef struct private_entry {
 } private_entry;
 
 /* Names and private data are rare, so one lock serves every object. */
-static pthread_mutex_t annotation_lock = PTHREAD_MUTEX_INITIALIZER;
+static fork_mutex annotation_lock;
 
 static const char *kind_name(object_kind kind) {
   static const char *const names[OBJECT_KIND_END - OBJECT_INSTANCE] = {"instance",
@@ -80,12 +80,12 @@ pml_status object_check_child(const pml_device *device, const void *object, obje
 object_label object_label_of(const void *object) {
   const object_header *header = object;
   object_label label;
-  pthread_mutex_lock(&annotation_lock);
+  fork_mutex_enter(&annotation_lock);
   if (header->name)
     snprintf(label.text, sizeof label.text, "%s '%.96s'", kind_name(header->kind), header->name);
   else
     snprintf(label.text, sizeof label.text, "%s", kind_name(header->kind));
-  pthread_mutex_unlock(&annotation_lock);
+  fork_mutex_leave(&annotation_lock);
   return label;
 }
 
@@ -134,10 +134,10 @@ pml_status pml_object_set_name(void *object, const char *name) {
     TRY(require_allocated(copy = memory_allocate(header->allocator, size, 1)));
     memcpy(copy, name, size);
   }
-  pthread_mutex_lock(&annotation_lock);
+  fork_mutex_enter(&annotation_lock);
   char *replaced = header->name;
   header->name = copy;
-  pthread_mutex_unlock(&annotation_lock);
+  fork_mutex_leave(&annotation_lock);
   memory_free(header->allocator, replaced);
   return PML_OK;
 }
@@ -159,12 +159,12 @@ static pml_status store_entry(object_header *header, const pml_guid *key, size_t
     *entry = (private_entry){.key = *key, .object = object_retained(stored), .size = size};
     memcpy(entry->bytes, data, size);
   }
-  pthread_mutex_lock(&annotation_lock);
+  fork_mutex_enter(&annotation_lock);
   private_entry **link = find_entry(header, key), *replaced = *link;
   private_entry *rest = replaced ? replaced->next : NULL;
   if (entry) entry->next = rest;
   *link = entry ? entry : rest;
-  pthread_mutex_unlock(&annotation_lock);
+  fork_mutex_leave(&annotation_lock);
   free_entry(header->allocator, replaced);
   return PML_OK;
 }
@@ -198,8 +198,8 @@ pml_status pml_object_get_private_data(void *object, const pml_guid *key, size_t
   TRY(check_any(object));
   REQUIRE(key);
   REQUIRE(size);
-  pthread_mutex_lock(&annotation_lock);
+  fork_mutex_enter(&annotation_lock);
   pml_status status = read_entry(*find_entry(object, key), size, data);
-  pthread_mutex_unlock(&annotation_lock);
+  fork_mutex_leave(&annotation_lock);
   return status;
 }

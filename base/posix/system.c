@@ -1,5 +1,6 @@
 #include "base/system.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -32,6 +33,10 @@ uint64_t system_time_ns(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
+}
+
+void system_at_fork(void (*prepare)(void), void (*in_parent)(void), void (*in_child)(void)) {
+  pthread_atfork(prepare, in_parent, in_child);
 }
 
 const char *system_environment(arena *pool, const char *name) {

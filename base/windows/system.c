@@ -26,6 +26,10 @@ uint64_t system_time_ns(void) {
   return ticks / per_second * 1000000000u + ticks % per_second * 1000000000u / per_second;
 }
 
+void system_at_fork(void (*prepare)(void), void (*in_parent)(void), void (*in_child)(void)) {
+  (void)prepare, (void)in_parent, (void)in_child;
+}
+
 /* Such a process gets its environment from a user whose other programs have fewer rights. */
 static bool is_elevated(void) {
   HANDLE token;

@@ -65,10 +65,10 @@ static pml_status change_residency(pml_device *device, uint32_t count, void *con
   for (uint32_t i = 0; i < count; i++)
     TRY(fail_within(dispatchable_check(device, objects[i]), "object %u", i));
   pml_status status = PML_OK;
-  pthread_mutex_lock(&device->residency_lock);
+  fork_mutex_enter(&device->residency_lock);
   for (uint32_t i = 0; status == PML_OK && i < count; i++)
     status = fail_within(change(objects[i]), "object %u", i);
-  pthread_mutex_unlock(&device->residency_lock);
+  fork_mutex_leave(&device->residency_lock);
   return status;
 }
 

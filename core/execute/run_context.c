@@ -20,9 +20,9 @@ static void drop_prepared(prepared_run **link) {
 }
 
 static void drop_all_prepared(run_context *self) {
-  pthread_mutex_lock(&self->device->run_lock);
+  fork_mutex_enter(&self->device->run_lock);
   while (self->prepared) drop_prepared(&self->prepared);
-  pthread_mutex_unlock(&self->device->run_lock);
+  fork_mutex_leave(&self->device->run_lock);
 }
 
 /* Waits for abandoned work, and lets go of its buffers. */
@@ -42,11 +42,11 @@ static void discard(run_context *self) {
   pml_device *device = self->device;
   settle(self, (cancellation){0});
   drop_all_prepared(self);
-  pthread_mutex_lock(&device->run_lock);
+  fork_mutex_enter(&device->run_lock);
   run_context **link = &device->run_contexts;
   while (*link != self) link = &(*link)->next;
   *link = self->next;
-  pthread_mutex_unlock(&device->run_lock);
+  fork_mutex_leave(&device->run_lock);
   for (uint32_t group = 0; group < REGION_GROUP_COUNT; group++)
     for (place_kind kind = 0; kind < SCRATCH_KIND_COUNT; kind++)
       storage_release(&self->regions[group][kind]);
@@ -112,10 +112,10 @@ static pml_status add_context(pml_device *device, run_context **out_context) {
   TRY(require_allocated(added));
   added->device = device;
   added->busy = true;
-  pthread_mutex_lock(&device->run_lock);
+  fork_mutex_enter(&device->run_lock);
   added->next = device->run_contexts;
   device->run_contexts = added;
-  pthread_mutex_unlock(&device->run_lock);
+  fork_mutex_leave(&device->run_lock);
   return PML_OK;
 }
 
@@ -127,9 +127,9 @@ static pml_status grow(run_context *self, const run_request *request) {
     storage *region = &self->regions[need.group][need.kind];
     if (region->range.size >= need.size) continue;
     storage_release(region);
-    pthread_mutex_lock(&device->run_lock);
+    fork_mutex_enter(&device->run_lock);
     self->sized_for[need.group][need.kind] = request->session;
-    pthread_mutex_unlock(&device->run_lock);
+    fork_mutex_leave(&device->run_lock);
     TRY(storage_create(need.group == PORT_REGIONS ? device->adapters
                                                   : domain_adapter(device, need.group),
                        scratch_heap(need.kind), need.size, region));
@@ -140,11 +140,11 @@ static pml_status grow(run_context *self, const run_request *request) {
 pml_status run_context_take(pml_device *device, const run_request *request,
                             run_context **out_context, prepared_run **out_prepared) {
   misfit found = {UINT64_MAX};
-  pthread_mutex_lock(&device->run_lock);
+  fork_mutex_enter(&device->run_lock);
   run_context *taken = find_best_fit(device, request, &found);
   if (taken) taken->busy = true;
   *out_prepared = found.lacking ? NULL : find_prepared(taken, request);
-  pthread_mutex_unlock(&device->run_lock);
+  fork_mutex_leave(&device->run_lock);
   if (!taken) TRY(add_context(device, &taken));
 
   /* New work would queue behind the abandoned anyway, so waiting costs no time and saves memory. */
@@ -164,7 +164,7 @@ pml_status run_context_take(pml_device *device, const run_request *request,
 void run_context_keep(run_context *self, prepared_run *added) {
   for (uint32_t i = 0; i < added->buffer_count; i++)
     if (added->buffers[i]) added->buffers[i]->was_recorded = true;
-  pthread_mutex_lock(&self->device->run_lock);
+  fork_mutex_enter(&self->device->run_lock);
   added->next = self->prepared;
   self->prepared = added;
   uint32_t count = 0;
@@ -173,7 +173,7 @@ void run_context_keep(run_context *self, prepared_run *added) {
       drop_prepared(link);
     else
       link = &(*link)->next;
-  pthread_mutex_unlock(&self->device->run_lock);
+  fork_mutex_leave(&self->device->run_lock);
 }
 
 void run_context_abandon(run_context *self, prepared_run *run) {
@@ -191,9 +191,9 @@ void run_context_abandon(run_context *self, prepared_run *run) {
 
 void run_context_give_back(run_context *self) {
   pml_device *device = self->device;
-  pthread_mutex_lock(&device->run_lock);
+  fork_mutex_enter(&device->run_lock);
   bool goes = self->busy = self->stale && !self->abandoned_by;
-  pthread_mutex_unlock(&device->run_lock);
+  fork_mutex_leave(&device->run_lock);
   if (goes) discard(self);
 }
 
@@ -208,19 +208,19 @@ static bool is_sized_for(const run_context *self, const pml_session *session) {
 /* Those that are stale or were abandoned by the session or, if that is null, all. */
 static bool discard_idle(pml_device *device, const pml_session *session) {
   for (bool any = false;; any = true) {
-    pthread_mutex_lock(&device->run_lock);
+    fork_mutex_enter(&device->run_lock);
     run_context *found = device->run_contexts;
     while (found && (found->busy || (session && !found->stale && found->abandoned_by != session)))
       found = found->next;
     if (found) found->busy = true;
-    pthread_mutex_unlock(&device->run_lock);
+    fork_mutex_leave(&device->run_lock);
     if (!found) return any;
     discard(found);
   }
 }
 
 void run_contexts_forget_session(pml_device *device, const pml_session *session) {
-  pthread_mutex_lock(&device->run_lock);
+  fork_mutex_enter(&device->run_lock);
   for (run_context *each = device->run_contexts; each; each = each->next) {
     each->stale |= is_sized_for(each, session);
     for (prepared_run **link = &each->prepared; *link;)
@@ -229,7 +229,7 @@ void run_contexts_forget_session(pml_device *device, const pml_session *session)
       else
         link = &(*link)->next;
   }
-  pthread_mutex_unlock(&device->run_lock);
+  fork_mutex_leave(&device->run_lock);
   discard_idle(device, session);
 }
 
@@ -240,14 +240,14 @@ static bool names_buffer(const prepared_run *self, const pml_buffer *buffer) {
 }
 
 void run_contexts_forget_buffer(pml_device *device, const pml_buffer *buffer) {
-  pthread_mutex_lock(&device->run_lock);
+  fork_mutex_enter(&device->run_lock);
   for (run_context *each = device->run_contexts; each; each = each->next)
     for (prepared_run **link = &each->prepared; *link;)
       if (names_buffer(*link, buffer))
         drop_prepared(link);
       else
         link = &(*link)->next;
-  pthread_mutex_unlock(&device->run_lock);
+  fork_mutex_leave(&device->run_lock);
 }
 
 bool run_contexts_trim(pml_device *device) {

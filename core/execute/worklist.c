@@ -6,6 +6,7 @@
 
 #include "base/numeric.h"
 #include "base/system.h"
+#include "core/inheritance.h"
 
 struct action {
   adapter *runner;
@@ -235,12 +236,15 @@ bool worklist_is_pending(const worklist *self) {
   return pending;
 }
 
+static pml_status reach_staging(worklist *self, uint32_t position) {
+  TRY(inheritance_check_adapter(&self->device->adapters[position]));
+  return wait_for(self->device, self->tickets, position, self->cancel);
+}
+
 static pml_status copy_on_host(worklist *self, const action *item) {
   const place *from = &item->step->places[0], *to = &item->step->places[1];
-  if (from->kind == PLACE_READBACK)
-    TRY(wait_for(self->device, self->tickets, from->domain, self->cancel));
-  if (to->kind == PLACE_UPLOAD)
-    TRY(wait_for(self->device, self->tickets, to->domain, self->cancel));
+  if (from->kind == PLACE_READBACK) TRY(reach_staging(self, from->domain));
+  if (to->kind == PLACE_UPLOAD) TRY(reach_staging(self, to->domain));
   memcpy(item->ranges[1].memory, item->ranges[0].memory, (size_t)item->ranges[1].size);
   return PML_OK;
 }

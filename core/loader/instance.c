@@ -8,7 +8,7 @@ static void destroy_instance(void *self) {
   pml_instance *instance = self;
   for (plugin *item = instance->newest; item; item = item->older) plugin_unload(instance, item);
   arena_release(&instance->pool);
-  pthread_mutex_destroy(&instance->lock);
+  fork_mutex_destroy(&instance->lock);
 }
 
 pml_status pml_instance_create(const pml_instance_desc *desc, pml_instance **out_instance) {
@@ -30,7 +30,6 @@ pml_status pml_instance_create(const pml_instance_desc *desc, pml_instance **out
   instance->log = wanted.log;
   instance->progress = wanted.progress;
   instance->user_data = wanted.user_data;
-  pthread_mutex_init(&instance->lock, NULL);
   instance_init_host(instance);
   pml_status status = wanted.flags & PML_INSTANCE_NO_SEARCH ? PML_OK : instance_search(instance);
   return object_publish(status, instance, out_instance);
@@ -91,10 +90,10 @@ static pml_status fail_absent(const pml_instance *instance, const char *name) {
 
 pml_status instance_find_plugin(pml_instance *instance, const char *name, plugin **out_plugin) {
   TRY(object_check(instance, OBJECT_INSTANCE));
-  pthread_mutex_lock(&instance->lock);
+  fork_mutex_enter(&instance->lock);
   *out_plugin = instance_plugin_named(instance, name);
   pml_status status = *out_plugin ? PML_OK : fail_absent(instance, name);
-  pthread_mutex_unlock(&instance->lock);
+  fork_mutex_leave(&instance->lock);
   return status;
 }
 
@@ -108,9 +107,9 @@ static pml_status add_manifest(pml_instance *instance, const char *path) {
 pml_status pml_instance_add_manifest(pml_instance *instance, const char *path) {
   TRY(object_check(instance, OBJECT_INSTANCE));
   REQUIRE(path);
-  pthread_mutex_lock(&instance->lock);
+  fork_mutex_enter(&instance->lock);
   pml_status status = add_manifest(instance, path);
-  pthread_mutex_unlock(&instance->lock);
+  fork_mutex_leave(&instance->lock);
   return fail_within(status, "%s", path);
 }
 
@@ -120,21 +119,21 @@ pml_status pml_instance_register_provider(pml_instance *instance, pml_provider_e
   plugin added = {0};
   TRY(fail_within(plugin_negotiate(&instance->host, entry, &added.table),
                   "the provider cannot be registered"));
-  pthread_mutex_lock(&instance->lock);
+  fork_mutex_enter(&instance->lock);
   pml_status status =
       manifest_from_table(&instance->pool, &instance->host, &added.table, &added.manifest);
   if (status == PML_OK) status = instance_add_plugin(instance, &added);
-  pthread_mutex_unlock(&instance->lock);
+  fork_mutex_leave(&instance->lock);
   return status;
 }
 
 pml_status pml_instance_get_provider(pml_instance *instance, uint32_t index,
                                      pml_provider_info *out_info) {
   TRY(object_check(instance, OBJECT_INSTANCE));
-  pthread_mutex_lock(&instance->lock);
+  fork_mutex_enter(&instance->lock);
   const plugin *found = index < instance->plugins.count ? instance->plugins.items[index] : NULL;
   bool loaded = found && found->loaded;
-  pthread_mutex_unlock(&instance->lock);
+  fork_mutex_leave(&instance->lock);
   if (!found) return pml_fail(PML_ERROR_NOT_FOUND, "there is no provider %u", index);
   const manifest *claimed = &found->manifest;
   pml_provider_info info = {.priority = claimed->priority,
@@ -171,9 +170,9 @@ pml_status pml_instance_get_adapter(pml_instance *instance, const char *provider
 }
 
 static const char *string_at(pml_instance *instance, const string_list *list, uint32_t index) {
-  pthread_mutex_lock(&instance->lock);
+  fork_mutex_enter(&instance->lock);
   const char *string = index < list->count ? list->items[index] : NULL;
-  pthread_mutex_unlock(&instance->lock);
+  fork_mutex_leave(&instance->lock);
   return string;
 }
 
@@ -202,7 +201,9 @@ pml_status pml_instance_generate_manifest(pml_instance *instance, const char *li
   REQUIRE(library_path_in_manifest);
   arena pool = {.allocator = &instance->allocator};
   plugin visitor = {0};
+  fork_defer();
   pml_status status = read_library(instance, &pool, library_path, &visitor);
+  fork_allow();
   if (status == PML_OK) {
     text json = {.allocator = &instance->allocator};
     manifest_print(&json, &visitor.manifest, library_path_in_manifest);

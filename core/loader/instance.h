@@ -2,8 +2,7 @@
 #ifndef CORE_LOADER_INSTANCE_H
 #define CORE_LOADER_INSTANCE_H
 
-#include <pthread.h>
-
+#include "base/fork.h"
 #include "core/loader/plugin.h"
 #include "core/object.h"
 #include "core/platform.h"
@@ -20,7 +19,7 @@ struct pml_instance {
   void *user_data;
   string_list folders; /* fixed after creation */
 
-  pthread_mutex_t lock; /* for the rest, and for loading */
+  fork_mutex lock; /* for the rest, and for loading */
   arena pool;
   plugin_list plugins; /* one per name */
   plugin *newest;

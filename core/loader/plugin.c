@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/numeric.h"
+#include "core/inheritance.h"
 #include "core/loader/instance.h"
 
 static const char *missing_entry(const pml_provider *table) {
@@ -56,6 +57,7 @@ pml_status plugin_start(pml_instance *instance, plugin *self) {
       return pml_fail(PML_ERROR_PROVIDER, "%s calls itself '%s'", claimed->library_path,
                       self->table.name);
   }
+  TRY(inheritance_admit(&self->table));
   self->context = (pml_context){.host = &instance->host};
   if (self->table.create) TRY(self->table.create(&instance->host, &self->context.provider));
   self->loaded = true;
@@ -77,23 +79,28 @@ pml_status plugin_reject(pml_instance *instance, plugin *self, pml_status status
 
 pml_status plugin_load(pml_instance *instance, plugin *self) {
   pml_status status = PML_OK;
-  pthread_mutex_lock(&instance->lock);
+  fork_mutex_enter(&instance->lock);
   if (self->failure != PML_OK) {
     status = pml_fail(self->failure, "%s", self->failure_message);
-  } else if (!self->loaded && (status = plugin_start(instance, self)) != PML_OK) {
+  } else if (self->loaded) {
+    status = fail_within(inheritance_admit(&self->table), "provider '%s'", self->manifest.name);
+  } else if ((status = plugin_start(instance, self)) != PML_OK) {
     plugin_unload(instance, self);
     status = plugin_reject(instance, self, status);
   }
-  pthread_mutex_unlock(&instance->lock);
+  fork_mutex_leave(&instance->lock);
   return status;
 }
 
 void plugin_unload(pml_instance *instance, plugin *self) {
+  if (inheritance_is_lost(&self->table)) return;
+  fork_defer();
   if (self->loaded && self->table.destroy) self->table.destroy(&self->context);
   if (self->library && !(instance->flags & PML_INSTANCE_KEEP_LOADED))
     platform_close_library(self->library);
   self->loaded = false;
   self->library = NULL;
+  fork_allow();
 }
 
 pml_status plugin_describe_device(const plugin *self, uint32_t index, pml_device_info *out_info) {

@@ -6,7 +6,7 @@ pml_status pml_instance_probe_provider(pml_instance *instance, const char *provi
   REQUIRE(provider);
   plugin *found;
   TRY(instance_find_plugin(instance, provider, &found));
-  pthread_mutex_lock(&instance->lock);
+  fork_mutex_enter(&instance->lock);
   pml_status status = found->failure;
   if (status != PML_OK) {
     pml_fail(status, "%s", found->failure_message);
@@ -17,6 +17,6 @@ pml_status pml_instance_probe_provider(pml_instance *instance, const char *provi
     if (is_fault)
       status = plugin_reject(instance, found, keeps_status ? status : PML_ERROR_PROVIDER);
   }
-  pthread_mutex_unlock(&instance->lock);
+  fork_mutex_leave(&instance->lock);
   return status;
 }

@@ -12,6 +12,7 @@
 
 #include "base/numeric.h"
 #include "base/system.h"
+#include "core/inheritance.h"
 #include "core/loader/instance.h"
 
 /* Short enough for one atomic write to a pipe. */
@@ -25,6 +26,7 @@ static pml_status load_and_list(const plugin *tried) {
   const pml_instance_desc desc = {sizeof desc, PML_INSTANCE_NO_SEARCH};
   pml_instance *instance;
   TRY(pml_instance_create(&desc, &instance));
+  inheritance_ignore();
   plugin copy = {.manifest = tried->manifest};
   pml_status status = plugin_start(instance, &copy);
   for (uint32_t index = 0; status == PML_OK && index < MAX_DEVICES_PER_PROVIDER; index++) {

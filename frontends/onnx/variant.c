@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/fork.h"
 #include "base/try.h"
 #include "frontends/onnx/probe.h"
 
@@ -270,9 +271,11 @@ pml_status pml_onnx_model_specialize(pml_onnx_model *model, uint32_t input_count
     return pml_fail(PML_ERROR_INVALID_ARGUMENT, "the model takes %u inputs, not %u",
                     model->graph.input_count, input_count);
   for (uint32_t i = 0; i < input_count; i++) TRY(check_input(&model->graph.inputs[i], &inputs[i]));
-  TRY(find_or_add_variant(model, inputs));
-  *out_variant = model->variants;
-  return PML_OK;
+  fork_defer();
+  pml_status status = find_or_add_variant(model, inputs);
+  fork_allow();
+  if (status == PML_OK) *out_variant = model->variants;
+  return status;
 }
 
 const pml_onnx_tensor *pml_onnx_variant_get_input(const pml_onnx_variant *variant, uint32_t index) {

@@ -1,11 +1,10 @@
 /* A group of claimed nodes, run as an ONNX model of its own on ONNX Runtime's host tensors. */
-#include <pthread.h>
-
+#include "base/fork.h"
 #include "frontends/onnxruntime/describe.h"
 
 typedef struct partition {
   OrtNodeComputeInfo callbacks;
-  pthread_mutex_t lock; /* ONNX Runtime lets threads run one session at once */
+  fork_mutex lock; /* ONNX Runtime lets threads run one session at once */
   pml_onnx_model *model;
   pml_onnx_tensor *inputs;
   const void **input_data;
@@ -45,9 +44,9 @@ static pml_status run(partition *self, OrtKernelContext *context) {
 static OrtStatus *ORT_API_CALL compute(OrtNodeComputeInfo *callbacks, UNUSED void *state,
                                        OrtKernelContext *context) {
   partition *self = (partition *)callbacks;
-  pthread_mutex_lock(&self->lock);
+  fork_mutex_lock(&self->lock);
   pml_status status = run(self, context);
-  pthread_mutex_unlock(&self->lock);
+  fork_mutex_unlock(&self->lock);
   return status_to_ort(status);
 }
 
@@ -75,8 +74,7 @@ pml_status partition_create(const execution_provider *provider, const OrtGraph *
                             const OrtNode *fused, OrtNodeComputeInfo **out_partition) {
   partition *self = MEMORY_NEW(NULL, partition, 1);
   if (!self) return out_of_memory();
-  *self = (partition){{PLUGIN_API_VERSION, create_state, compute, release_state},
-                      PTHREAD_MUTEX_INITIALIZER};
+  *self = (partition){{PLUGIN_API_VERSION, create_state, compute, release_state}};
   pml_status status = model_create(provider->device, &provider->model_desc, &self->model);
   if (status == PML_OK) status = describe_partition(self, graph, fused);
   if (status == PML_OK)
@@ -89,6 +87,6 @@ pml_status partition_create(const execution_provider *provider, const OrtGraph *
 void partition_release(OrtNodeComputeInfo *callbacks) {
   partition *self = (partition *)callbacks;
   pml_onnx_model_close(self->model);
-  pthread_mutex_destroy(&self->lock);
+  fork_mutex_destroy(&self->lock);
   memory_free(NULL, self);
 }

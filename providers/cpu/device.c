@@ -157,3 +157,10 @@ void cpu_close_device(const pml_context *context) {
   pthread_mutex_destroy(&device->shared_weights_mutex);
   memory_free(context->host->allocator, device);
 }
+
+/* Weights that were being packed are not marked as filled, and so are packed again. */
+void cpu_after_fork(const pml_context *context) {
+  cpu_device *device = context->device;
+  cpu_pool_after_fork(device->pool);
+  pthread_mutex_init(&device->shared_weights_mutex, NULL);
+}

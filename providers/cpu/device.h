@@ -28,5 +28,6 @@ pml_status cpu_describe_device(const pml_context *context, uint32_t index,
 pml_status cpu_open_device(const pml_context *context, const pml_open_info *info,
                            pml_device_info *out_info, void **out_device);
 void cpu_close_device(const pml_context *context);
+void cpu_after_fork(const pml_context *context);
 
 #endif

@@ -2,6 +2,8 @@
 #ifndef CPU_MACHINE_H
 #define CPU_MACHINE_H
 
+#include <pthread.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -19,7 +21,12 @@ uint64_t machine_memory_size(void);
 /* Asks for huge pages in the parts of the range that fill them. */
 void machine_prefer_huge_pages(void *memory, size_t size);
 
-/* Changes in the child of a fork, from the first call on. */
-uint32_t machine_process_generation(void);
+typedef struct machine_thread {
+  pthread_t id;
+  void *stack;
+} machine_thread;
+
+bool machine_start_thread(machine_thread *out_thread, void *(*main)(void *), void *argument);
+void machine_join_thread(const machine_thread *thread);
 
 #endif

@@ -1,6 +1,6 @@
 /* A job is dealt out as one range of tasks per thread, and a task is claimed by shrinking a range.
- * The caller waits for tasks and never for threads, so a worker that is asleep, descheduled or lost
- * in a fork delays nothing unless it holds a task. */
+ * The caller waits for tasks and never for threads, so a worker that is asleep or descheduled
+ * delays nothing unless it holds a task. */
 #include "providers/cpu/pool.h"
 
 #include <pthread.h>
@@ -31,14 +31,13 @@ typedef struct share {
   alignas(SEPARATION) _Atomic uint64_t range; /* the next task, and in the high half the end */
   job job; /* valid for whoever has claimed a task, and arrives in the range's cache line */
   cpu_pool *pool;
-  pthread_t thread;
+  machine_thread thread;
 } share;
 
 struct cpu_pool {
   const pml_allocator *allocator;
   uint32_t thread_count;
   uint32_t started_count; /* with the caller; shares beyond it are left for others to take */
-  uint32_t generation;
   atomic_bool stopping;
   alignas(SEPARATION) atomic_bool busy;
   atomic_uint sleeping_workers, sleeping_callers;
@@ -143,43 +142,43 @@ static void *work(void *argument) {
   return NULL;
 }
 
-/* Also serves the child of a fork, where the workers are gone and the locks may be held. */
-static void start(cpu_pool *pool) {
-  pool->generation = machine_process_generation();
-  atomic_store(&pool->sleeping_workers, 0);
-  atomic_store(&pool->sleeping_callers, 0);
+static void reset(cpu_pool *pool, const pml_allocator *allocator, uint32_t thread_count) {
+  memset(pool, 0, sizeof(cpu_pool) + thread_count * sizeof(share));
+  pool->allocator = allocator;
+  pool->thread_count = thread_count;
+  for (uint32_t thread = 0; thread < thread_count; thread++) pool->shares[thread].pool = pool;
   pthread_mutex_init(&pool->mutex, NULL);
   pthread_cond_init(&pool->work_arrived, NULL);
   pthread_cond_init(&pool->work_finished, NULL);
+}
+
+static void start(cpu_pool *pool) {
   for (pool->started_count = 1; pool->started_count < pool->thread_count; pool->started_count++) {
     share *own = &pool->shares[pool->started_count];
-    if (pthread_create(&own->thread, NULL, work, own) != 0) break;
+    if (!machine_start_thread(&own->thread, work, own)) break;
   }
 }
 
 cpu_pool *cpu_pool_create(const pml_allocator *allocator, uint32_t thread_count) {
   size_t size = sizeof(cpu_pool) + thread_count * sizeof(share);
   cpu_pool *pool = memory_allocate(allocator, size, SEPARATION);
-  if (!pool) return NULL;
-  memset(pool, 0, size);
-  pool->allocator = allocator;
-  pool->thread_count = thread_count;
-  for (uint32_t thread = 0; thread < thread_count; thread++) pool->shares[thread].pool = pool;
-  start(pool);
+  if (pool) reset(pool, allocator, thread_count);
   return pool;
+}
+
+void cpu_pool_after_fork(cpu_pool *pool) {
+  reset(pool, pool->allocator, pool->thread_count);
 }
 
 void cpu_pool_release(cpu_pool *pool) {
   if (!pool) return;
-  if (pool->generation == machine_process_generation()) {
-    atomic_store(&pool->stopping, true);
-    wake(pool, &pool->sleeping_workers, &pool->work_arrived);
-    for (uint32_t thread = 1; thread < pool->started_count; thread++)
-      pthread_join(pool->shares[thread].thread, NULL);
-    pthread_cond_destroy(&pool->work_arrived);
-    pthread_cond_destroy(&pool->work_finished);
-    pthread_mutex_destroy(&pool->mutex);
-  }
+  atomic_store(&pool->stopping, true);
+  wake(pool, &pool->sleeping_workers, &pool->work_arrived);
+  for (uint32_t thread = 1; thread < pool->started_count; thread++)
+    machine_join_thread(&pool->shares[thread].thread);
+  pthread_cond_destroy(&pool->work_arrived);
+  pthread_cond_destroy(&pool->work_finished);
+  pthread_mutex_destroy(&pool->mutex);
   memory_free(pool->allocator, pool);
 }
 
@@ -203,7 +202,7 @@ void cpu_pool_run(cpu_pool *pool, uint32_t task_count, cpu_task *task, const voi
     for (uint32_t index = 0; index < task_count; index++) task(context, index, 0);
     return;
   }
-  if (pool->generation != machine_process_generation()) start(pool);
+  if (!pool->started_count) start(pool);
   deal(pool, task_count,
        (job){task, context, processor_float_mode(), task_count > pool->thread_count});
   drain(pool, &pool->shares[0], 0);

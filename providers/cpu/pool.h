@@ -15,6 +15,9 @@ cpu_pool *cpu_pool_create(const pml_allocator *allocator, uint32_t thread_count)
 /* Joins the workers. Ignores null. */
 void cpu_pool_release(cpu_pool *pool);
 
+/* For the child of a fork, while it has one thread. The next job starts new workers. */
+void cpu_pool_after_fork(cpu_pool *pool);
+
 /* Runs tasks 0 to task_count - 1 under the caller's floating-point mode, and returns when all are
  * done. Each thread starts on its own contiguous share, the caller on the first, so equal jobs find
  * their data in the same caches; then it takes what others have left. A task must not wait for

@@ -34,6 +34,7 @@ pml_status pml_provider_main(const pml_host *host, const pml_provider **out_prov
       .open_device = cpu_open_device,
       .close_device = cpu_close_device,
       .describe_kernel = cpu_describe_kernel,
+      .after_fork = cpu_after_fork,
   };
   (void)host;
   *out_provider = &provider;

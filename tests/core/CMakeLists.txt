@@ -37,6 +37,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   set_target_properties(unruly_sibling unruly_plugin PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
+  portml_add_test(core_fork SOURCES test_fork.c LIBRARIES core_test_support)
   portml_add_test(core_discovery SOURCES test_discovery.c LIBRARIES core_test_support)
   portml_add_test(core_unload SOURCES test_unload.c LIBRARIES ${CMAKE_DL_LIBS})
   add_dependencies(test_core_discovery portml_accelerator unruly_plugin)

@@ -112,6 +112,7 @@ static void a_forked_child_gets_workers_of_its_own(void **state) {
     assert_null(run_jobs(*state));
     pid_t child = fork();
     if (!child) {
+      cpu_pool_after_fork(*state);
       bool failed = runs_jobs && (run_jobs(*state) || !all_threads_work(*state));
       cpu_pool_release(*state);
       _exit(failed);

@@ -106,6 +106,93 @@ def test_values_that_fit_no_tensor(session):
         session.run({"x": X, "k": 2**40})
 
 
+def echo(device, dtype, value):
+    """The value, through a graph that takes `dtype`."""
+    builder = pml.Builder(device)
+    x = builder.input("x", dtype, np.shape(value))
+    return builder.compile({"y": builder.node("Identity", x)}).run({"x": value})[0]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [
+        (np.uint8, [np.array([300, -1])]),
+        (np.uint8, [np.int64(-1)]),
+        (np.int8, (np.array([128], np.uint8),)),
+        (np.int8, bytearray([200])),
+        (np.int32, memoryview(np.array([2**31]))),
+        (np.uint16, range(65535, 65537)),
+        (np.int64, [2**63]),
+        (np.int64, [2**63, 1]),
+        (np.uint64, [2**63, -1]),
+        (np.float16, [np.nan, 70000]),
+        (np.float16, [np.array([70000])]),
+        (np.float32, [np.array([np.inf, -1e39])]),
+    ],
+)
+def test_numbers_never_wrap_or_overflow(device, dtype, value):
+    with pytest.raises(pml.OutOfRangeError, match=r"input 'x': .* does not fit"):
+        echo(device, dtype, value)
+    builder = pml.Builder(device)
+    with pytest.raises(pml.OutOfRangeError):
+        builder.input("x", dtype, (1,)) + value
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "expected"),
+    [
+        (np.uint8, [np.array([255, 0])], [[255, 0]]),
+        (np.uint64, [2**64 - 1, 1], [2**64 - 1, 1]),
+        (np.int64, [np.uint64(2**60 + 1), np.int64(-1)], [2**60 + 1, -1]),
+        (np.float16, [65504, -np.inf, 1e-30, 0.1], [65504, -np.inf, 0, np.float16(0.1)]),
+        (np.bool_, np.array([0, 255, 2], np.uint8).view(bool), [0, 1, 1]),
+        (np.int32, np.ma.array([1, 2], np.int32), [1, 2]),
+    ],
+)
+def test_numbers_that_fit_arrive(device, dtype, value, expected):
+    assert echo(device, dtype, value).tolist() == expected
+
+
+def test_masks_are_not_dropped(device):
+    masked = np.ma.array([1, 2], np.int32, mask=[0, 1])
+    for value in (masked, [masked]):
+        with pytest.raises(pml.InvalidArgumentError, match="masked"):
+            echo(device, np.int32, value)
+
+
+@pytest.mark.parametrize(
+    "x", [np.float32([0.5, -1, 2, 0, -0.0, np.nan]), np.int64([256, 0, 2**32]), np.uint8([7, 0])]
+)
+def test_a_cast_to_bool_tests_for_zero(device, x):
+    builder = pml.Builder(device)
+    value = builder.input("x", x.dtype, x.shape)
+    cast = builder.node("Cast", value, output=pml.Tensor(bool, x.shape))
+    for result in builder.compile({"a": value.astype(bool), "b": cast}).run({"x": x}):
+        np.testing.assert_array_equal(result, x.astype(bool))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "operator", "fields"),
+    [
+        ("f4", "ActivationLeakyRelu", {"alpha": 1e39}),
+        ("f4", "Abs", {"scale_bias": (1, -1e39)}),
+        ("f4", "Resample", {"interpolation_mode": "linear", "scales": [1e39]}),
+        ("f2", "Clip1", {"min_max_data_type": "f2", "min": 0, "max": 70000}),
+        ("u1", "Clip1", {"min_max_data_type": "u1", "min": np.int64(-1), "max": 1}),
+        ("i8", "Clip", {"min": 0, "max": 2**24 + 1}),
+        (
+            "f4",
+            "CumulativeSummation",
+            {"axis": 0, "axis_direction": "increasing", "exclusive": "no"},
+        ),
+    ],
+)
+def test_fields_never_change_a_value(device, dtype, operator, fields):
+    builder = pml.Builder(device)
+    with pytest.raises(pml.InvalidArgumentError, match="cannot be"):
+        builder.node(operator, builder.input("x", dtype, (2,)), **fields)
+
+
 def test_inputs_are_not_copied_and_nothing_leaks(session):
     inputs = {"x": np.ones((100000, 3), np.float32), "k": np.array(1, np.int32)}
     before = sys.getrefcount(inputs["x"])

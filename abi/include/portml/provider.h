@@ -283,6 +283,12 @@ typedef struct pml_provider {
 
   /* Pages an executable's private memory out or back in. */
   pml_status (*set_resident)(const pml_context *context, void *executable, pml_bool resident);
+
+  /* Host providers only. Called for each open device in the child of a fork, before fork returns
+   * there. It forgets the parent's threads and frees the locks that they held; a call that one of
+   * them was in never ends. Without it, a provider that has `create` or `open_device` is never
+   * called in a child, like every queue provider. */
+  void (*after_fork)(const pml_context *context);
 } pml_provider;
 
 /* Returns a table that lives as long as the plugin is loaded. It must do nothing costly, and may

@@ -15,6 +15,7 @@ from ._errors import (
     InvalidArgumentError,
     NotFoundError,
     OutOfMemoryError,
+    OutOfRangeError,
     UnsupportedError,
 )
 from ._native import version as _version
@@ -41,6 +42,7 @@ __all__ = [
     "NotFoundError",
     "Operator",
     "OutOfMemoryError",
+    "OutOfRangeError",
     "Port",
     "Provider",
     "Route",

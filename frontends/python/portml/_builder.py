@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import struct
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -15,6 +14,7 @@ from . import _native
 from ._descs import Descs, Tensor
 from ._device import Device, execution_flags
 from ._errors import InvalidArgumentError
+from ._lock import ForkSafeLock
 from ._operators import FieldKind, Operator, operator_named
 from ._ports import Array, Port, arrays_for, as_array
 from ._session import Route
@@ -65,6 +65,7 @@ class Value:
         return self._view("transpose", axes)
 
     def astype(self, dtype: DTypeLike) -> Value:
+        """Graphs have no Boolean type: `bool` gives uint8, with 1 for all that is not zero."""
         return self.builder.node("Cast", self, output=Tensor(dtype, self.shape))
 
     def __neg__(self) -> Value:
@@ -111,6 +112,10 @@ def _defaults(operator: Operator, inputs: Sequence[Value | None]) -> dict[str, A
         axes = len(inputs[0].shape) - 2
         values |= {name: [item] * axes for name, item in _NEUTRAL_WINDOW.items() if name in names}
     return values
+
+
+def _is_boolean(output: object) -> bool:
+    return isinstance(output, Tensor) and np.dtype(output.dtype).kind == "b"
 
 
 class Builder:
@@ -174,7 +179,11 @@ class Builder:
         inputs = [None if item is None else self._value(item, dtype) for item in operands]
         inputs += [None] * (len(operator.fields_of(FieldKind.INPUT)) - len(inputs))
         numbers = [value._number if value else _ABSENT for value in inputs]
-        name, descs = fields.pop("name", None), Descs()
+        name, output = fields.pop("name", None), fields.get("output")
+        if operator.name == "Cast" and inputs[0] and _is_boolean(output):
+            is_zero = self.node("LogicalEquals", inputs[0], 0)
+            numbers[0] = self.node("LogicalNot", is_zero)._number
+        descs = Descs(inputs[0].dtype if inputs and inputs[0] else None)
         desc = descs.operator(operator, _defaults(operator, inputs) | fields)
         count = len(operator.fields_of(FieldKind.OUTPUT)) or len(fields["outputs"])
         slots = struct.pack(f"{len(numbers)}I", *numbers)
@@ -193,7 +202,7 @@ class Graph:
         flags: int,
     ) -> None:
         self._graph, self._session = graph, _native.create_session(graph, flags)
-        self._lock = threading.Lock()
+        self._lock = ForkSafeLock()
         self._inputs = tuple(Port(name, x.dtype, x.shape) for name, x in inputs.items())
         self._outputs = [(name, x.dtype, x.shape) for name, x in outputs.items()]
 
@@ -216,7 +225,7 @@ class Graph:
                     f"but the graph takes {port.dtype} of shape {port.shape}"
                 )
         results = [np.empty(shape, dtype) for _, dtype, shape in self._outputs]
-        with self._lock:
+        with self._lock.current:
             _native.run_session(self._session, arrays, results)
         return results
 

@@ -16,8 +16,8 @@ from ._ports import as_array
 
 _TAGGED = "IP"  # pml_tensor_desc and pml_operator_desc
 _BUFFER_TENSOR = "IIIPPQI0Q"
-_NUMBERS = {FieldKind.UINT: "I", FieldKind.INT: "i", FieldKind.FLOAT: "f"}
-_ARRAYS = {FieldKind.UINT_ARRAY: "I", FieldKind.INT_ARRAY: "i", FieldKind.FLOAT_ARRAY: "f"}
+_NUMBERS = {FieldKind.UINT: "I", FieldKind.INT: "i"}
+_ARRAYS = {FieldKind.UINT_ARRAY: "I", FieldKind.INT_ARRAY: "i"}
 _MAY_BE_ZERO = (FieldKind.OUTPUT, FieldKind.BOOL)
 _DERIVED = (FieldKind.INPUT, FieldKind.INPUT_ARRAY, FieldKind.COUNT)
 
@@ -38,9 +38,10 @@ class Activation:
 
 
 class Descs:
-    """Owns the memory whose addresses it returns."""
+    """Owns the memory whose addresses it returns. `dtype` is that of the node's first input."""
 
-    def __init__(self) -> None:
+    def __init__(self, dtype: np.dtype[Any] | None) -> None:
+        self._dtype = dtype
         self._blocks: list[ctypes.Array[ctypes.c_char]] = []
 
     def operator(self, operator: Operator, values: Mapping[str, Any]) -> int:
@@ -53,6 +54,14 @@ class Descs:
 
     def _pointer(self, data: bytes) -> bytes:
         return struct.pack("P", self._keep(data))
+
+    def _float(self, value: Any) -> bytes:
+        packed = struct.pack("=f", value)  # the native format would overflow to infinity
+        if self._dtype is not None and self._dtype.kind in "iu" and float(value).is_integer():
+            limits, (rounded,) = np.iinfo(self._dtype), struct.unpack("=f", packed)
+            if len({min(max(int(x), limits.min), limits.max) for x in (value, rounded)}) > 1:
+                raise ValueError(f"the field is a float32, which would make it {rounded:.0f}")
+        return packed
 
     def _tagged_operator(self, operator: Operator, values: Mapping[str, Any]) -> bytes:
         fields = {field.name: field for field in operator.fields if field.kind not in _DERIVED}
@@ -75,6 +84,8 @@ class Descs:
         return struct.pack(_TAGGED, operator.type, self._keep(desc.memory))
 
     def _tagged_item(self, field: Field, item: Any) -> bytes:
+        if field.kind == FieldKind.FLOAT_ARRAY:
+            return self._float(item)
         if field.kind in _ARRAYS:
             return struct.pack(_ARRAYS[field.kind], item)
         if field.kind in (FieldKind.ACTIVATION, FieldKind.ACTIVATION_ARRAY):
@@ -90,9 +101,13 @@ class Descs:
 
     def _encode(self, desc: "_Desc", field: Field, value: Any) -> bytes:
         match field.kind:
-            case FieldKind.UINT | FieldKind.INT | FieldKind.FLOAT:
+            case FieldKind.UINT | FieldKind.INT:
                 return struct.pack(_NUMBERS[field.kind], value)
+            case FieldKind.FLOAT:
+                return self._float(value)
             case FieldKind.BOOL:
+                if value not in (False, True):
+                    raise ValueError("it is True or False")
                 return struct.pack("I", bool(value))
             case FieldKind.ENUM:
                 if value not in field.enumerators:
@@ -105,7 +120,8 @@ class Descs:
             case FieldKind.SIZE_2D:
                 return struct.pack("II", *value)
             case FieldKind.SCALE_BIAS:
-                return self._pointer(struct.pack("ff", *value))
+                scale, bias = value
+                return self._pointer(self._float(scale) + self._float(bias))
             case FieldKind.OUTPUT | FieldKind.ACTIVATION:
                 return self._pointer(self._tagged_item(field, value))
         items = [self._tagged_item(field, item) for item in value]
@@ -132,7 +148,7 @@ class _Desc:
 
     def scalar(self, field: Field, value: Any) -> bytes:
         dtype = np.dtype(self._by_offset[field.related_offset])
-        array = as_array(np.asarray(value).item(), dtype)
+        array = as_array(as_array(value).item(), dtype)
         if array.dtype != dtype:
             raise ValueError(f"it is no {dtype}")
         return array.tobytes()

@@ -11,6 +11,10 @@ class InvalidArgumentError(Error, ValueError):
     """An input, desc or file breaks a rule."""
 
 
+class OutOfRangeError(InvalidArgumentError, OverflowError):
+    """A number does not fit the data type that it must take."""
+
+
 class UnsupportedError(Error):
     """Valid, but beyond the providers or a limit."""
 

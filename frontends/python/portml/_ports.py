@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._errors import InvalidArgumentError
+from ._errors import InvalidArgumentError, OutOfRangeError
 
 Array = NDArray[Any]
 
@@ -21,26 +21,76 @@ class Port:
     shape: tuple[int | str | None, ...] | None
 
 
+def _inferred(value: ArrayLike) -> Array:
+    """As np.asarray, which rounds integers to float64 if some are int64 and some uint64."""
+    array = np.asarray(value, order="C")
+    if array.dtype == np.float64 and array.size and abs(array).max() >= 2**53:
+        items = np.asarray(value, object)
+        if all(isinstance(item, int | np.integer) for item in items.flat):
+            exact = [int(item) for item in items.flat]
+            dtype = np.dtype(np.int64 if min(exact) < 0 else np.uint64)
+            _check_range(min(exact), max(exact), dtype)
+            return np.array(exact, dtype).reshape(array.shape)
+    return array
+
+
+def _check_range(least: int, most: int, dtype: np.dtype[Any]) -> None:
+    limits = np.iinfo(dtype)
+    if least < limits.min or most > limits.max:
+        raise OutOfRangeError(f"{least if least < limits.min else most} does not fit {dtype}")
+
+
+def _converted(array: Array, dtype: np.dtype[Any]) -> Array:
+    """Rounding to a float is the only change of value that passes."""
+    if dtype.kind in "iu" and array.size:
+        _check_range(int(array.min()), int(array.max()), dtype)
+    try:
+        with np.errstate(over="raise", under="ignore"):
+            return array.astype(dtype)
+    except FloatingPointError:
+        finite = array[np.isfinite(array)]
+        raise OutOfRangeError(f"{max(finite, key=abs)} does not fit {dtype}") from None
+
+
+def _is_masked(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return bool(value) and not np.isscalar(value[0]) and any(map(_is_masked, value))
+    return hasattr(value, "mask") and np.ma.is_masked(value)
+
+
 def as_array(value: ArrayLike, dtype: np.dtype[Any] | None = None) -> Array:
     """A C-contiguous array in native byte order, which is `value` itself where it can be.
 
-    What has a dtype keeps it. Python's numbers and lists take `dtype`, unless that is an integer
-    type and they are floats.
+    What has a dtype keeps it. Python's numbers and lists take `dtype` if they fit it, unless that
+    is an integer type and they are floats.
     """
-    array = np.asarray(value, order="C")
+    if type(value) is not np.ndarray and _is_masked(value):
+        raise InvalidArgumentError("a tensor cannot have masked elements; use filled()")
+    is_typed = hasattr(value, "dtype")
+    may_round = dtype is not None and dtype.kind == "f"
+    array = np.asarray(value, order="C") if is_typed or may_round else _inferred(value)
+    if array.dtype.kind == "b" and array.view(np.uint8).max(initial=0) > 1:
+        array = np.asarray(array.view(np.uint8) != 0)  # NumPy takes any byte but 0 as true
     if array.dtype is dtype:
         return array
-    if dtype is not None and not hasattr(value, "dtype"):
+    if dtype is not None and not is_typed:
         kinds = "biuf" if dtype.kind == "f" else "b" if dtype.kind == "b" else "biu"
         if array.dtype.kind in kinds or not array.size:
-            return np.asarray(value, dtype, order="C")
+            return _converted(array, dtype)
     return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _input_array(port: Port, value: ArrayLike) -> Array:
+    try:
+        return as_array(value, port.dtype)
+    except InvalidArgumentError as error:
+        raise type(error)(f"input {port.name!r}: {error}") from None
 
 
 def arrays_for(ports: Sequence[Port], inputs: Mapping[str, ArrayLike]) -> list[Array]:
     if len(inputs) == len(ports):
         try:
-            return [as_array(inputs[port.name], port.dtype) for port in ports]
+            return [_input_array(port, inputs[port.name]) for port in ports]
         except KeyError:
             pass
     names = [port.name for port in ports]

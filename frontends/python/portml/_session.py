@@ -1,7 +1,7 @@
 """Running ONNX models."""
 
 import os
-import threading
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._device import Device, PathLike, execution_flags
 from ._errors import InvalidArgumentError
+from ._lock import ForkSafeLock
 from ._ports import Array, Port, arrays_for
 
 
@@ -58,12 +59,12 @@ class Session:
         device = device or Device(providers, threads=threads)
         flags = execution_flags(half_precision, meta_commands)
         self._model = _native.open_model(
-            device._handle, os.fsencode(path), flags, variant_limit, map_files
+            device._handle, os.fsencode(path), flags, min(variant_limit, sys.maxsize), map_files
         )
         if outputs is not None:
             names = [outputs] if isinstance(outputs, str) else list(outputs)
             _native.select_outputs(self._model, names)
-        self._lock = threading.Lock()
+        self._lock = ForkSafeLock()
         self.inputs = self._ports(outputs=False)
         self.outputs = self._ports(outputs=True)
 
@@ -76,13 +77,13 @@ class Session:
     def run(self, inputs: Mapping[str, ArrayLike]) -> list[Array]:
         """New arrays, in the order of `outputs`. Other Python threads run meanwhile."""
         arrays = arrays_for(self.inputs, inputs)
-        with self._lock:
+        with self._lock.current:
             return _native.run_model(self._model, arrays)
 
     def explain(self, inputs: Mapping[str, ArrayLike]) -> Explanation:
         """Compiles the model for these inputs without running it, and tells what was decided."""
         arrays = arrays_for(self.inputs, inputs)
-        with self._lock:
+        with self._lock.current:
             routes, specialized = _native.explain_model(self._model, arrays)
         names = [self.inputs[index].name for index in specialized]
         return Explanation([Route(*route) for route in routes], names)

@@ -1,9 +1,7 @@
 #include "providers/cpu/machine.h"
 
 #include <limits.h>
-#include <pthread.h>
 #include <sched.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -104,19 +102,27 @@ void machine_prefer_huge_pages(void *memory, size_t size) {
   madvise((char *)memory + lead, size - size % MACHINE_HUGE_PAGE_SIZE, MADV_HUGEPAGE);
 }
 
-static uint32_t generation;
+enum { STACK_SIZE = 8 << 20, STACK_GUARD_SIZE = 64 << 10 };
 
-static void count_fork(void) {
-  generation++;
+/* In a forked child, the C library would reuse or free the stacks of the parent's threads. Mesa
+ * still joins those threads at exit, and would then hang or crash. */
+bool machine_start_thread(machine_thread *out_thread, void *(*main)(void *), void *argument) {
+  void *stack = mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+  if (stack == MAP_FAILED) return false;
+  madvise(stack, STACK_SIZE, MADV_NOHUGEPAGE);
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  bool started = !mprotect(stack, STACK_GUARD_SIZE, PROT_NONE) &&
+                 !pthread_attr_setstack(&attributes, stack, STACK_SIZE) &&
+                 !pthread_create(&out_thread->id, &attributes, main, argument);
+  pthread_attr_destroy(&attributes);
+  out_thread->stack = stack;
+  if (!started) munmap(stack, STACK_SIZE);
+  return started;
 }
 
-/* The C library drops the handler when the plugin is unloaded. */
-static void watch_forks(void) {
-  pthread_atfork(NULL, NULL, count_fork);
-}
-
-uint32_t machine_process_generation(void) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, watch_forks);
-  return generation;
+void machine_join_thread(const machine_thread *thread) {
+  pthread_join(thread->id, NULL);
+  munmap(thread->stack, STACK_SIZE);
 }
