@@ -65,6 +65,7 @@ static pml_status open_now(adapter *self, const pml_native_handle *native) {
   TRY(require_allocated(options));
   pml_status status = open_with_options(self, native, options);
   memory_free(allocator, options);
+  inheritance_guard_exit(self->table);
   TRY(fail_within(status, "provider '%s' failed to open its device", self->name));
   inheritance_add_adapter(self);
   self->open = true;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/system.h"
+#include "core/platform.h"
 
 static const char lost_reason[] =
     "its driver does not survive a fork, and one was started before this process forked; start "
@@ -32,6 +33,10 @@ pml_status inheritance_admit(const pml_provider *table) {
   if (inheritance_is_lost(table)) return fail_lost();
   if (!survives(table)) started_in[!table->create_buffer] = fork_generation();
   return PML_OK;
+}
+
+void inheritance_guard_exit(const pml_provider *table) {
+  if (table->create_buffer) platform_keep_exit_handlers_from_children();
 }
 
 void inheritance_ignore(void) {

@@ -12,6 +12,10 @@
 pml_status inheritance_admit(const pml_provider *table);
 bool inheritance_is_lost(const pml_provider *table);
 
+/* Comes after a provider has started or opened a device, with or without success. A driver may
+ * have left exit handlers that wait for its threads: Mesa's crash in a child. */
+void inheritance_guard_exit(const pml_provider *table);
+
 /* For a child that is made to try a plugin, and is killed if that hangs. */
 void inheritance_ignore(void);
 

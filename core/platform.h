@@ -14,6 +14,10 @@ pml_status platform_open_library(const char *path, void **out_library);
 void (*platform_find_function(void *library, const char *name))(void);
 void platform_close_library(void *library);
 
+/* The exit handlers registered so far will not run in forked children, whose exit ends with
+ * flushing their streams. This library is then never unloaded. */
+void platform_keep_exit_handlers_from_children(void);
+
 /* The folder that holds this library. Null if it is unknown or memory ran out. */
 const char *platform_library_folder(arena *pool);
 

@@ -59,7 +59,10 @@ pml_status plugin_start(pml_instance *instance, plugin *self) {
   }
   TRY(inheritance_admit(&self->table));
   self->context = (pml_context){.host = &instance->host};
-  if (self->table.create) TRY(self->table.create(&instance->host, &self->context.provider));
+  pml_status status =
+      self->table.create ? self->table.create(&instance->host, &self->context.provider) : PML_OK;
+  inheritance_guard_exit(&self->table);
+  TRY(status);
   self->loaded = true;
   instance_log(instance, PML_LOG_INFO, "loaded provider '%s'", claimed->name);
   return PML_OK;

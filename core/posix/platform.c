@@ -1,9 +1,13 @@
 #include "core/platform.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/file.h"
+#include "base/fork.h"
 #include "base/system.h"
 
 const char platform_path_separator = ':';
@@ -19,6 +23,20 @@ void (*platform_find_function(void *library, const char *name))(void) {
 
 void platform_close_library(void *library) {
   dlclose(library);
+}
+
+static void end_exit_in_child(int status, void *parent_generation) {
+  if ((uintptr_t)parent_generation == fork_generation()) return;
+  fflush(NULL);
+  _exit(status);
+}
+
+/* Handlers run newest first, and none can be taken off the list. */
+void platform_keep_exit_handlers_from_children(void) {
+  Dl_info self;
+  if (dladdr(&platform_path_separator, &self) &&
+      dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE))
+    on_exit(end_exit_in_child, (void *)(uintptr_t)fork_generation());
 }
 
 const char *platform_library_folder(arena *pool) {

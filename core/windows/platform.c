@@ -36,6 +36,8 @@ void platform_close_library(void *library) {
   FreeLibrary(library);
 }
 
+void platform_keep_exit_handlers_from_children(void) {}
+
 const char *platform_library_folder(arena *pool) {
   arena scratch = {.allocator = pool->allocator};
   const wchar_t *file = module_path(&scratch, &platform_path_separator);

@@ -2,8 +2,6 @@
 #ifndef CPU_MACHINE_H
 #define CPU_MACHINE_H
 
-#include <pthread.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -20,13 +18,5 @@ uint64_t machine_memory_size(void);
 
 /* Asks for huge pages in the parts of the range that fill them. */
 void machine_prefer_huge_pages(void *memory, size_t size);
-
-typedef struct machine_thread {
-  pthread_t id;
-  void *stack;
-} machine_thread;
-
-bool machine_start_thread(machine_thread *out_thread, void *(*main)(void *), void *argument);
-void machine_join_thread(const machine_thread *thread);
 
 #endif

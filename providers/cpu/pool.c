@@ -11,7 +11,6 @@
 #include <string.h>
 
 #include "base/system.h"
-#include "providers/cpu/machine.h"
 #include "providers/cpu/processor.h"
 
 /* Processors fetch cache lines in pairs. */
@@ -31,7 +30,7 @@ typedef struct share {
   alignas(SEPARATION) _Atomic uint64_t range; /* the next task, and in the high half the end */
   job job; /* valid for whoever has claimed a task, and arrives in the range's cache line */
   cpu_pool *pool;
-  machine_thread thread;
+  pthread_t thread;
 } share;
 
 struct cpu_pool {
@@ -155,7 +154,7 @@ static void reset(cpu_pool *pool, const pml_allocator *allocator, uint32_t threa
 static void start(cpu_pool *pool) {
   for (pool->started_count = 1; pool->started_count < pool->thread_count; pool->started_count++) {
     share *own = &pool->shares[pool->started_count];
-    if (!machine_start_thread(&own->thread, work, own)) break;
+    if (pthread_create(&own->thread, NULL, work, own) != 0) break;
   }
 }
 
@@ -175,7 +174,7 @@ void cpu_pool_release(cpu_pool *pool) {
   atomic_store(&pool->stopping, true);
   wake(pool, &pool->sleeping_workers, &pool->work_arrived);
   for (uint32_t thread = 1; thread < pool->started_count; thread++)
-    machine_join_thread(&pool->shares[thread].thread);
+    pthread_join(pool->shares[thread].thread, NULL);
   pthread_cond_destroy(&pool->work_arrived);
   pthread_cond_destroy(&pool->work_finished);
   pthread_mutex_destroy(&pool->mutex);

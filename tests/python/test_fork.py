@@ -7,6 +7,8 @@ import signal
 import subprocess
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import portml as pml
@@ -69,6 +71,7 @@ def graph_in_use(*_):
 def onnxruntime_in_use(path, library):
     import onnxruntime as ort
 
+    sys.exit = lambda: os._exit(0)  # its own exit handlers hang in a child
     ort.register_execution_provider_library("PortML", library)
     options = ort.SessionOptions()
     options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False
@@ -92,6 +95,7 @@ def unused_drivers(path, _):
     if device.adapters[0].provider == "cpu":
         in_child(lambda: [check(sessions[0].run, 7), check(sessions.pop().run)])
     in_child(lambda: None)
+    in_child(lambda: list(ThreadPoolExecutor(8).map(time.sleep, [0.01] * 8)))
 
 
 def inherited_gpu(path, provider):

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <sched.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -100,29 +101,4 @@ void machine_prefer_huge_pages(void *memory, size_t size) {
   if (size < lead + MACHINE_HUGE_PAGE_SIZE) return;
   size -= lead;
   madvise((char *)memory + lead, size - size % MACHINE_HUGE_PAGE_SIZE, MADV_HUGEPAGE);
-}
-
-enum { STACK_SIZE = 8 << 20, STACK_GUARD_SIZE = 64 << 10 };
-
-/* In a forked child, the C library would reuse or free the stacks of the parent's threads. Mesa
- * still joins those threads at exit, and would then hang or crash. */
-bool machine_start_thread(machine_thread *out_thread, void *(*main)(void *), void *argument) {
-  void *stack = mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
-  if (stack == MAP_FAILED) return false;
-  madvise(stack, STACK_SIZE, MADV_NOHUGEPAGE);
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  bool started = !mprotect(stack, STACK_GUARD_SIZE, PROT_NONE) &&
-                 !pthread_attr_setstack(&attributes, stack, STACK_SIZE) &&
-                 !pthread_create(&out_thread->id, &attributes, main, argument);
-  pthread_attr_destroy(&attributes);
-  out_thread->stack = stack;
-  if (!started) munmap(stack, STACK_SIZE);
-  return started;
-}
-
-void machine_join_thread(const machine_thread *thread) {
-  pthread_join(thread->id, NULL);
-  munmap(thread->stack, STACK_SIZE);
 }

@@ -64,11 +64,3 @@ uint64_t machine_memory_size(void) {
 void machine_prefer_huge_pages(void *memory, size_t size) {
   (void)memory, (void)size;
 }
-
-bool machine_start_thread(machine_thread *out_thread, void *(*main)(void *), void *argument) {
-  return !pthread_create(&out_thread->id, NULL, main, argument);
-}
-
-void machine_join_thread(const machine_thread *thread) {
-  pthread_join(thread->id, NULL);
-}
