@@ -37,6 +37,17 @@ static pml_status create_signature(gpu_queue *queue, const gpu_source *source,
   return d3d12_check(queue->host, result, "CreateRootSignature");
 }
 
+/* FXC's warnings would fill the message. */
+static file_mapping from_first_error(file_mapping log) {
+  static const char marker[] = ": error ";
+  const char *line = log.bytes, *end = line + log.size;
+  for (const char *at = line; (size_t)(end - at) >= strlen(marker); at++) {
+    if (*at == '\n') line = at + 1;
+    if (!memcmp(at, marker, strlen(marker))) return (file_mapping){line, (size_t)(end - line)};
+  }
+  return log;
+}
+
 static pml_status compile(gpu_queue *queue, const gpu_source *source, ID3DBlob **out_code) {
   const pml_host *host = queue->host;
   if (!queue->runtime->compile)
@@ -45,7 +56,7 @@ static pml_status compile(gpu_queue *queue, const gpu_source *source, ID3DBlob *
   HRESULT result =
       queue->runtime->compile(source->text, strlen(source->text), source->name, NULL, NULL, "main",
                               shader_target, compile_flags, 0, out_code, &errors);
-  file_mapping log = bytes_of(errors);
+  file_mapping log = from_first_error(bytes_of(errors));
   pml_status status = d3d12_check(host, result, "D3DCompile");
   if (status != PML_OK && log.size)
     status = host->fail(status, "the HLSL compiler refused kernel %s: %.*s", source->name,
