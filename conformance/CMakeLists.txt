@@ -3,6 +3,7 @@ add_library(portml_conformance STATIC
   case.c claims.c content.c fields.c inert_device.c saved_case_read.c saved_case_write.c
   try_claim.c wiring.c
   cases/attention.c reference/attention.c
+  cases/aliases.c check/aliased.c
   cases/catalog.c cases/compose.c cases/contracts.c cases/draft.c cases/element_wise.c
   cases/faults.c cases/graphs.c cases/kernels.c cases/large.c cases/layouts.c cases/matrices.c
   cases/movement.c cases/patterns.c cases/recipes.c cases/rows.c cases/spatial.c

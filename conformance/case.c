@@ -50,6 +50,7 @@ static void describe_tensor(text *out, const test_case *test, uint32_t id,
   if (value->kind != VALUE_VARIABLE && value->kind != VALUE_RESULT)
     text_format(out, " %s", value_kind_names[value->kind]);
   if (value->offset) text_format(out, " at %u", value->offset);
+  if (value->alias) text_format(out, " alias %u", value->alias);
   if (id == test->in_place) text_append(out, " in place");
 }
 

@@ -25,6 +25,7 @@ typedef struct test_value {
   uint64_t size;
   uint32_t offset; /* where it is bound, past a multiple of BINDING_PERIOD */
   bool is_output;
+  uint32_t alias;  /* 0, or a number that a variable shares with the output that takes its place */
   content content; /* for a result, literals state the right answer */
 } test_value;
 

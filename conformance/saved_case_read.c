@@ -76,6 +76,7 @@ static pml_status read_value(arena *pool, const cJSON *entry, test_value *value)
   TRY(read_member(entry, "offset", BINDING_PERIOD - 1, &value->offset));
   if (value->offset % PML_MINIMUM_BUFFER_TENSOR_ALIGNMENT)
     return INVALID("offset must be a multiple of 16");
+  if (member(entry, "alias")) TRY(read_member(entry, "alias", UINT32_MAX, &value->alias));
   value->kind = kind;
   if (kind == VALUE_RESULT)
     return member(entry, "content") ? read_content(pool, entry, &value->content) : PML_OK;
@@ -175,8 +176,25 @@ static pml_status check_size(const test_case *test) {
   return INVALID("its tensors have more than %d elements in all", MAX_TOTAL_ELEMENTS);
 }
 
+/* Whether one variable and one output have this value's alias, and nothing else has.
+ */
+static bool is_pair(const test_case *test, const test_value *first) {
+  uint32_t count = 0, variables = 0, outputs = 0;
+  for (const test_value *value = test->values.items;
+       value < test->values.items + test->values.count; value++) {
+    if (value->alias != first->alias) continue;
+    count++;
+    variables += value->kind == VALUE_VARIABLE;
+    outputs += value->is_output;
+  }
+  return count == 2 && variables == 1 && outputs == 1;
+}
+
 static pml_status check_bindings(const test_case *test) {
   const test_value *values = test->values.items;
+  for (uint32_t id = 0; id < test->values.count; id++)
+    if (values[id].alias && !is_pair(test, &values[id]))
+      return INVALID("alias %u must join one variable and one output", values[id].alias);
   for (uint32_t id = 0; test->lone && id < test->values.count; id++)
     if (test->nodes.count > 1 || value_is_constant(&values[id]) ||
         (values[id].kind == VALUE_RESULT && !values[id].is_output))

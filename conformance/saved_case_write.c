@@ -37,6 +37,7 @@ static void add_values(cJSON *section, const test_case *test) {
     cJSON *entry = json_add(list, NULL, cJSON_CreateObject());
     json_add_string(entry, "kind", value_kind_names[value->kind]);
     json_add_number(entry, "offset", value->offset);
+    if (value->alias) json_add_number(entry, "alias", value->alias);
     if (value->kind != VALUE_RESULT) json_add_string(entry, "type", data_type_name(value->type));
     if (value->kind != VALUE_RESULT || value->content.kind == CONTENT_LITERAL)
       add_content(entry, &value->content);

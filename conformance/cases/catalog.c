@@ -9,7 +9,7 @@ static const scenario *const suites[SUITE_COUNT] = {
     [SUITE_KERNELS] = kernel_scenarios, [SUITE_PATTERNS] = pattern_scenarios,
     [SUITE_GRAPHS] = graph_scenarios,   [SUITE_FAULTS] = fault_scenarios,
     [SUITE_LARGE] = large_scenarios,    [SUITE_CONTRACTS] = contract_scenarios,
-    [SUITE_SPLITS] = split_scenarios};
+    [SUITE_ALIASES] = alias_scenarios,  [SUITE_SPLITS] = split_scenarios};
 
 static const scenario *scenario_of(case_id id) {
   return case_is_of_operator(id) ? NULL : &suites[id.suite][id.subject];

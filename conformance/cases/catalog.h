@@ -14,6 +14,7 @@ typedef enum case_suite {
   SUITE_FAULTS,
   SUITE_LARGE,
   SUITE_CONTRACTS,
+  SUITE_ALIASES,
   SUITE_SPLITS,
   SUITE_COUNT
 } case_suite;

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "conformance/check/aliased.h"
+
 execution *execution_start(bench *b, const test_case *test) {
   execution *e = NEW(&b->pool, execution, 1);
   *e = (execution){b, *test};
@@ -36,30 +38,38 @@ static pml_status make_constant(execution *e, uint32_t id) {
   return PML_OK;
 }
 
-static pml_status compile(execution *e) {
+pml_status execution_wire(execution *e, wiring *out_wiring) {
   bench *b = e->bench;
+  TRY(execution_check_support(e));
+  e->expected = expectation_of(&b->pool, &e->test, 0);
   for (uint32_t id = 0; id < e->test.values.count; id++)
     if (value_is_constant(&e->test.values.items[id]) && !e->constants[id].desc)
       TRY(make_constant(e, id));
+  MUST(wiring_create, &b->pool, b->device, &e->test, e->constants, &b->objects, out_wiring);
+  e->inputs = out_wiring->inputs;
+  e->outputs = out_wiring->outputs;
+  return PML_OK;
+}
+
+static pml_status compile(execution *e) {
+  bench *b = e->bench;
   wiring wired;
-  MUST(wiring_create, &b->pool, b->device, &e->test, e->constants, &b->objects, &wired);
+  TRY(execution_wire(e, &wired));
   if (e->test.lone) {
     const test_node *node = e->test.nodes.items;
     const pml_operator_graph_node_desc *only = wired.graph.nodes->desc;
-    wired.inputs = (value_list){node->inputs, node->input_count};
-    wired.outputs = (value_list){node->outputs, node->output_count};
+    e->inputs = (value_list){node->inputs, node->input_count};
+    e->outputs = (value_list){node->outputs, node->output_count};
     MUST(pml_device_compile_operator, b->device, only->op, e->test.flags, &e->compiled);
   } else {
     MUST(pml_device_compile_placed_graph, b->device, &wired.graph, e->test.flags, wired.adapters,
          &e->compiled);
   }
   bench_keep(b, e->compiled);
-  e->inputs = wired.inputs;
-  e->outputs = wired.outputs;
   return PML_OK;
 }
 
-static void note_kernels(const execution *e) {
+void execution_note_kernels(const execution *e) {
   text *names = &e->bench->kernels;
   pml_partition_info part = {sizeof part};
   pml_adapter_info adapter = {sizeof adapter};
@@ -137,10 +147,8 @@ static void copy_sources(const execution *e, value_kind kind) {
 
 pml_status execution_compile(execution *e) {
   bench *b = e->bench;
-  TRY(execution_check_support(e));
-  e->expected = expectation_of(&b->pool, &e->test, 0);
   TRY(compile(e));
-  note_kernels(e);
+  execution_note_kernels(e);
   pml_binding_properties needs;
   MUST(pml_dispatchable_get_binding_properties, e->compiled, &needs);
   reserve_values(e);
@@ -253,6 +261,7 @@ pml_status execution_repeat(execution *e, pml_command_list *list, uint32_t run) 
 }
 
 pml_status execution_run_case(bench *b, const test_case *test) {
+  if (case_has_aliases(test)) return aliased_run_case(b, test);
   execution *e = execution_start(b, test);
   pml_command_list *list;
   TRY(execution_compile(e));

@@ -61,6 +61,11 @@ pml_status execution_bind(const execution *e, pml_binding_table *table);
 pml_status execution_load(execution *e, uint32_t run); /* sends inputs, and poisons the rest */
 pml_status execution_verify(execution *e);
 
+/* The parts of compiling that a session needs too. The first also checks support, and sets
+ * `expected`, `inputs` and `outputs`. */
+pml_status execution_wire(execution *e, wiring *out_wiring);
+void execution_note_kernels(const execution *e);
+
 /* Binds an initializer of these targets, with a temporary resource of its own. */
 pml_status execution_bind_initializer(uint32_t count, execution *const *targets,
                                       pml_operator_initializer *initializer,

@@ -27,9 +27,20 @@ static void add_value_buffers(ir_program *program) {
   }
 }
 
+/* A core of ABI 1.0 sends a shorter partition. */
+static void mark_aliases(ir_program *program) {
+  const pml_partition *partition = program->partition;
+  if (partition->struct_size <= offsetof(pml_partition, aliases)) return;
+  for (uint32_t i = 0; i < partition->alias_count; i++)
+    program->buffers.items[partition->input_count + partition->aliases[i].output].starts_filled =
+        true;
+}
+
 static pml_status build(ir_program *program) {
   TRY(ir_program_status(program));
   add_value_buffers(program);
+  TRY(ir_program_status(program));
+  mark_aliases(program);
   for (uint32_t i = 0; i < program->partition->node_count; i++)
     TRY(ir_lower_node(program, program->partition->nodes[i]));
   ir_optimize(program);

@@ -40,7 +40,8 @@ typedef struct ir_buffer {
   uint64_t position;
   const void *data; /* of a constant input or a literal, at any alignment */
   struct ir_shared_memory *shared;
-  uint32_t storage; /* the provider's, for choosing a kind of shared memory; starts at 0 */
+  bool starts_filled; /* an output that is bound where its scatter's table already is */
+  uint32_t storage;   /* the provider's, for choosing a kind of shared memory; starts at 0 */
 } ir_buffer;
 
 typedef ARENA_LIST(ir_step *) ir_steps;

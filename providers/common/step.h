@@ -43,7 +43,8 @@ typedef enum ir_step_kind {
    * the indices view's element. Uses `indexing`. */
   IR_GATHER,
 
-  /* updates, indices -> table: the mirror of a gather, over a table that an earlier step filled. */
+  /* updates, indices -> table: the mirror of a gather, over a table that an earlier step filled,
+   * or that starts filled. */
   IR_SCATTER,
 
   /* input, int32 positions {count}, optional weights {count} -> output of equal rank. Along an axis

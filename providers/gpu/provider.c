@@ -271,7 +271,7 @@ static void fill_table(void) {
                          .abi_version = PML_PROVIDER_ABI_VERSION,
                          .name = driver->name,
                          .version = PORTML_VERSION,
-                         .flags = PML_PROVIDER_WHOLE_PARTITIONS,
+                         .flags = PML_PROVIDER_WHOLE_PARTITIONS | PML_PROVIDER_SCATTERS_IN_PLACE,
                          .priority = driver->priority,
                          .data_types = PML_ALL_TYPES,
                          .device_kind = PML_DEVICE_KIND_GPU,

@@ -64,10 +64,9 @@ static void emit_indexing(const lowering *node, addressing *a) {
   if (!a->table.rank) a->table.rank = a->indices.rank = a->table.sizes[0] = a->indices.sizes[0] = 1;
   ir_view elements = scatters ? node->inputs[2] : node->outputs[0];
   ir_view_reshape(&elements, a->table.rank, a->table.sizes, &elements);
-  if (scatters)
+  if (!scatters && try_slice(node, a, &elements)) return;
+  if (scatters && !node->program->buffers.items[node->outputs->buffer].starts_filled)
     ir_emit_copy(node->program, node->outputs, node->inputs);
-  else if (try_slice(node, a, &elements))
-    return;
   ir_view inputs[] = {scatters ? elements : a->table, a->indices};
   ir_emit(node->program, &(ir_step){scatters ? IR_SCATTER : IR_GATHER, 2, 1, inputs,
                                     scatters ? &a->table : &elements, .indexing = a->indexing});

@@ -61,7 +61,9 @@ static buffer_use *use_of(const dataflow *flow, const ir_view *view) {
 
 ir_step *dataflow_producer(const dataflow *flow, const ir_view *view) {
   const buffer_use *use = use_of(flow, view);
-  return use && use->write_count == 1 ? flow->steps.items[use->writer] : NULL;
+  if (!use || use->write_count != 1) return NULL;
+  return flow->program->buffers.items[view->buffer].starts_filled ? NULL
+                                                                  : flow->steps.items[use->writer];
 }
 
 bool dataflow_is_sole_reader(const dataflow *flow, const ir_step *reader, const ir_view *view) {

@@ -33,7 +33,7 @@ typedef struct dataflow {
 bool dataflow_begin(ir_program *program, dataflow *flow);
 void dataflow_end(dataflow *flow);
 
-/* The only step that writes the view's buffer, or null. */
+/* The only step that gives the view's buffer its contents, or null. */
 ir_step *dataflow_producer(const dataflow *flow, const ir_view *view);
 
 /* Whether the view's buffer is an intermediate that is read only through `reader`'s views. */

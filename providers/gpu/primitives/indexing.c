@@ -118,8 +118,39 @@ static pml_status lower_window(gpu_compiler *compiler, const ir_step *step, wind
   return lower_window(compiler, step, served);
 }
 
+/* Views rows of small elements as words, if they are made of whole ones. */
+static bool pack_rows(ir_view *view, uint32_t per_word) {
+  uint32_t last = view->rank - 1;
+  bool whole =
+      view->strides[last] == 1 && view->sizes[last] % per_word == 0 && view->offset % per_word == 0;
+  for (uint32_t axis = 0; axis < last; axis++) {
+    whole &= view->strides[axis] % per_word == 0;
+    view->strides[axis] /= per_word;
+  }
+  view->sizes[last] /= per_word;
+  view->offset /= per_word;
+  view->type = PML_UINT32;
+  return whole;
+}
+
+/* Turns a scatter of whole rows into one of words. Its views are spoiled if it cannot. */
+static bool pack_scatter(ir_step *step) {
+  uint32_t per_word = 4 / data_type_size(step->outputs->type), last = step->outputs->rank - 1;
+  bool whole = !step->inputs[1].strides[last] && pack_rows(step->inputs, per_word) &&
+               pack_rows(step->outputs, per_word);
+  step->inputs[1].sizes[last] /= per_word;
+  for (uint32_t j = 0; j < step->indexing.component_count; j++) {
+    whole &= step->indexing.table_strides[j] % per_word == 0;
+    step->indexing.table_strides[j] /= per_word;
+  }
+  return whole;
+}
+
 /* Two stores to a part of a word could mix their bits, so a table of whole words stands in. */
 static pml_status lower_scatter_in_words(gpu_compiler *compiler, const ir_step *step) {
+  ir_view views[] = {step->inputs[0], step->inputs[1], step->outputs[0]};
+  ir_step packed = {IR_SCATTER, 2, 1, views, views + 2, .indexing = step->indexing};
+  if (pack_scatter(&packed)) return gpu_lower_step(compiler, &packed);
   ir_view table = step->outputs[0], updates = step->inputs[0];
   uint64_t start, end, size = data_type_size(table.type);
   ir_step_byte_range(step, &step->outputs[0], &start, &end);
