@@ -5,7 +5,7 @@ add_library(portml SHARED
   compile/route.c compile/schedule.c compile/setbacks.c
   execute/binding_table.c execute/command_list.c execute/dispatchable.c execute/initializer.c
   execute/run_context.c execute/session.c execute/session_run.c execute/worklist.c
-  loader/host.c loader/instance.c loader/manifest.c loader/plugin.c loader/probe.c loader/search.c
+  loader/abi_level.c loader/host.c loader/instance.c loader/manifest.c loader/plugin.c loader/probe.c loader/search.c
   ${PORTML_PLATFORM}/child.c ${PORTML_PLATFORM}/platform.c)
 add_library(PortML::portml ALIAS portml)
 add_subdirectory(operators)

@@ -39,7 +39,8 @@ pml_status adapter_describe(adapter *self) {
 static pml_status open_with_options(adapter *self, const pml_native_handle *native,
                                     pml_option *options) {
   const pml_device *device = self->device;
-  pml_open_info info = {sizeof info, self->device_index, device->flags, 0, options, native};
+  pml_open_info info = {
+      sizeof info, self->device_index, device->flags & self->abi->device_flags, 0, options, native};
   for (uint32_t i = 0; i < device->option_count; i++) {
     const pml_option *option = &device->options[i];
     if (option->provider && strcmp(option->provider, self->name) != 0) continue;
@@ -58,6 +59,7 @@ static pml_status open_with_options(adapter *self, const pml_native_handle *nati
 static pml_status open_now(adapter *self, const pml_native_handle *native) {
   TRY(adapter_describe(self));
   self->table = &self->plugin->table;
+  self->abi = abi_level_of(self->table->abi_version);
   self->context = self->plugin->context;
   self->host_memory = plugin_uses_host_memory(self->plugin);
   const pml_allocator *allocator = object_allocator(self->device);
@@ -104,8 +106,9 @@ static pml_data_types claimed_types(const adapter *self, pml_operator_type type)
 }
 
 static pml_data_types device_types(const adapter *self, pml_operator_type type) {
-  if (!type || !self->table->operator_data_types) return self->info.data_types;
-  return self->info.data_types & self->table->operator_data_types(&self->context, type);
+  pml_data_types types = self->info.data_types & self->abi->data_types;
+  if (!type || !self->table->operator_data_types) return types;
+  return types & self->table->operator_data_types(&self->context, type);
 }
 
 pml_status adapter_data_types(adapter *self, pml_operator_type type, pml_data_types wanted,
@@ -151,7 +154,8 @@ pml_status adapter_supports(adapter *self, const pml_operator_desc *desc,
   if (pml_operator_schema_of(desc->type)->provider_abi_version > self->table->abi_version)
     return pml_fail(PML_ERROR_UNSUPPORTED, "the operator is newer than the plugin");
   TRY(check_types(self, desc, "device", device_types));
-  pml_status status = self->table->supports(&self->context, desc, flags);
+  pml_status status =
+      self->table->supports(&self->context, desc, flags & self->abi->execution_flags);
   return status == PML_ERROR_UNSUPPORTED ? status : adapter_result(self, status);
 }
 
@@ -209,7 +213,11 @@ pml_status adapter_wait_idle(const adapter *self) {
 
 pml_status adapter_run(adapter *self, const pml_command *command) {
   const pml_provider *table = self->table;
-  if (self->host_memory) return adapter_result(self, table->execute(&self->context, command));
+  if (self->host_memory) {
+    pml_status status = table->execute(&self->context, command);
+    bool cancelled = status == PML_ERROR_CANCELLED && command->is_cancelled;
+    return cancelled ? status : adapter_result(self, status);
+  }
   void *recording = NULL;
   uint64_t ticket = 0;
   TRY(adapter_result(self, table->record(&self->context, 1, &command, NULL, &recording)));

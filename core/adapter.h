@@ -3,6 +3,7 @@
 #define CORE_ADAPTER_H
 
 #include "core/device.h"
+#include "core/loader/abi_level.h"
 #include "core/loader/plugin.h"
 
 typedef struct adapter {
@@ -19,10 +20,12 @@ typedef struct adapter {
   char failure_message[512];
   _Atomic uint64_t last_ticket;
   struct adapter *next_open; /* in the whole process */
+  _Atomic(struct storage *) spare_staging[2]; /* for uploads and for readbacks; may be null */
 
   /* Fixed once it is open, but for the table in a forked child. */
   uint32_t device_index; /* until then, PML_NONE for the provider's best */
   const pml_provider *table;
+  const abi_level *abi;
   pml_context context;
   pml_device_info info;
   bool host_memory;
@@ -47,15 +50,6 @@ pml_status adapter_describe(adapter *self);
 /* Does nothing if it is open. PML_ERROR_UNSUPPORTED means that the device goes on without it. */
 pml_status adapter_open(adapter *self, const pml_native_handle *native);
 void adapter_close(adapter *self);
-
-static inline bool adapter_speaks(const adapter *self, uint32_t abi_version) {
-  return self->table->abi_version >= abi_version;
-}
-
-/* The struct_size of a struct that grew from `field` on in ABI 1.1, as this adapter is sent it. */
-#define SIZE_FOR(user, type, field)                                                                \
-  ((uint32_t)(adapter_speaks(user, PML_MAKE_ABI_VERSION(1, 1)) ? sizeof(type)                      \
-                                                               : offsetof(type, field)))
 
 /* Takes a provider's status: names the provider in a failure, and removes the device if lost. */
 pml_status adapter_result(const adapter *self, pml_status status);

@@ -5,8 +5,8 @@
 
 #include "base/data_type.h"
 #include "core/adapter.h"
-#include "core/execute/run_context.h"
 #include "core/loader/instance.h"
+#include "core/storage.h"
 
 pml_status device_check(const pml_device *device) {
   TRY(object_check(device, OBJECT_DEVICE));
@@ -38,15 +38,13 @@ void device_remove(pml_device *device) {
 }
 
 pml_status check_execution_flags(pml_execution_flags flags) {
-  const pml_execution_flags known = PML_EXECUTION_ALLOW_HALF_PRECISION_COMPUTATION |
-                                    PML_EXECUTION_DISABLE_META_COMMANDS |
-                                    PML_EXECUTION_DESCRIPTORS_VOLATILE | PML_EXECUTION_PROFILE;
+  const pml_execution_flags known = abi_level_of(PML_PROVIDER_ABI_VERSION)->execution_flags;
   return flags & ~known ? fail_invalid("0x%x is not an execution flag", flags & ~known) : PML_OK;
 }
 
 static void destroy_device(void *self) {
   pml_device *device = self;
-  run_contexts_trim(device);
+  storage_release_idle(device);
   for (uint32_t i = device->adapter_count; i--;) adapter_close(&device->adapters[i]);
   arena_release(&device->pool);
   fork_mutex_destroy(&device->lock);
@@ -74,7 +72,7 @@ pml_status pml_device_create(pml_instance *instance, const pml_device_desc *desc
   TRY(object_check(instance, OBJECT_INSTANCE));
   pml_device_desc wanted = {0};
   if (desc) TRY(sized_read(desc, &wanted, sizeof wanted));
-  if (wanted.flags & ~(uint32_t)(PML_DEVICE_DEBUG | PML_DEVICE_NO_FALLBACK))
+  if (wanted.flags & ~abi_level_of(PML_PROVIDER_ABI_VERSION)->device_flags)
     return fail_invalid("the device flags 0x%x hold an unknown one", wanted.flags);
   if (wanted.minimum_feature_level > PML_FEATURE_LEVEL_1_0)
     return pml_fail(PML_ERROR_UNSUPPORTED, "feature level 0x%x is above this library's 0x%x",

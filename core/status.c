@@ -86,6 +86,10 @@ pml_status sized_read(const void *theirs, void *out_ours, size_t size) {
   memset(out_ours, 0, size);
   TRY(read_struct_size(theirs, &their_size));
   memcpy(out_ours, theirs, MIN(size, their_size));
+  for (size_t at = size; at < their_size; at++)
+    if (((const char *)theirs)[at])
+      return pml_fail(PML_ERROR_UNSUPPORTED,
+                      "the desc sets a field that this library does not know, at byte %zu", at);
   return PML_OK;
 }
 

@@ -35,7 +35,8 @@ static inline pml_status require_allocated(const void *memory) {
     *(out_handle) = NULL;                                                                          \
   } while (0)
 
-/* Copies a sized struct of any length into one of `size` bytes, whose other fields become zero. */
+/* Copies a sized struct of any length into one of `size` bytes, whose other fields become zero.
+ * Refuses a longer one that sets a field. */
 pml_status sized_read(const void *theirs, void *out_ours, size_t size);
 
 /* Fills a sized struct of any length, and keeps its struct_size. */

@@ -4,8 +4,10 @@
 #include <string.h>
 
 #include "base/numeric.h"
+#include "core/execute/run_context.h"
 
-enum { STAGING_SIZE = 32 << 20 };
+/* Staging doubles from the least size, and is kept for the next transfer unless it is large. */
+enum { LEAST_STAGING_SIZE = 64 << 10, KEPT_STAGING_SIZE = 4 << 20, STAGING_SIZE = 32 << 20 };
 
 static pml_status create_on_queue(adapter *owner, pml_buffer_info info, storage *out_storage) {
   const pml_buffer_info wanted = info;
@@ -17,7 +19,7 @@ static pml_status create_on_queue(adapter *owner, pml_buffer_info info, storage 
                                         info.buffer ? "memory" : "buffer"));
 }
 
-pml_status storage_create(adapter *owner, pml_heap heap, uint64_t size, storage *out_storage) {
+static pml_status create(adapter *owner, pml_heap heap, uint64_t size, storage *out_storage) {
   *out_storage = (storage){0};
   if (!size) return PML_OK;
   if (!owner->host_memory && size <= INT64_MAX)
@@ -30,6 +32,11 @@ pml_status storage_create(adapter *owner, pml_heap heap, uint64_t size, storage 
                     size);
   *out_storage = (storage){owner, host_range(memory, size)};
   return PML_OK;
+}
+
+pml_status storage_create(adapter *owner, pml_heap heap, uint64_t size, storage *out_storage) {
+  pml_status status = create(owner, heap, size, out_storage);
+  return storage_can_retry(owner->device, status) ? create(owner, heap, size, out_storage) : status;
 }
 
 pml_status storage_wrap_native(adapter *owner, const pml_native_handle *native, uint64_t size,
@@ -50,6 +57,41 @@ void storage_release(storage *self) {
   *self = (storage){0};
 }
 
+static bool release_staging(const adapter *owner, storage *staging) {
+  if (!staging) return false;
+  storage_release(staging);
+  memory_free(object_allocator(owner->device), staging);
+  return true;
+}
+
+/* The caller releases or keeps the result, even after a failure. */
+static pml_status take_staging(adapter *owner, bool reads, uint64_t size, storage **out_staging) {
+  storage *taken = atomic_exchange(&owner->spare_staging[reads], NULL);
+  if (!taken) taken = MEMORY_NEW(object_allocator(owner->device), storage, 1);
+  TRY(require_allocated(*out_staging = taken));
+  if (taken->range.size >= size) return PML_OK;
+  storage_release(taken);
+  uint64_t room = LEAST_STAGING_SIZE;
+  while (room < size) room *= 2;
+  return storage_create(owner, reads ? PML_HEAP_READBACK : PML_HEAP_UPLOAD,
+                        room <= KEPT_STAGING_SIZE ? room : size, taken);
+}
+
+static void keep_staging(adapter *owner, bool reads, storage *staging) {
+  if (staging && staging->range.size <= KEPT_STAGING_SIZE)
+    staging = atomic_exchange(&owner->spare_staging[reads], staging);
+  release_staging(owner, staging);
+}
+
+bool storage_release_idle(pml_device *device) {
+  bool any = run_contexts_trim(device);
+  for (adapter *each = device->adapters; each && each < device->adapters + device->adapter_count;
+       each++)
+    for (size_t i = 0; i < COUNT_OF(each->spare_staging); i++)
+      any |= release_staging(each, atomic_exchange(&each->spare_staging[i], NULL));
+  return any;
+}
+
 static void copy_or_poison(void *destination, const char *source, uint64_t offset, uint64_t size) {
   if (source)
     memmove(destination, source + offset, (size_t)size);
@@ -65,20 +107,20 @@ static pml_status transfer(adapter *owner, pml_range range, const void *data, ch
                    range.size);
     return PML_OK;
   }
-  storage staging;
-  pml_status status = storage_create(owner, out_data ? PML_HEAP_READBACK : PML_HEAP_UPLOAD,
-                                     MIN(range.size, STAGING_SIZE), &staging);
+  storage *staging = NULL;
+  pml_status status = take_staging(owner, out_data, MIN(range.size, STAGING_SIZE), &staging);
   for (uint64_t offset = 0; status == PML_OK && offset < range.size; offset += STAGING_SIZE) {
     uint64_t size = MIN(range.size - offset, STAGING_SIZE);
-    pml_range near = range_for(owner, range_part(&staging.range, 0, size));
+    pml_range near = range_for(owner, range_part(&staging->range, 0, size));
     pml_range far = range_for(owner, range_part(&range, offset, size));
-    if (!out_data) copy_or_poison(staging.range.memory, data, offset, size);
-    status = adapter_run(owner, &(pml_command){SIZE_FOR(owner, pml_command, is_cancelled),
-                                               PML_COMMAND_COPY, .inputs = out_data ? &far : &near,
+    if (!out_data) copy_or_poison(staging->range.memory, data, offset, size);
+    status = adapter_run(owner, &(pml_command){owner->abi->command_size, PML_COMMAND_COPY,
+                                               .inputs = out_data ? &far : &near,
                                                .outputs = out_data ? &near : &far});
-    if (out_data && status == PML_OK) memcpy(out_data + offset, staging.range.memory, (size_t)size);
+    if (out_data && status == PML_OK)
+      memcpy(out_data + offset, staging->range.memory, (size_t)size);
   }
-  storage_release(&staging);
+  keep_staging(owner, out_data, staging);
   return status;
 }
 

@@ -20,6 +20,14 @@ pml_status storage_wrap_native(adapter *owner, const pml_native_handle *native, 
                                storage *out_storage);
 void storage_release(storage *self);
 
+/* Frees the run contexts and the staging that nothing is using, and says whether there were any. */
+bool storage_release_idle(pml_device *device);
+
+/* Whether a call ran out of memory, and some could be freed for a second try. */
+static inline bool storage_can_retry(pml_device *device, pml_status status) {
+  return status == PML_ERROR_OUT_OF_MEMORY && storage_release_idle(device);
+}
+
 static inline pml_range host_range(const void *memory, uint64_t size) {
   return (pml_range){.memory = (void *)memory, .size = size};
 }

@@ -8,7 +8,6 @@ static bool can_scatter_in_place(const plan *self, uint32_t input, const plan_va
   const pml_operator_desc *desc = node->desc;
   return (desc->type == PML_OPERATOR_SCATTER_ELEMENTS || desc->type == PML_OPERATOR_SCATTER_ND) &&
          (node->adapter->table->flags & PML_PROVIDER_SCATTERS_IN_PLACE) &&
-         adapter_speaks(node->adapter, PML_MAKE_ABI_VERSION(1, 1)) &&
          adapter_domain(node->adapter) == adapter_domain(self->device->adapters) &&
          plan_input(self, output->producer, 0) == input && self->values[input].reader_count == 1 &&
          !output->destinations->next &&

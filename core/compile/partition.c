@@ -227,10 +227,10 @@ static pml_status describe_partition(assembly *self) {
   pml_execution_flags flags = compiled->flags;
   if (self->phase != PHASE_EXECUTE) flags &= ~(uint32_t)PML_EXECUTION_PROFILE;
   adapter *owner = planned->nodes[self->nodes[0]].adapter;
-  *self->made =
-      (partition){owner,
-                  {SIZE_FOR(owner, pml_partition, aliases), flags, .node_count = self->node_count},
-                  {sizeof(pml_executable_info)}};
+  *self->made = (partition){owner,
+                            {owner->abi->partition_size, flags & owner->abi->execution_flags,
+                             .node_count = self->node_count},
+                            {sizeof(pml_executable_info)}};
   TRY(number_values(self));
   TRY(describe_inputs(self));
   TRY(describe_nodes(self));
@@ -271,15 +271,27 @@ static void remove_partition(span self) {
   for (uint32_t i = 0; i < self.count; i++) self.plan->nodes[self.nodes[i]].partition = PML_NONE;
 }
 
-/* A provider's failure that can be planned around goes to `out_failure`, and adds nothing. */
-static pml_status add_partition(span self, failure *out_failure) {
+/* The provider's own status goes to `out_status`. */
+static pml_status describe_and_compile(span self, pml_status *out_status) {
   const adapter *owner = owner_of(self);
   assembly parts = {self.plan, self.phase, self.nodes, self.count,
                     .by_slot = takes_single_nodes(owner)};
-  *out_failure = (failure){PML_OK};
   TRY(describe_partition(&parts));
-  pml_status status = owner->table->compile(&owner->context, &parts.made->desc, &parts.made->info);
-  parts.made->compiled = status == PML_OK;
+  *out_status = owner->table->compile(&owner->context, &parts.made->desc, &parts.made->info);
+  parts.made->compiled = *out_status == PML_OK;
+  return PML_OK;
+}
+
+/* A provider's failure that can be planned around goes to `out_failure`, and adds nothing. */
+static pml_status add_partition(span self, failure *out_failure) {
+  const adapter *owner = owner_of(self);
+  pml_status status = PML_OK;
+  *out_failure = (failure){PML_OK};
+  TRY(describe_and_compile(self, &status));
+  if (storage_can_retry(self.plan->device, status)) {
+    remove_partition(self);
+    TRY(describe_and_compile(self, &status));
+  }
   if (status == PML_OK) return PML_OK;
   if (!setbacks_can_recover(self.plan->setbacks, owner, status)) return name_failure(self, status);
   remove_partition(self);

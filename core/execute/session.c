@@ -180,7 +180,10 @@ static pml_status create(pml_graph *graph, const pml_session_desc *desc,
 
 pml_status pml_graph_create_session(pml_graph *graph, const pml_session_desc *desc,
                                     pml_session **out_session) {
-  return device_result(graph, create(graph, desc, out_session));
+  pml_status status = create(graph, desc, out_session);
+  if (status == PML_ERROR_OUT_OF_MEMORY && storage_can_retry(object_device(graph), status))
+    status = create(graph, desc, out_session);
+  return device_result(graph, status);
 }
 
 pml_status pml_session_create(pml_graph *graph, pml_execution_flags flags,

@@ -300,6 +300,7 @@ static pml_status place_ports(bound_run *self, const run_context *context) {
   }
   if (self->resolved) return PML_OK;
   pml_status status = worklist_prepare(&self->base.work);
+  if (storage_can_retry(context->device, status)) status = worklist_prepare(&self->base.work);
   self->resolved = status == PML_OK;
   return status;
 }

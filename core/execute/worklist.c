@@ -29,7 +29,7 @@ static pml_status add_action(worklist *self, adapter *runner, step *source, cons
       runner,
       source,
       memory,
-      {runner ? SIZE_FOR(runner, pml_command, is_cancelled) : 0, source->kind},
+      {runner ? runner->abi->command_size : 0, source->kind},
       ARENA_NEW(&self->pool, pml_range, (uint64_t)source->input_count + source->output_count),
       1};
   TRY(require_allocated(added.ranges));
@@ -204,7 +204,7 @@ static pml_status check_cancelled(cancellation cancel) {
 
 static pml_status wait_for(const pml_device *device, uint64_t *tickets, uint32_t position,
                            cancellation cancel) {
-  enum { CANCEL_POLL_NS = 10 * 1000 * 1000 };
+  enum { CANCEL_POLL_NS = 20 * 1000 * 1000 };
   if (!tickets[position]) return PML_OK;
   uint64_t timeout_ns = cancel.is_cancelled ? CANCEL_POLL_NS : PML_WAIT_FOREVER;
   pml_status status;

@@ -1,4 +1,5 @@
 #include "core/loader/plugin.h"
+#include "core/loader/abi_level.h"
 
 #include <string.h>
 
@@ -31,6 +32,7 @@ pml_status plugin_negotiate(const pml_host *host, pml_provider_entry entry,
   if (out_table->struct_size < offsetof(pml_provider, supports))
     return pml_fail(PML_ERROR_PROVIDER, "its table's struct_size is only %u", theirs->struct_size);
   TRY(check_provider_abi(out_table->abi_version));
+  out_table->flags &= abi_level_of(out_table->abi_version)->provider_flags;
   TRY(check_provider_name(out_table->name));
   TRY(check_device_kind(out_table->device_kind));
   const char *missing = missing_entry(out_table);

@@ -166,8 +166,16 @@ static void load_bytes(const cpu_call *call) {
   cpu_parallel(call, (uint32_t)divide_up(copy.size, MACHINE_HUGE_PAGE_SIZE), copy_huge_page, &copy);
 }
 
-static void run_steps(const cpu_executable *executable, ir_phase phase, const ir_steps *steps,
-                      const pml_command *command) {
+/* A core of ABI 1.0 sends a shorter command. The application's code runs in its own float mode. */
+static bool is_cancelled(const pml_command *command, uint32_t callers_mode, uint32_t *mode) {
+  if (command->struct_size <= offsetof(pml_command, is_cancelled) || !command->is_cancelled)
+    return false;
+  if (*mode != callers_mode) processor_set_float_mode(*mode = callers_mode);
+  return command->is_cancelled(command->user_data);
+}
+
+static pml_status run_steps(const cpu_executable *executable, ir_phase phase, const ir_steps *steps,
+                            const pml_command *command) {
   static const cpu_kernel byte_loader = {.run = load_bytes};
   const ir_program *program = executable->program;
   kernel_timing *timings = phase == IR_PHASE_EXECUTE ? executable->timings : NULL;
@@ -182,6 +190,8 @@ static void run_steps(const cpu_executable *executable, ir_phase phase, const ir
   uint32_t callers_mode = processor_float_mode(), mode = callers_mode;
   uint64_t origin = timings ? system_time_ns() : 0, start = origin;
   for (uint32_t i = 0; i < steps->count; i++) {
+    if (i && is_cancelled(command, callers_mode, &mode))
+      return program->context->host->fail(PML_ERROR_CANCELLED, "the run was cancelled");
     const ir_step *step = steps->items[i];
     const cpu_kernel *kernel = step->kind == IR_LOAD_BYTES ? &byte_loader : step->kernel;
     uint32_t wanted_mode = kernel->flush_subnormals ? FLOAT_MODE_FLUSH : FLOAT_MODE_EXACT;
@@ -196,6 +206,7 @@ static void run_steps(const cpu_executable *executable, ir_phase phase, const ir
     start = end;
   }
   if (mode != callers_mode) processor_set_float_mode(callers_mode);
+  return PML_OK;
 }
 
 static pml_status make_shared_weights(void *user_data, const ir_steps *steps) {
@@ -204,9 +215,9 @@ static pml_status make_shared_weights(void *user_data, const ir_steps *steps) {
   uint64_t size = temporary_size(executable, IR_PHASE_SHARED);
   pml_command command = {.temporary = {.memory = allocate_block(context, size), .size = size}};
   if (!command.temporary.memory) return out_of_memory(context, "packing weights");
-  run_steps(executable, IR_PHASE_SHARED, steps, &command);
+  pml_status status = run_steps(executable, IR_PHASE_SHARED, steps, &command);
   memory_free(context->host->allocator, command.temporary.memory);
-  return PML_OK;
+  return status;
 }
 
 pml_status cpu_execute(const pml_context *context, const pml_command *command) {
@@ -220,8 +231,7 @@ pml_status cpu_execute(const pml_context *context, const pml_command *command) {
     TRY(status);
     phase = IR_PHASE_INITIALIZE;
   }
-  run_steps(executable, phase, &executable->program->phases[phase], command);
-  return PML_OK;
+  return run_steps(executable, phase, &executable->program->phases[phase], command);
 }
 
 pml_status cpu_describe_kernel(const pml_context *context, void *executable, uint32_t index,

@@ -152,7 +152,7 @@ pml_status d3d12_wait(gpu_queue *queue, uint64_t ticket, uint64_t timeout_ns) {
     TRY(d3d12_check(queue->host, ID3D12Fence_SetEventOnCompletion(queue->fence, ticket, NULL),
                     "SetEventOnCompletion"));
   while (ID3D12Fence_GetCompletedValue(queue->fence) < ticket)
-    if (!gpu_pause_polling(start, timeout_ns))
+    if (!gpu_pause_polling(start, timeout_ns, queue->software))
       return queue->host->fail(PML_ERROR_TIMEOUT, "the work is still running");
   HRESULT reason = ID3D12Device_GetDeviceRemovedReason(queue->device);
   if (SUCCEEDED(reason)) return PML_OK;

@@ -211,7 +211,9 @@ static pml_status wait_for(gpu_queue *queue, uint64_t ticket, uint64_t timeout_n
     state = clWaitForEvents(1, &event);
   else
     do state = state_of(event);
-    while (state > CL_COMPLETE && gpu_pause_polling(start, timeout_ns));
+    while (
+        state > CL_COMPLETE &&
+        gpu_pause_polling(start, timeout_ns, queue->device.info.kind == PML_DEVICE_KIND_SOFTWARE));
   clReleaseEvent(event);
   if (state == CL_COMPLETE) return PML_OK;
   if (state > CL_COMPLETE) return queue->host->fail(PML_ERROR_TIMEOUT, "the work is still running");

@@ -32,12 +32,20 @@ static const void *native_buffer;
 
 static pml_status create_buffer(const pml_context *context, pml_buffer_info *info) {
   if (info->heap == PML_HEAP_DEFAULT) spy.buffer_bytes += info->size;
-  if (!info->native) return real(context)->create_buffer(context, info);
-  native_buffer = info->buffer = (void *)info->native->desc;
+  if (spy.buffer_limit && spy.live_buffers >= spy.buffer_limit)
+    return pml_fail(PML_ERROR_OUT_OF_MEMORY, "the card is full");
+  if (info->native)
+    native_buffer = info->buffer = (void *)info->native->desc;
+  else
+    TRY(real(context)->create_buffer(context, info));
+  spy.created_buffers++;
+  spy.live_buffers++;
   return PML_OK;
 }
 
 static void release_buffer(const pml_context *context, void *buffer) {
+  spy.live_buffers--;
+  spy.recordings_at_release = spy.live_recordings;
   if (buffer != native_buffer) real(context)->release_buffer(context, buffer);
 }
 
@@ -59,6 +67,7 @@ static pml_status record_commands(const pml_context *context, uint32_t count,
   if (status != PML_OK) return status;
   *out_recording = memcpy(malloc(sizeof made), &made, sizeof made);
   spy.recordings++;
+  spy.live_recordings++;
   if (native_list) {
     spy_native_list *list = (spy_native_list *)native_list->desc;
     list->context = context;
@@ -77,6 +86,7 @@ void spy_run_native_list(const spy_native_list *list) {
 static void release_recording(const pml_context *context, void *recording) {
   real(context)->release_recording(context, ((counted_recording *)recording)->real);
   free(recording);
+  spy.live_recordings--;
 }
 
 static pml_status submit(const pml_context *context, void *recording, uint64_t *out_ticket) {
@@ -87,6 +97,8 @@ static pml_status submit(const pml_context *context, void *recording, uint64_t *
 }
 
 static pml_status wait_for(const pml_context *context, uint64_t ticket, uint64_t timeout_ns) {
+  if (spy.stalled && timeout_ns != PML_WAIT_FOREVER)
+    return pml_fail(PML_ERROR_TIMEOUT, "it is stalled");
   pml_status status =
       real(context)->wait(context, ticket, spy.lost ? PML_WAIT_FOREVER : timeout_ns);
   return spy.lost ? pml_fail(PML_ERROR_DEVICE_REMOVED, "the card fell out") : status;

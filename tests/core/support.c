@@ -111,10 +111,19 @@ pml_graph *finish(pml_builder *builder) {
   return keep(graph);
 }
 
-pml_session *new_session(pml_graph *graph) {
+pml_session *session_of(pml_graph *graph, pml_session_desc desc) {
   pml_session *session;
-  assert_ok(pml_session_create(graph, 0, NULL, &session));
+  assert_ok(pml_graph_create_session(graph, &desc, &session));
   return keep(session);
+}
+
+pml_session *new_session(pml_graph *graph) {
+  return session_of(graph, (pml_session_desc){sizeof(pml_session_desc)});
+}
+
+pml_status execute(pml_session *session, const pml_port_binding *inputs,
+                   const pml_port_binding *outputs) {
+  return pml_session_execute(session, &(pml_run_desc){sizeof(pml_run_desc), 0, inputs, outputs});
 }
 
 pml_command_list *new_list(pml_device *device) {

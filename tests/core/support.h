@@ -19,6 +19,10 @@ pml_status tutorial_main(const pml_host *host, const pml_provider **out_provider
 typedef struct spy_state {
   atomic_uint_fast64_t copied_bytes, buffer_bytes, compiled_nodes, weight_inputs, recordings;
   atomic_int resident_executables;
+  atomic_int created_buffers, live_buffers, live_recordings;
+  atomic_int recordings_at_release; /* how many were live when a buffer was last released */
+  int buffer_limit;                 /* on live buffers, or 0 */
+  atomic_bool stalled;              /* a wait with a time limit always reaches it */
   atomic_bool lose_at_initialization, lost;
   bool folds_weights;
   pml_status (*check_partition)(const pml_partition *partition); /* may fail its compilation */
@@ -81,6 +85,14 @@ pml_status bind_inputs(pml_binding_table *table, size_t count, pml_buffer *const
 pml_status bind_outputs(pml_binding_table *table, size_t count, pml_buffer *const *buffers);
 #define RANGE(buffer, offset, size)                                                                \
   ((pml_binding_desc){PML_BINDING_BUFFER, &(pml_buffer_binding){buffer, offset, size}})
+
+#define ALIASING(...)                                                                              \
+  ((pml_session_desc){sizeof(pml_session_desc), .aliases = (pml_alias[]){__VA_ARGS__},             \
+                      COUNT_OF(((pml_alias[]){__VA_ARGS__}))})
+#define PORTS(...) ((pml_port_binding[]){__VA_ARGS__})
+pml_session *session_of(pml_graph *graph, pml_session_desc desc); /* kept */
+pml_status execute(pml_session *session, const pml_port_binding *inputs,
+                   const pml_port_binding *outputs);
 
 pml_status record(pml_command_list *list, void *target, pml_binding_table *table);
 pml_status submit_and_wait(pml_command_list *list);

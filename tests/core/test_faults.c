@@ -61,6 +61,30 @@ static pml_status run_explicitly(pml_device *device, pml_graph *graph, float *y)
   return pml_buffer_read(output.buffer, 0, y, sizeof diamond_output);
 }
 
+static pml_bool is_stalled(void *user_data) {
+  return ++*(int *)user_data > 1 && spy.stalled;
+}
+
+/* With an alias in a buffer, cancelled while it waits if there is a queue, and then with corners.
+ */
+static pml_status run_in_place(pml_device *device, pml_graph *graph) {
+  pml_session *session;
+  pml_buffer_binding state;
+  float y[2] = {0};
+  int polls = 0;
+  MAKE(session, pml_graph_create_session(graph, &ALIASING({0, 0}), &session));
+  TRY(make_buffer(device, sizeof y, &state));
+  const pml_port_binding port = {.buffer = state.buffer};
+  spy.stalled = true;
+  pml_status status = pml_session_execute(
+      session, &(pml_run_desc){sizeof(pml_run_desc), 0, &port, &port, is_stalled, &polls});
+  spy.stalled = false;
+  if (status != PML_ERROR_CANCELLED) TRY(status);
+  TRY(execute(session, PORTS({(void *)diamond_input}), PORTS({y, NULL, (uint32_t[]){1, 1}})));
+  assert_floats(y, FLOATS(diamond_output[0], 0));
+  return PML_OK;
+}
+
 /* From the search for manifests to the result, through a list and through a session. */
 static pml_status run_diamond(const char *providers, pml_device **out_device) {
   pml_instance *instance;
@@ -80,7 +104,7 @@ static pml_status run_diamond(const char *providers, pml_device **out_device) {
   TRY(pml_session_run(session, (const void *[]){diamond_input}, (void *[]){z}));
   assert_floats(y, 2, diamond_output);
   assert_floats(z, 2, diamond_output);
-  return PML_OK;
+  return run_in_place(*out_device, graph);
 }
 
 static void fail_each_allocation(void **state, pml_status (*check)(const pml_partition *)) {

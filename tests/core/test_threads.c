@@ -77,10 +77,72 @@ static void threads_compile_and_execute_on_one_device(void **state) {
   for (int i = 0; i < THREADS; i++) assert_int_equal(workers[i].status, PML_OK);
 }
 
+typedef struct runner {
+  pthread_t thread;
+  pml_device *device;
+  pml_graph *graph;
+  pml_session *session;
+  float scale;
+  pml_status status;
+} runner;
+
+static pml_bool is_third_poll(void *user_data) {
+  return ++*(int *)user_data >= 3;
+}
+
+/* On host memory or in a new buffer, after a run that may be cancelled. */
+static pml_status run_shared_session(const runner *self, pml_buffer *buffer) {
+  float x[] = {self->scale * diamond_input[0], self->scale * diamond_input[1]}, y[2];
+  const pml_port_binding input = {buffer ? NULL : x, buffer}, output = {buffer ? NULL : y, buffer};
+  int polls = 0;
+  if (buffer) TRY(pml_buffer_write(buffer, 0, x, sizeof x));
+  pml_status status =
+      pml_session_execute(self->session, &(pml_run_desc){sizeof(pml_run_desc), 0, &input, &output,
+                                                         is_third_poll, &polls});
+  if (status != PML_ERROR_CANCELLED) TRY(status);
+  if (buffer) TRY(pml_buffer_write(buffer, 0, x, sizeof x));
+  TRY(execute(self->session, &input, &output));
+  if (buffer) TRY(pml_buffer_read(buffer, 0, y, sizeof y));
+  bool right = y[0] == self->scale * diamond_output[0] && y[1] == self->scale * diamond_output[1];
+  return right ? PML_OK : PML_ERROR_PROVIDER;
+}
+
+/* Sessions that come and go take the shared contexts with them. */
+static void *run_rounds(void *argument) {
+  runner *self = argument;
+  for (uint32_t round = 0; round < 4 * ROUNDS && self->status == PML_OK; round++) {
+    pml_buffer *buffer = NULL;
+    if (round % 2)
+      self->status = pml_device_create_buffer(self->device, 8, PML_HEAP_DEFAULT, &buffer);
+    if (self->status == PML_OK) self->status = run_shared_session(self, buffer);
+    pml_release(buffer);
+    if (self->status == PML_OK && round % 8 == 0)
+      self->status = run_and_compare(self->graph, diamond_input, diamond_output, 2, (float[2]){0});
+  }
+  return NULL;
+}
+
+static void threads_run_one_session(void **state) {
+  runner model = {.device = open_device(*state, 0)}, runners[THREADS];
+  pml_builder *builder = new_builder(model.device);
+  add_diamond(builder);
+  model.graph = finish(builder);
+  model.session = session_of(model.graph, ALIASING({0, 0}));
+  for (int i = 0; i < THREADS; i++) {
+    runners[i] = model;
+    runners[i].scale = (float)i + 1;
+    assert_int_equal(pthread_create(&runners[i].thread, NULL, run_rounds, &runners[i]), 0);
+  }
+  for (int i = 0; i < THREADS; i++) pthread_join(runners[i].thread, NULL);
+  for (int i = 0; i < THREADS; i++) assert_int_equal(runners[i].status, PML_OK);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       TEST_ON_BOTH(threads_compile_and_execute_on_one_device),
       TEST_ON("tutorial,accelerator", threads_compile_and_execute_on_one_device),
+      TEST_ON_BOTH(threads_run_one_session),
+      TEST_ON("tutorial,accelerator", threads_run_one_session),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

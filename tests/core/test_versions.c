@@ -96,6 +96,22 @@ static void an_application_s_structs_may_be_shorter_or_longer(void **state) {
                "struct_size");
 }
 
+static void a_desc_that_sets_an_unknown_field_is_refused(void **state) {
+  (void)state;
+  pml_instance *instance;
+  pml_device *device;
+  assert_ok(create_instance(&instance));
+  struct {
+    pml_device_desc known;
+    uint64_t future;
+  } desc = {{sizeof desc, .providers = "tutorial"}, 0};
+  assert_ok(pml_device_create(instance, &desc.known, &device));
+  keep(device);
+  desc.future = 1;
+  assert_fails(pml_device_create(instance, &desc.known, &device), PML_ERROR_UNSUPPORTED,
+               "does not know");
+}
+
 static pml_status fail_to_list(const pml_context *context, uint32_t index,
                                pml_device_info *out_info) {
   (void)context;
@@ -185,6 +201,7 @@ int main(void) {
       TEST(longer_shorter_and_sparser_tables_work),
       TEST(unusable_tables_are_refused_with_a_reason),
       TEST(an_application_s_structs_may_be_shorter_or_longer),
+      TEST(a_desc_that_sets_an_unknown_field_is_refused),
       TEST(a_failing_provider_hides_no_other),
       TEST(adapters_are_ordered_by_their_real_kind_and_then_priority),
       TEST(bad_requests_for_a_device_name_their_cause),

@@ -133,7 +133,7 @@ pml_status accelerator_record(const pml_context *context, uint32_t count,
   pml_range *room = (pml_range *)(made->commands + count);
   for (; made->count < count; made->count++) {
     pml_command *kept = &made->commands[made->count];
-    *kept = *commands[made->count];
+    memcpy(kept, commands[made->count], offsetof(pml_command, is_cancelled)); /* as of ABI 1.0 */
     kept->inputs = keep_ranges(&room, kept->inputs, input_count(kept));
     kept->outputs = keep_ranges(&room, kept->outputs, output_count(kept));
   }
