@@ -33,7 +33,6 @@ static void find_rule(pml_onnx_model *model, onnx_node *node) {
   note_gap(model, opset);
   if (*opset.text) return;
   note_gap(model, input_gap(node));
-  note_gap(model, repetition_gap(node));
   for (uint32_t i = 0; i < node->attribute_count; i++)
     note_gap(model, attribute_gap(node, node->attributes[i].name, &node->attributes[i]));
 }

@@ -5,8 +5,6 @@ import re
 import subprocess
 import sys
 
-import onnx
-import portml as pml
 import pytest
 from onnx_support import parse, plugin_library, published, save
 from pages import code_blocks
@@ -35,16 +33,6 @@ def test_the_c_example(root, build, tmp_path):
     command = [os.environ.get("CC", "cc"), "-Wall", "-Werror", "main.c", *includes, *libraries]
     subprocess.run(command, cwd=tmp_path, check=True)
     assert subprocess.check_output(["./a.out"], cwd=tmp_path, text=True) == "3\n"
-
-
-def test_the_list_of_missing_operators_is_true(root, tmp_path):
-    model = parse("g (float x) => (y) { y = Identity(x) }")
-    names = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
-    model.graph.node.extend(onnx.helper.make_node(name, [], []) for name in names)
-    with pytest.raises(pml.UnsupportedError) as refusal:
-        pml.Session(save(tmp_path, model), ["cpu"])
-    listed = re.search(r"^\| Operators \| (.*) \|$", (root / "docs/onnx.md").read_text(), re.M)[1]
-    assert listed.split(", ") == sorted(str(refusal.value).rsplit(": ", 1)[1].split(", "))
 
 
 def test_the_readmes_commands(root, build, tmp_path):

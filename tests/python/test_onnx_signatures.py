@@ -126,13 +126,6 @@ def test_what_is_not_understood_is_named_at_open(open_model, body, message):
         open_model(parse(f"g (float[2] x) => (y) {body}"))
 
 
-def test_an_attribute_given_twice(open_model):
-    model = parse("g (float[2] x) => (y) { y = Elu<alpha = 1.0>(x) }")
-    model.graph.node[0].attribute.append(helper.make_attribute("alpha", 2.0))
-    with pytest.raises(pml.UnsupportedError, match="a second attribute 'alpha' of Elu"):
-        open_model(model)
-
-
 def test_a_value_from_a_caller_is_checked(open_model):
     text = f"""g (float[2] x) => (y) {{ y = local.F<how = "erf">(x) }}
         {FUNCTION} {{ w = Gelu<approximate: string = @how>(v) }}"""

@@ -78,15 +78,6 @@ gap input_gap(const onnx_node *node) {
   return (gap){0};
 }
 
-gap repetition_gap(const onnx_node *node) {
-  word each;
-  for (const char *cursor = node->rule->attributes; next_word(&cursor, node->opset, &each);)
-    for (uint32_t i = 0, seen = 0; i < node->attribute_count; i++)
-      if (spells(each.name, each.name_length, node->attributes[i].name) && seen++)
-        return gap_of("a second attribute '%s' of %s", node->attributes[i].name, node->rule->name);
-  return (gap){0};
-}
-
 /* ONNX leaves names with two underscores to tools, and its first opsets had a hint on memory. */
 static bool has_no_meaning(const onnx_node *node, const char *name) {
   return !strncmp(name, "__", 2) || (node->opset < 6 && !strcmp(name, "consumed_inputs"));

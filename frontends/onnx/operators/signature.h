@@ -21,7 +21,6 @@ typedef struct gap {
 /* Each of these takes a node that has a rule. */
 gap opset_gap(const onnx_node *node);
 gap input_gap(const onnx_node *node);
-gap repetition_gap(const onnx_node *node);
 
 /* `value` is the attribute called `name`, or what that refers to. A reference has no value yet. */
 gap attribute_gap(const onnx_node *node, const char *name, const onnx_attribute *value);

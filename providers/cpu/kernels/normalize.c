@@ -24,8 +24,8 @@ typedef enum measure {
   GREATEST,
   SUM,
   MAGNITUDES,
-  TIES, /* how many are the greatest */
   SQUARES,
+  EXPONENTIALS,
   LESSER_EXPONENTIALS, /* of all but the greatest */
   KEPT_EXPONENTIALS
 } measure;
@@ -44,10 +44,9 @@ ALWAYS_INLINE vfloat term(measure kind, float *kept, const float *from, size_t c
   vfloat x = vector_load_up_to(from, count);
   if (kind == MAGNITUDES) x = vector_abs(x);
   if (kind == SQUARES) x = (x - shift) * (x - shift);
-  if (kind == TIES) x = vector_select(x == shift, vector_splat(1), vector_zero());
   if (kind == LESSER_EXPONENTIALS)
     x = vector_select(x - shift == 0, vector_zero(), vector_exp_bounded(x - shift));
-  if (kind == KEPT_EXPONENTIALS) x = vector_exp_bounded(x - shift);
+  if (kind == EXPONENTIALS || kind == KEPT_EXPONENTIALS) x = vector_exp_bounded(x - shift);
   if (kind == KEPT_EXPONENTIALS) vector_store(kept, x);
   return count < VECTOR_LANES ? vector_keep_first(x, count, kind == GREATEST ? -INFINITY : 0) : x;
 }
@@ -116,9 +115,9 @@ static line measure_row(const ir_normalization *how, const row_memory *row, size
     scale = 1 / total(KEPT_EXPONENTIALS, row, length, shift);
     shift = 0;
   } else if (function == IR_LOG_SOFTMAX) {
-    /* The greatest term is 1, and would round away a small sum of the others. */
-    bias = -log1pf(total(TIES, row, length, shift) - 1 +
-                   total(LESSER_EXPONENTIALS, row, length, shift));
+    /* The greatest term is 1, and rounds away much of a small sum of the others. */
+    float sum = total(EXPONENTIALS, row, length, shift);
+    bias = sum < 1.125f ? -log1pf(total(LESSER_EXPONENTIALS, row, length, shift)) : -logf(sum);
   } else if (function == IR_L1_NORMALIZE) {
     float norm = total(MAGNITUDES, row, length, 0);
     scale = 1 / (norm < epsilon ? epsilon : norm);
