@@ -88,7 +88,7 @@ def test_a_row_that_is_all_masked_by_a_number_weighs_its_keys_alike(device):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-@pytest.mark.parametrize("rows", [1, 2, 3, 4, 90])
+@pytest.mark.parametrize("rows", [1, 2, 3, 4, 5, 6, 13, 16, 90])
 def test_rows_times_weights_at_every_count_of_panels(device, dtype, rows):
     builder, left = pml.Builder(device), normal(dtype, rows, 301) / dtype(16)
     x = builder.input("x", dtype, left.shape)

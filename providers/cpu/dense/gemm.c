@@ -60,7 +60,8 @@ static void find_panel(const job *work, size_t column, dense_product *product) {
   real *panel = work->scratch + work->gemm->panel_offset;
   if (work->gemm->packed) {
     const void *packed = packed_panel(work, work->first_column + column, part->first_depth);
-    for (size_t i = 0; work->gemm->widens && i < part->depth * PANEL; i += LANES)
+    size_t widened = work->gemm->widens ? part->depth * PANEL : 0;
+    for (size_t i = 0; i < widened; i += LANES)
       real_store(panel + i, real_load_stored(packed, i, LANES, true));
     product->panel = work->gemm->widens ? panel : packed;
     look_ahead(work, column, product);

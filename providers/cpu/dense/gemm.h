@@ -48,10 +48,8 @@ static inline bool dense_rows_collide(const dense_gemm *gemm) {
 void dense_plan_gemm(cpu_compiler *compiler, const ir_step *step, dense_gemm *gemm,
                      uint32_t column_axis, const char *name);
 
-enum { DENSE_STREAM_ROWS = 3 };
-
-/* The same for a matmul of at most that many rows by packed weights. */
+/* The same for a matmul by packed weights, or false if it has more than a few rows. */
 #define dense_plan_streams REAL_SYMBOL(dense_plan_streams)
-void dense_plan_streams(cpu_compiler *compiler, const ir_step *step, dense_gemm *gemm);
+bool dense_plan_streams(cpu_compiler *compiler, const ir_step *step, dense_gemm *gemm);
 
 #endif

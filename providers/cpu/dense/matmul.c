@@ -90,9 +90,7 @@ void dense_select_matmul(cpu_compiler *compiler, const ir_step *step) {
   if (!dense_is_readable(left, last) || dense_rows_collide(gemm)) gemm->gather = gather_rows;
   gemm->packed = weight || packs_ahead(compiler, gemm);
   if (gemm->packed) pack_right(compiler, &draft, gemm);
-  if (weight && gemm->plan.grid.rows <= DENSE_STREAM_ROWS)
-    dense_plan_streams(compiler, &draft.step, gemm);
-  else
+  if (!weight || !dense_plan_streams(compiler, &draft.step, gemm))
     dense_plan_gemm(compiler, &draft.step, gemm, last, gemm->packed ? "matmul.packed" : "matmul");
   cpu_emit(compiler, &draft.step, &skip_zeros(compiler, left, gemm)->kernel);
 }

@@ -1,59 +1,95 @@
 /* A few rows times packed weights. Each weight is read once, so memory sets the pace, and a core
- * draws on memory fastest when it follows several long runs of addresses at once. Prefetching by
- * hand only gets in the way of that. */
+ * draws on memory fastest when it follows several long runs of addresses at once. So a block's
+ * panels are cut into streams, and a pass takes one panel from each. */
 #include "providers/cpu/dense/gemm.h"
 
-enum { MOST_STREAMS = 4 };
+enum {
+  STREAMS = 4,
+  SUMS_STRIDE = STREAMS * PANEL,
+  MOST_HEIGHT = 6,
+  MOST_ROWS = 16,
+  CHUNK_BYTES = 64 /* of each column */
+};
 
-/* One panel from each stream. */
-typedef struct pass {
+/* Part of the depth of some rows and panels. */
+typedef struct tile {
   const real *left;
+  size_t left_stride;
+  const char *panel;
+  size_t stream_step; /* in elements */
   size_t depth;
-  const char *panels;  /* of the block */
-  dense_target target; /* likewise */
-  size_t columns;      /* likewise */
-  size_t first, step;  /* the first stream's column, and from there to the next stream's */
-} pass;
+  real *sums;
+  pml_data_type type; /* of the panels */
+} tile;
 
-ALWAYS_INLINE void multiply_pass(const pass *current, int rows, int streams, bool half) {
-  size_t size = real_stored_size(half), step = current->step * current->depth;
-  const char *panel = current->panels + current->first * current->depth * size;
-  vreal sums[MOST_STREAMS][2 * DENSE_STREAM_ROWS] = {0};
-  for (size_t k = 0; k < current->depth; k++, panel += PANEL * size) {
-    UNROLL for (int s = 0; s < streams; s++) {
-      UNROLL for (int v = 0; v < 2; v++) {
-        vreal weights = real_load_stored(panel, s * step + v * LANES, LANES, half);
-        UNROLL for (int row = 0; row < rows; row++) {
-          vreal factor = real_splat(current->left[row * current->depth + k]);
-          sums[s][2 * row + v] = real_fma(factor, weights, sums[s][2 * row + v]);
-        }
+ALWAYS_INLINE void add_tile(const tile *part, int height, int streams, bool half) {
+  int width = 2 * streams;
+  vreal sums[2 * MOST_HEIGHT];
+  UNROLL for (int i = 0; i < height * width; i++) {
+    sums[i] = real_load(part->sums + i / width * SUMS_STRIDE + i % width * LANES);
+  }
+  const char *panel = part->panel;
+  size_t stride = part->left_stride, step = part->stream_step,
+         line = PANEL * real_stored_size(half);
+  for (const real *left = part->left, *end = left + part->depth; left < end; left++) {
+    /* With less work to do meanwhile, the processor prefetches best by itself. */
+    for (size_t i = 0; height > 2 && i < line; i += CPU_CACHE_LINE)
+      __builtin_prefetch(panel + CHUNK_BYTES * PANEL + i);
+    vreal weights[2 * STREAMS];
+    UNROLL for (int v = 0; v < width; v++) {
+      weights[v] = real_load_stored(panel, v / 2 * step + v % 2 * LANES, LANES, half);
+    }
+    UNROLL for (int i = 0; i < height * width; i++) {
+      sums[i] = real_accumulate(sums[i], real_splat(left[i / width * stride]), weights[i % width]);
+    }
+    panel += line;
+  }
+  real *to = part->sums;
+  UNROLL for (int i = 0; i < height * width; i++) {
+    real_store(to + i / width * SUMS_STRIDE + i % width * LANES, sums[i]);
+  }
+}
+
+typedef void tile_kernel(const tile *part);
+
+#define DEFINE_KERNEL(height, streams)                                                             \
+  static void add_##height##_##streams(const tile *part) {                                         \
+    if (real_is_half(part->type))                                                                  \
+      add_tile(part, height, streams, true);                                                       \
+    else                                                                                           \
+      add_tile(part, height, streams, false);                                                      \
+  }
+DEFINE_KERNEL(1, 1)
+DEFINE_KERNEL(1, 2)
+DEFINE_KERNEL(1, 3)
+DEFINE_KERNEL(1, 4)
+DEFINE_KERNEL(2, 1)
+DEFINE_KERNEL(3, 1)
+DEFINE_KERNEL(4, 1)
+DEFINE_KERNEL(5, 1)
+DEFINE_KERNEL(6, 1)
+
+/* One row has registers for all the streams. More rows take them in turn, a chunk at a time. */
+static void add_pass(const tile *whole, size_t rows, size_t streams) {
+  static tile_kernel *const by_streams[STREAMS] = {add_1_1, add_1_2, add_1_3, add_1_4};
+  static tile_kernel *const by_height[MOST_HEIGHT] = {add_1_1, add_2_1, add_3_1,
+                                                      add_4_1, add_5_1, add_6_1};
+  if (rows == 1) {
+    by_streams[streams - 1](whole);
+    return;
+  }
+  size_t size = data_type_size(whole->type), height = dense_even_block(rows, MOST_HEIGHT, 1);
+  tile part = *whole;
+  for (size_t k = 0; k < whole->depth; k += part.depth) {
+    part.depth = MIN(CHUNK_BYTES / size, whole->depth - k);
+    for (size_t stream = 0; stream < streams; stream++) {
+      part.panel = whole->panel + (stream * whole->stream_step + k * PANEL) * size;
+      for (size_t row = 0; row < rows; row += height) {
+        part.left = whole->left + row * whole->left_stride + k;
+        part.sums = whole->sums + row * SUMS_STRIDE + stream * PANEL;
+        by_height[MIN(height, rows - row) - 1](&part);
       }
     }
-  }
-  UNROLL for (int s = 0; s < streams; s++) {
-    size_t column = current->first + s * current->step;
-    real kept[DENSE_STREAM_ROWS * PANEL];
-    UNROLL for (int i = 0; i < 2 * rows; i++) real_store(kept + i * LANES, sums[s][i]);
-    dense_target target = dense_target_at(&current->target, 0, column);
-    dense_finish_rows(&target, kept, PANEL, rows, MIN(PANEL, current->columns - column));
-  }
-}
-
-/* As many streams as have registers for their sums. */
-ALWAYS_INLINE int most_streams(int rows) {
-  return MIN(MOST_STREAMS, (VECTOR_REGISTERS - 4) / (2 * rows));
-}
-
-ALWAYS_INLINE void multiply_streams(pass *current, int rows, bool half) {
-  int most = most_streams(rows);
-  size_t panel_count = divide_up(current->columns, PANEL), rest = panel_count % most;
-  current->step = panel_count / most * PANEL;
-  for (current->first = 0; current->first < current->step; current->first += PANEL)
-    multiply_pass(current, rows, most, half);
-  current->first = most * current->step;
-  current->step = PANEL;
-  UNROLL for (int streams = 1; streams < most; streams++) {
-    if (rest == (size_t)streams) multiply_pass(current, rows, streams, half);
   }
 }
 
@@ -62,34 +98,47 @@ static void multiply_block(const cpu_call *call, const dense_plan *plan, size_t 
   const dense_gemm *gemm = (const dense_gemm *)plan;
   const ir_view *left = &call->step->inputs[0], *right = &call->step->inputs[1];
   cpu_tile rows = dense_tile(left, call->inputs[0], matrix, part->first_row, 0);
-  cpu_load_tile(scratch, (ptrdiff_t)gemm->depth, &rows, left->type, part->rows, gemm->depth);
+  cpu_load_tile(scratch, (ptrdiff_t)gemm->left_stride, &rows, left->type, part->rows, gemm->depth);
   dense_block block = *part;
   block.first_row += matrix * plan->grid.rows;
-  bool half = real_is_half(right->type);
+  dense_target target =
+      dense_open_block(&gemm->epilogue, call, &block, scratch + gemm->spare_offset);
   const char *panels = dense_tile(right, call->inputs[1], matrix, 0, 0).data;
-  pass current = {
-      scratch, gemm->depth, panels + block.first_column * gemm->depth * real_stored_size(half),
-      dense_open_block(&gemm->epilogue, call, &block, scratch + gemm->spare_offset), block.columns};
-  UNROLL for (int count = 1; count <= DENSE_STREAM_ROWS; count++) {
-    if (block.rows != (size_t)count) continue;
-    if (half)
-      multiply_streams(&current, count, true);
-    else
-      multiply_streams(&current, count, false);
+  size_t panel_count = divide_up(block.columns, PANEL), passes = divide_up(panel_count, STREAMS);
+  size_t column_size = gemm->depth * data_type_size(right->type), step = passes * PANEL;
+  real sums[MOST_ROWS * SUMS_STRIDE];
+  for (size_t first = 0; first < step; first += PANEL) {
+    tile whole = {scratch,
+                  gemm->left_stride,
+                  panels + (block.first_column + first) * column_size,
+                  step * gemm->depth,
+                  gemm->depth,
+                  sums,
+                  right->type};
+    memset(sums, 0, block.rows * SUMS_STRIDE * sizeof(real));
+    add_pass(&whole, block.rows, divide_up(block.columns - first, step));
+    for (size_t column = first, i = 0; column < block.columns; column += step, i += PANEL) {
+      dense_target to = dense_target_at(&target, 0, column);
+      dense_finish_rows(&to, sums + i, SUMS_STRIDE, block.rows, MIN(PANEL, block.columns - column));
+    }
   }
-  dense_close_block(&gemm->epilogue, call, &block, &current.target);
+  dense_close_block(&gemm->epilogue, call, &block, &target);
 }
 
-void dense_plan_streams(cpu_compiler *compiler, const ir_step *step, dense_gemm *gemm) {
+bool dense_plan_streams(cpu_compiler *compiler, const ir_step *step, dense_gemm *gemm) {
   enum { MOST_COLUMNS = 4096 };
   dense_grid *grid = &gemm->plan.grid;
+  /* The blocked product has to widen float16 panels first, and so needs more rows to win. */
+  if (grid->rows > (real_is_half(step->inputs[1].type) ? MOST_ROWS : MOST_HEIGHT)) return false;
   gemm->epilogue = dense_split_epilogue(compiler, step, step->outputs[0].rank - 1);
   grid->row_block = grid->rows;
   grid->column_block = dense_even_block(grid->columns, MOST_COLUMNS, PANEL);
   double fetching = dense_fetch_cycles(gemm->depth);
   dense_share_grid(compiler, &gemm->plan, PANEL,
                    (dense_costs){dense_multiply_cycles(gemm->depth), fetching, fetching});
-  gemm->spare_offset = round_up(grid->row_block * gemm->depth, LINE_ELEMENTS);
+  gemm->left_stride = dense_spread_stride(gemm->depth);
+  gemm->spare_offset = grid->row_block * gemm->left_stride;
   size_t spare = dense_spare_count(&gemm->epilogue, grid->row_block, grid->column_block);
   dense_set_worker(&gemm->plan, multiply_block, "matmul.streams", gemm->spare_offset + spare);
+  return true;
 }
