@@ -22,7 +22,7 @@ GROWABLE(pml_host, constant_copied, 104);
 GROWABLE(pml_device_info, memory_size, 40);
 GROWABLE(pml_open_info, native_device, 32);
 GROWABLE(pml_partition_input, constant_id, 32);
-GROWABLE(pml_partition_node, outputs, 48);
+GROWABLE(pml_partition_node, flags, 56);
 GROWABLE(pml_partition, reserved, 64);
 GROWABLE(pml_executable_info, private_size, 56);
 GROWABLE(pml_command, user_data, 120);

@@ -1,4 +1,5 @@
 /* Random graphs, which exercise fusion, layout choice and the reuse of memory. */
+#include "conformance/cases/compose.h"
 #include "conformance/cases/scenario.h"
 
 #define OP(name) PML_OPERATOR_##name
@@ -121,7 +122,23 @@ static void split_graph(draft *d) {
   d->test->runs = 2;
 }
 
+/* A provider must not fold the division into the weights, though it cannot see the Floor. */
+static void split_before_a_jump(draft *d) {
+  enum { COUNT = 64 };
+  double *weight_values = NEW(d->pool, double, COUNT);
+  for (uint32_t i = 0; i < COUNT; i++) weight_values[i] = (float)real_between(d, 1, 2);
+  view w = add_value(d, VALUE_CONSTANT, dense_view(d->type, SHAPE(1, COUNT)),
+                     literals(d, COUNT, weight_values));
+  view product = matmul(d, variable(d, SHAPE(1, 1), LITERALS(d, 1)), w, NULL);
+  view quotient = binary(d, PML_OPERATOR_ELEMENT_WISE_DIVIDE, product, w);
+  value_of(d, unary(d, PML_OPERATOR_ELEMENT_WISE_FLOOR, quotient))->content = LITERALS(d, 1);
+  for (uint32_t i = 0; i < d->test->nodes.count; i++)
+    d->test->nodes.items[i].adapter = (d->variant + i / 2) % d->claims->adapter_count;
+}
+
 #define GRAPH_TYPES (PML_FLOAT_TYPES | PML_TYPE_BIT(PML_INT32) | PML_TYPE_BIT(PML_UINT8))
 const scenario graph_scenarios[] = {{"graph", GRAPH_TYPES, 6, 400, random_graph}, {0}};
 const scenario split_scenarios[] = {
-    {"split", SINGLE | HALF | PML_TYPE_BIT(PML_INT32), 10, 150, split_graph}, {0}};
+    {"split", SINGLE | HALF | PML_TYPE_BIT(PML_INT32), 10, 150, split_graph},
+    {"split/jump", SINGLE, 2, 4, split_before_a_jump},
+    {0}};

@@ -131,6 +131,7 @@ pml_status plan_analyze(plan *self) {
   TRY(number_values(self));
   TRY(mark_outputs(self));
   TRY(find_readers(self));
+  plan_mark_strict_nodes(self);
   for (uint32_t i = 0; i < self->graph.node_count; i++) {
     uint32_t node = self->graph.order[i];
     bool is_operator = self->graph.nodes[node].op != NULL;

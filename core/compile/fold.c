@@ -18,6 +18,7 @@ static void identify_outputs(const plan *self, uint32_t node, derivation *derive
       (PML_EXECUTION_ALLOW_HALF_PRECISION_COMPUTATION | PML_EXECUTION_DISABLE_META_COMMANDS);
   pml_guid identity = {{'d'}};
   HASH_ADD(&identity, precision);
+  HASH_ADD(&identity, self->nodes[node].strict);
   operator_desc_hash(&identity, checked->desc);
   for (uint32_t slot = 0; slot < checked->input_count; slot++) {
     uint32_t input = plan_input(self, node, slot);

@@ -197,7 +197,8 @@ static pml_status describe_node(assembly *self, uint32_t node, pml_partition_nod
                                    inputs,
                                    checked->output_count,
                                    slots,
-                                   slots + inputs};
+                                   slots + inputs,
+                                   planned->nodes[node].strict ? PML_NODE_STRICT : 0};
   TRY(plan_node_desc(planned, node, &out_node->desc));
   return out_node->desc == checked->desc ? compiled_retain(planned->compiled, checked->op) : PML_OK;
 }

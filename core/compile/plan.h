@@ -31,6 +31,7 @@ typedef struct plan_node {
   bool runs; /* an operator that some output needs */
   bool pinned;
   bool in_place; /* a scatter whose output is bound where its table is */
+  bool strict;   /* as PML_NODE_STRICT */
   adapter *adapter;
   const char *reason;
   uint32_t partition; /* within its phase */
@@ -77,6 +78,8 @@ pml_status plan_analyze(plan *self);
 void plan_set_phase(plan *self, uint32_t node, phase which);
 uint64_t plan_input_bytes(const plan *self, uint32_t node);
 uint64_t plan_output_bytes(const plan *self, uint32_t node);
+
+void plan_mark_strict_nodes(plan *self);
 
 /* The desc as providers see it, in which exactly the weights are marked as owned. */
 pml_status plan_node_desc(plan *self, uint32_t node, const pml_operator_desc **out_desc);

@@ -4,6 +4,6 @@ add_library(portml_common STATIC
   lower/element_wise.c lower/fill.c lower/indexing.c lower/linear.c lower/lower.c lower/movement.c
   lower/power.c lower/recurrent.c lower/resample.c lower/rows.c lower/window.c
   optimize/attention.c optimize/copies.c optimize/dataflow.c optimize/fusion.c optimize/joins.c
-  optimize/layout.c optimize/match.c optimize/optimize.c optimize/padding.c optimize/patterns.c
-  optimize/siblings.c optimize/weights.c)
+  optimize/known.c optimize/layout.c optimize/match.c optimize/optimize.c optimize/padding.c
+  optimize/patterns.c optimize/siblings.c optimize/weights.c)
 target_link_libraries(portml_common PUBLIC portml_base)

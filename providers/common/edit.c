@@ -10,15 +10,23 @@ static ir_origin *new_origin(ir_program *program, uint32_t capacity) {
   return arena_allocate(&program->arena, 1, sizeof(ir_origin) + capacity * sizeof(uint32_t));
 }
 
-ir_origin *ir_origin_of_node(ir_program *program, uint32_t node) {
+ir_origin *ir_origin_of_node(ir_program *program, const pml_partition_node *node) {
   ir_origin *origin = new_origin(program, 1);
-  if (origin) origin->nodes[origin->count++] = node;
+  if (!origin) return NULL;
+  origin->nodes[origin->count++] = node->index;
+  origin->strict =
+      node->struct_size > offsetof(pml_partition_node, flags) && (node->flags & PML_NODE_STRICT);
   return origin;
+}
+
+bool ir_is_strict(const ir_origin *origin) {
+  return origin && origin->strict;
 }
 
 ir_origin *ir_origin_union(ir_program *program, ir_origin *a, ir_origin *b) {
   if (!a || !b || a == b) return a ? a : b;
   ir_origin *both = new_origin(program, a->count + b->count);
+  if (both) both->strict = a->strict || b->strict;
   for (uint32_t i = 0, j = 0; both && (i < a->count || j < b->count);) {
     bool from_a = j == b->count || (i < a->count && a->nodes[i] < b->nodes[j]);
     uint32_t node = from_a ? a->nodes[i++] : b->nodes[j++];

@@ -6,11 +6,12 @@
 
 /* Graph node indices, rising. */
 typedef struct ir_origin {
+  bool strict; /* if any of them is */
   uint32_t count;
   uint32_t nodes[];
 } ir_origin;
 
-ir_origin *ir_origin_of_node(ir_program *program, uint32_t node);
+ir_origin *ir_origin_of_node(ir_program *program, const pml_partition_node *node);
 ir_origin *ir_origin_union(ir_program *program, ir_origin *a, ir_origin *b);
 
 /* Returns buffer 0 if memory runs out. */

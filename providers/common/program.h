@@ -88,6 +88,10 @@ pml_data_types ir_operator_data_types(pml_operator_type type);
  */
 bool ir_is_weight(const ir_program *program, const ir_view *view);
 
+/* Whether work from these nodes must round as its operators are written (PML_NODE_STRICT). Only the
+ * order of a sum is then free. */
+bool ir_is_strict(const struct ir_origin *origin);
+
 /* Empties the program's list, and returns what it held. */
 ir_steps ir_take_steps(ir_program *program);
 

@@ -111,7 +111,9 @@ static recipe recipe_of_load(const ir_program *program, const ir_step *step) {
 
 static void follow_step(const ir_program *program, const ir_step *step, recipe *recipes) {
   recipe made = step->kind == IR_LOAD_BYTES ? recipe_of_load(program, step) : (recipe){0};
+  bool strict = ir_is_strict(step->origin);
   HASH_ADD(&made.key, step->kind);
+  HASH_ADD(&made.key, strict);
   add_parameters(&made.key, step);
   add_expression(&made.key, &step->expression);
   for (uint32_t i = 0; i < ir_step_view_count(step); i++) {

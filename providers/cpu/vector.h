@@ -97,6 +97,15 @@ ALWAYS_INLINE vfloat vector_times_sign(vfloat a, vfloat sign) {
   return (vfloat)((vint)a ^ ((vint)sign & INT32_MIN));
 }
 
+/* The greater of a, which is not negative, and |b|; unspecified if either is NaN. */
+ALWAYS_INLINE vfloat vector_max_magnitude(vfloat a, vfloat b) {
+#ifdef CPU_VECTOR_AVX512
+  return _mm512_range_ps(a, b, 0xb);
+#else
+  return vector_max(a, vector_abs(b));
+#endif
+}
+
 ALWAYS_INLINE vint vector_is_nan(vfloat a) {
   return a != a; /* NOLINT(misc-redundant-expression) */
 }

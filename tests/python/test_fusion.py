@@ -107,6 +107,21 @@ CASES = {
         "h = MatMul(x, matrix)  s = Softmax(h)  y = Add(s, h)",
         2,
     ),
+    "layer norm in front of a jump": (
+        TOKENS,
+        LAYER_NORM.replace("AXIS", "last").replace("y =", "a =") + "  y = Floor(a)",
+        6,
+    ),
+    "attention in front of a jump": (
+        TOKENS,
+        ATTENTION.replace("AXIS", "3").replace("y =", "a =") + "  y = Sign(a)",
+        3,
+    ),
+    "layer norm behind a jump": (
+        TOKENS,
+        "f = Floor(x)" + re.sub(r"\bx\b", "f", LAYER_NORM.replace("AXIS", "last")),
+        2,
+    ),
     "a narrowing cast in a chain": (
         TOKENS,
         "a = Mul(x, two)  i = Cast<to = 3>(a)  f = Cast<to = 1>(i)  y = Mul(f, half)",

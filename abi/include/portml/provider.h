@@ -104,6 +104,13 @@ typedef struct pml_partition_input {
   uint64_t constant_id; /* never used for other bytes in this process */
 } pml_partition_input;
 
+typedef uint64_t pml_node_flags;
+enum {
+  /* The node has a jump, such as Floor's or a comparison's, or one lies anywhere behind it, perhaps
+   * in another partition. Round as the operator is written, and fuse only what keeps that. */
+  PML_NODE_STRICT = 0x1
+};
+
 typedef struct pml_partition_node {
   uint32_t struct_size;
   uint32_t index; /* in the application's graph; report it in pml_kernel_info */
@@ -113,6 +120,7 @@ typedef struct pml_partition_node {
   uint32_t output_count;
   const uint32_t *inputs; /* a value per slot; PML_NONE where the tensor is absent */
   const uint32_t *outputs;
+  pml_node_flags flags; /* since 1.1 */
 } pml_partition_node;
 
 /* Nodes in dependency order, joined by values: runs of bytes, each written by at most one node.

@@ -85,37 +85,36 @@ void lower_value_scale(const lowering *node) {
   formula_emit_map(node->program, &f, formula_binary(&f, IR_ADD, scaled, shift), output);
 }
 
-/* scale / sqrt(variance + epsilon), computed once per distinct pair. */
-static ir_view emit_deviation_factor(ir_program *program, const ir_view *scale,
-                                     const ir_view *variance, float epsilon) {
-  ir_view scales = ir_view_without_repeats(scale), variances = ir_view_without_repeats(variance);
-  uint32_t sizes[PML_MAX_RANK];
-  for (uint32_t axis = 0; axis < scales.rank; axis++)
-    sizes[axis] = MAX(scales.sizes[axis], variances.sizes[axis]);
-  ir_view factor = ir_new_tensor(program, ir_register_type(scales.type), scales.rank, sizes);
-
+/* sqrt(variance + epsilon) or its reciprocal, computed once per distinct variance. */
+static ir_view emit_deviations(ir_program *program, const ir_view *variance, float epsilon,
+                               bool reciprocal) {
+  ir_view variances = ir_view_without_repeats(variance);
+  ir_view deviations =
+      ir_new_tensor_like(program, &variances, ir_register_type(variances.type), NULL);
   ir_formula f;
   formula_start(&f, program);
-  ir_term guarded =
-      formula_with_number(&f, IR_ADD, formula_load_stretched(&f, &variances, &factor), epsilon);
-  ir_term value = formula_binary(&f, IR_DIVIDE, formula_load_stretched(&f, &scales, &factor),
-                                 formula_unary(&f, IR_SQRT, guarded));
-  formula_emit_map(program, &f, value, &factor);
-  return factor;
+  ir_term guarded = formula_with_number(&f, IR_ADD, formula_load(&f, &variances), epsilon);
+  ir_term value = formula_unary(&f, IR_SQRT, guarded);
+  if (reciprocal) value = formula_binary(&f, IR_DIVIDE, formula_number(&f, value, 1), value);
+  formula_emit_map(program, &f, value, &deviations);
+  return deviations;
 }
 
 void lower_batch_normalization(const lowering *node) {
   enum { INPUT, MEAN, VARIANCE, SCALE, BIAS };
   const pml_batch_normalization_desc *desc = node->desc;
   const ir_view *inputs = node->inputs, *output = &node->outputs[0];
-  ir_view factor =
-      emit_deviation_factor(node->program, &inputs[SCALE], &inputs[VARIANCE], desc->epsilon);
+  bool divides = ir_is_strict(node->program->origin);
+  ir_view deviations = emit_deviations(node->program, &inputs[VARIANCE], desc->epsilon, !divides);
 
   ir_formula f;
   formula_start(&f, node->program);
   ir_term value = formula_load(&f, &inputs[INPUT]);
   value = formula_binary(&f, IR_SUBTRACT, value, formula_load_stretched(&f, &inputs[MEAN], output));
-  value = formula_binary(&f, IR_MULTIPLY, value, formula_load_stretched(&f, &factor, output));
+  value = formula_binary(&f, divides ? IR_DIVIDE : IR_MULTIPLY, value,
+                         formula_load_stretched(&f, &deviations, output));
+  value =
+      formula_binary(&f, IR_MULTIPLY, value, formula_load_stretched(&f, &inputs[SCALE], output));
   value = formula_binary(&f, IR_ADD, value, formula_load_stretched(&f, &inputs[BIAS], output));
   formula_emit_map(node->program, &f, lower_activation(&f, desc->fused_activation, value), output);
 }

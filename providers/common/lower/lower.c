@@ -75,7 +75,7 @@ static ir_view view_of(const pml_tensor_desc *tensor, uint32_t value) {
 
 pml_status ir_lower_node(ir_program *program, const pml_partition_node *node) {
   const pml_host *host = program->context->host;
-  program->origin = ir_origin_of_node(program, node->index);
+  program->origin = ir_origin_of_node(program, node);
   TRY(ir_program_status(program));
   ir_view *views = MEMORY_NEW(host->allocator, ir_view, node->input_count + node->output_count);
   program->arena.failed = !views;

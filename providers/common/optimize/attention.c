@@ -1,7 +1,5 @@
 /* Recognizes softmax(scale * q x k' + mask) x v. The search runs over the scores' index space,
  * {batch..., queries, keys}, which is that of the second matmul's left operand. */
-#include <math.h>
-
 #include "base/data_type.h"
 #include "providers/common/optimize/match.h"
 #include "providers/common/optimize/optimize.h"
@@ -61,7 +59,8 @@ static bool match_product(attention *found, leaf scores) {
   if (!is_read_once(flow, &scores.view) || product->kind != IR_MATMUL) return false;
   found->scale *= epilogue_factor(&product->expression);
   match_include(&found->match, product);
-  return found->scale != 0 && trace_operand(&scores.view, product, 0, &found->tensors[QUERY]) &&
+  return is_movable_factor(found->scale) &&
+         trace_operand(&scores.view, product, 0, &found->tensors[QUERY]) &&
          trace_operand(&scores.view, product, 1, &found->tensors[KEY]);
 }
 
@@ -102,7 +101,7 @@ static void absorb_scale(attention *found, ir_view *operand) {
   leaf unscaled;
   double factor;
   if (!match_scaling(&attempt, &(leaf){*operand}, &unscaled, &factor) ||
-      !isnormal((float)(found->scale * factor)))
+      !is_movable_factor(found->scale * factor))
     return;
   *operand = unscaled.view;
   found->scale *= factor;
@@ -145,6 +144,7 @@ void recognize_attention(dataflow *flow) {
   for (uint32_t position = 0; position < flow->steps.count; position++) {
     const ir_step *last = flow->steps.items[position];
     if (!last || last->kind != IR_MATMUL || epilogue_factor(&last->expression) != 1) continue;
+    if (ir_is_strict(last->origin)) continue;
     attention found = {{flow, last->origin},
                        {[VALUE] = last->inputs[1], [OUTPUT] = last->outputs[0]}};
     leaf scores = {0};

@@ -11,36 +11,17 @@ static uint32_t position_of(const ir_expression *expression, ir_opcode opcode, u
   return PML_NONE;
 }
 
-/* Whether a tiny change in an operand could make a large one in the value. */
-static bool has_steps(const ir_expression *expression) {
-  for (uint32_t i = 0; i < expression->instruction_count; i++) {
-    switch (expression->instructions[i].opcode) {
-      case IR_CONVERT:
-      case IR_EQUAL:
-      case IR_LESS:
-      case IR_LESS_EQUAL:
-      case IR_REMAINDER:
-      case IR_SIGN:
-      case IR_FLOOR:
-      case IR_CEIL:
-      case IR_TRUNCATE:
-      case IR_ROUND: return true;
-      default: break;
-    }
-  }
-  return false;
-}
-
 /* The consumer's expression with the producer's in place of one operand. Both sets of operands are
  * given in the index space of the result. The store that is skipped would have narrowed the value:
- * integers still wrap, and float16 is still rounded wherever that could show. */
-static bool compose(ir_formula *f, const ir_program *program, const ir_expression *producer,
+ * integers still wrap, and a strict producer's float16 is still rounded. */
+static bool compose(ir_formula *f, const ir_program *program, const ir_step *producer,
                     const ir_view *producer_operands, const ir_expression *consumer,
                     const ir_view *consumer_operands, uint32_t operand, ir_expression *out) {
   formula_start(f, program);
-  ir_term value = formula_import(f, producer, producer_operands, PML_NONE, 0);
+  ir_term value = formula_import(f, &producer->expression, producer_operands, PML_NONE, 0);
   pml_data_type stored = consumer->operands[operand].type;
-  if (!data_type_is_float(stored) || has_steps(consumer)) value = formula_convert(f, value, stored);
+  if (!data_type_is_float(stored) || ir_is_strict(producer->origin))
+    value = formula_convert(f, value, stored);
   value = formula_import(f, consumer, consumer_operands, position_of(consumer, IR_LOAD, operand),
                          value);
   return formula_finish(f, value, out);
@@ -94,8 +75,8 @@ static bool inline_producer(dataflow *flow, ir_step *map, ir_formula *f) {
     if (!ir_view_translate(view, producer->outputs, producer->outputs, &inside) ||
         !translate_all(view, producer->outputs, producer->expression.operands,
                        producer->expression.operand_count, operands) ||
-        !compose(f, flow->program, &producer->expression, operands, &map->expression,
-                 map->expression.operands, operand, &fused.expression) ||
+        !compose(f, flow->program, producer, operands, &map->expression, map->expression.operands,
+                 operand, &fused.expression) ||
         !target_accepts(flow->program, &fused))
       continue;
 
@@ -160,9 +141,8 @@ static bool fuse_into_producer(dataflow *flow, uint32_t position, uint32_t opera
       runs_backward(&output) ||
       !translate_all(producer->outputs, view, body->operands, body->operand_count, operands))
     return false;
-  if (has_epilogue(producer) &&
-      !compose(f, flow->program, &producer->expression, producer->expression.operands, body,
-               operands, operand, &fused.expression))
+  if (has_epilogue(producer) && !compose(f, flow->program, producer, producer->expression.operands,
+                                         body, operands, operand, &fused.expression))
     return false;
   fused.origin = ir_origin_union(flow->program, producer->origin, map->origin);
   uint32_t producer_position = flow->uses[view->buffer].writer;

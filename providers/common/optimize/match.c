@@ -47,8 +47,16 @@ bool match_with_constant(match *m, const leaf *subject, ir_opcode opcode, leaf *
 }
 
 bool match_scaling(match *m, const leaf *subject, leaf *out_other, double *out_factor) {
-  if (match_with_constant(m, subject, IR_MULTIPLY, out_other, out_factor)) return true;
-  if (!match_with_constant(m, subject, IR_DIVIDE, out_other, out_factor)) return false;
-  *out_factor = 1 / *out_factor;
+  match attempt = *m;
+  leaf other;
+  double factor;
+  if (!match_with_constant(&attempt, subject, IR_MULTIPLY, &other, &factor)) {
+    if (!match_with_constant(&attempt, subject, IR_DIVIDE, &other, &factor)) return false;
+    factor = 1 / factor;
+  }
+  if (!is_movable_factor(factor)) return false;
+  *m = attempt;
+  *out_other = other;
+  *out_factor = factor;
   return true;
 }

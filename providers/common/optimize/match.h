@@ -3,6 +3,8 @@
 #ifndef COMMON_OPTIMIZE_MATCH_H
 #define COMMON_OPTIMIZE_MATCH_H
 
+#include <math.h>
+
 #include "providers/common/optimize/dataflow.h"
 
 /* A constant if the view is absent. */
@@ -26,7 +28,13 @@ bool match_operation(match *m, const leaf *subject, ir_opcode opcode, leaf *out_
 bool match_with_constant(match *m, const leaf *subject, ir_opcode opcode, leaf *out_other,
                          double *out_constant);
 
-/* x * c or x / c, with the factor that it comes to. */
+/* Whether a factor can move to another place in a product. The product then overflows or underflows
+ * only where it was close to doing so. */
+static inline bool is_movable_factor(double factor) {
+  return fabs(factor) >= 0x1p-12 && fabs(factor) <= 0x1p12;
+}
+
+/* x * c or x / c, with the factor that it comes to, if that is movable. */
 bool match_scaling(match *m, const leaf *subject, leaf *out_other, double *out_factor);
 
 #endif

@@ -1,5 +1,8 @@
 /* Lets a convolution pad its own input, in place of a Padding with zeros before it. */
+#include <float.h>
+
 #include "base/data_type.h"
+#include "providers/common/optimize/known.h"
 #include "providers/common/optimize/optimize.h"
 
 static bool fills_with_zero(const ir_step *step) {
@@ -36,7 +39,8 @@ static void fold_into(dataflow *flow, uint32_t position) {
   const ir_step *convolution = flow->steps.items[position];
   const ir_view *padded = &convolution->inputs[0];
   const ir_step *copy = copy_among_zeros(flow, padded);
-  if (!copy) return;
+  /* A kernel may skip its own padding, which would lose the NaN of zero times infinity. */
+  if (!copy || !is_known_within(flow->program, &convolution->inputs[1], 0, DBL_MAX)) return;
   ir_view inputs[] = {*padded, convolution->inputs[1]};
   ir_step folded = *convolution;
   folded.inputs = inputs;

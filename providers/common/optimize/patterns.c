@@ -1,4 +1,5 @@
-/* Recognizes layer normalization, RMS normalization and GELU spelled out in small operators. */
+/* Recognizes layer normalization, RMS normalization and GELU spelled out in small operators. Each
+ * rounds in other places than its operators do, so strict ones stay as they are. */
 #include <math.h>
 
 #include "base/data_type.h"
@@ -145,6 +146,7 @@ static bool is_float_map(const ir_step *step) {
 void recognize_patterns(dataflow *flow) {
   for (uint32_t position = 0; position < flow->steps.count; position++) {
     const ir_step *step = flow->steps.items[position];
-    if (is_float_map(step) && dataflow_producer(flow, step->outputs)) recognize_at(flow, position);
+    if (is_float_map(step) && !ir_is_strict(step->origin) && dataflow_producer(flow, step->outputs))
+      recognize_at(flow, position);
   }
 }

@@ -70,7 +70,7 @@ static void emit_part(ir_program *program, const ir_step *step, const ir_view *w
   ir_view matrix = ir_view_permute(&step->inputs[1], 2, (const uint32_t[]){rank - 2, rank - 1});
   ir_emit_copy(program, weights, &matrix);
   if (!bias_of(step)) {
-    ir_emit_fill(program, biases, 0);
+    ir_emit_fill(program, biases, -0.0); /* the one number whose addition changes nothing */
     return;
   }
   ir_view bias = ir_view_permute(bias_of(step), 1, (const uint32_t[]){rank - 1});

@@ -181,6 +181,8 @@ static uint32_t find_stages(const cpu_compiler *compiler, const ir_step *first,
 /* Plans a stage for one thread, and adds its views to `fused`. False means out of memory. */
 static bool add_stage(const cpu_compiler *compiler, const ir_step *step, int role, chain *kernel,
                       ir_step *fused) {
+  fused->origin = ir_origin_union(compiler->program, fused->origin, step->origin);
+  compiler->program->origin = fused->origin;
   cpu_compiler alone = *compiler;
   alone.thread_count = 1;
   dense_draft draft;
@@ -205,7 +207,6 @@ static bool add_stage(const cpu_compiler *compiler, const ir_step *step, int rol
   for (uint32_t i = 0; i < step->expression.operand_count; i++)
     fused->inputs[fused->input_count++] = step->expression.operands[i];
   fused->outputs = step->outputs;
-  fused->origin = ir_origin_union(compiler->program, fused->origin, step->origin);
   return added->plan && added->step;
 }
 

@@ -106,7 +106,7 @@ dense_geometry dense_describe_convolution(const ir_step *step);
 
 /* The rest is for float32 only. */
 #ifdef DENSE_FLOAT64
-#define dense_plan_winograd(compiler, geometry, direct) (&(direct)->plan)
+#define dense_plan_winograd(compiler, draft, geometry, direct) (&(direct)->plan)
 #define dense_plan_sparse(compiler, geometry, direct, otherwise)                                   \
   ((void)(compiler), (void)(geometry), (otherwise))
 #define dense_suits_strips(compiler, step) false
@@ -125,8 +125,8 @@ dense_gemm *dense_plan_strips(cpu_compiler *compiler, dense_draft *draft,
 /* Shortcuts, which count as meta commands. The first two read the same packed weights as `direct`,
  * and return a faster plan or else the one that they were given. */
 #define dense_plan_winograd REAL_SYMBOL(dense_plan_winograd)
-dense_plan *dense_plan_winograd(cpu_compiler *compiler, const dense_geometry *geometry,
-                                dense_gemm *direct);
+dense_plan *dense_plan_winograd(cpu_compiler *compiler, dense_draft *draft,
+                                const dense_geometry *geometry, dense_gemm *direct);
 
 #define dense_plan_sparse REAL_SYMBOL(dense_plan_sparse)
 dense_plan *dense_plan_sparse(cpu_compiler *compiler, const dense_geometry *geometry,

@@ -191,7 +191,7 @@ dense_plan *dense_plan_depthwise(cpu_compiler *compiler, dense_draft *draft,
   ir_view packed = dense_emit_packing(compiler, &by_channel, 3);
   dense_use_packed(draft, &packed);
   kernel->geometry = *geometry;
-  kernel->epilogue = dense_split_epilogue(compiler, &draft->step, 1);
+  kernel->epilogue = dense_split_epilogue(compiler, &draft->step, 1, false);
 
   const dense_axis *axes = geometry->axes;
   dense_plan *plan = &kernel->plan;

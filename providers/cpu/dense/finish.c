@@ -15,14 +15,14 @@ static uint32_t sole_user(const ir_expression *expression, uint32_t value) {
 
 static bool absorb_addition(dense_epilogue *epilogue, const ir_expression *expression,
                             const ir_instruction *other, uint32_t column_axis) {
-  if (epilogue->clamps || other->opcode != IR_LOAD) return false;
+  /* Kernels add the bias, then the addend, and then clamp. */
+  if (epilogue->clamps || epilogue->addend != PML_NONE || other->opcode != IR_LOAD) return false;
   size_t stride;
   if (!dense_is_matrix(&expression->operands[other->operand], column_axis, &stride)) return false;
   if (stride == 0 && epilogue->bias == PML_NONE) {
     epilogue->bias = other->operand;
     return true;
   }
-  if (epilogue->addend != PML_NONE) return false;
   epilogue->addend = other->operand;
   epilogue->addend_stride = stride;
   return true;
@@ -39,7 +39,7 @@ static bool absorb_bound(dense_epilogue *epilogue, ir_opcode opcode, const ir_in
 
 /* Follows the result through what registers can do. Returns the last instruction absorbed. */
 static uint32_t absorb(dense_epilogue *epilogue, const ir_expression *expression,
-                       uint32_t column_axis) {
+                       uint32_t column_axis, bool may_add) {
   const ir_instruction *code = expression->instructions;
   uint32_t value = 0;
   while (value < expression->instruction_count && code[value].opcode != IR_RESULT) value++;
@@ -47,7 +47,7 @@ static uint32_t absorb(dense_epilogue *epilogue, const ir_expression *expression
     ir_opcode opcode = code[user].opcode;
     if (opcode != IR_ADD && opcode != IR_MIN && opcode != IR_MAX) break;
     const ir_instruction *other = &code[code[user].arguments[code[user].arguments[0] == value]];
-    if (opcode == IR_ADD ? !absorb_addition(epilogue, expression, other, column_axis)
+    if (opcode == IR_ADD ? !may_add || !absorb_addition(epilogue, expression, other, column_axis)
                          : !absorb_bound(epilogue, opcode, other))
       break;
   }
@@ -78,7 +78,7 @@ static void restart_from(ir_expression *expression, uint32_t value) {
 }
 
 dense_epilogue dense_split_epilogue(cpu_compiler *compiler, const ir_step *step,
-                                    uint32_t column_axis) {
+                                    uint32_t column_axis, bool sums_in_parts) {
   dense_epilogue epilogue = {.bias = PML_NONE, .addend = PML_NONE};
   epilogue.low = -INFINITY;
   epilogue.high = INFINITY;
@@ -86,7 +86,8 @@ dense_epilogue dense_split_epilogue(cpu_compiler *compiler, const ir_step *step,
     epilogue.output_stride = MAX(epilogue.output_stride, 1); /* a lone row has any stride */
 
   uint32_t count = step->expression.instruction_count;
-  uint32_t absorbed = absorb(&epilogue, &step->expression, column_axis);
+  bool may_add = !sums_in_parts || !ir_is_strict(compiler->program->origin);
+  uint32_t absorbed = absorb(&epilogue, &step->expression, column_axis, may_add);
   if (absorbed == count - 1 && epilogue.output_stride) return epilogue;
 
   ir_instruction code[IR_MAX_INSTRUCTIONS];

@@ -32,9 +32,11 @@ typedef struct dense_block {
   size_t first_row, first_column, rows, columns;
 } dense_block;
 
+/* A kernel that `sums_in_parts` adds the bias and the addend to its first part, and so before the
+ * sum is rounded. */
 #define dense_split_epilogue REAL_SYMBOL(dense_split_epilogue)
 dense_epilogue dense_split_epilogue(cpu_compiler *compiler, const ir_step *step,
-                                    uint32_t column_axis);
+                                    uint32_t column_axis, bool sums_in_parts);
 
 /* How many elements dense_open_block needs as `spare`. */
 static inline size_t dense_spare_count(const dense_epilogue *epilogue, size_t rows,

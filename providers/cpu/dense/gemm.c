@@ -148,8 +148,6 @@ static void choose_blocks(const cpu_compiler *compiler, dense_gemm *gemm) {
   size_t level1 = compiler->level1_size / sizeof(real);
   size_t level2 = compiler->level2_size / sizeof(real);
   dense_grid *grid = &gemm->plan.grid;
-  gemm->depth_block = dense_even_block(gemm->depth, 2 * level1 / PANEL, VECTOR_LANES);
-  if (gemm->line_rows) gemm->depth_block = gemm->depth;
   grid->row_block =
       dense_even_block(grid->rows, level2 / 3 / MAX(gemm->depth_block, 256), TILE_ROWS);
   grid->column_block = grid->columns;
@@ -174,7 +172,11 @@ static void choose_blocks(const cpu_compiler *compiler, dense_gemm *gemm) {
 
 void dense_plan_gemm(cpu_compiler *compiler, const ir_step *step, dense_gemm *gemm,
                      uint32_t column_axis, const char *name) {
-  gemm->epilogue = dense_split_epilogue(compiler, step, column_axis);
+  size_t most_depth = 2 * compiler->level1_size / sizeof(real) / PANEL;
+  gemm->depth_block =
+      gemm->line_rows ? gemm->depth : dense_even_block(gemm->depth, most_depth, VECTOR_LANES);
+  gemm->epilogue =
+      dense_split_epilogue(compiler, step, column_axis, gemm->depth_block < gemm->depth);
   gemm->widens = gemm->packed && real_is_half(step->inputs[1].type);
   choose_blocks(compiler, gemm);
   if (gemm->gather && !gemm->line_rows)

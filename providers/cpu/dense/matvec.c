@@ -117,7 +117,7 @@ void dense_select_matvec(cpu_compiler *compiler, const ir_step *step) {
   dense_start_draft(&draft, step);
   draft.inputs[0] = dense_stage(compiler, &step->inputs[0], last);
 
-  kernel->epilogue = dense_split_epilogue(compiler, step, last);
+  kernel->epilogue = dense_split_epilogue(compiler, step, last, false);
   kernel->depth = matrix->sizes[last - 1];
   dense_plan *plan = &kernel->plan;
   plan->grid = (dense_grid){shape_element_count(last - 1, matrix->sizes), 1, matrix->sizes[last], 1,

@@ -130,7 +130,7 @@ bool dense_plan_streams(cpu_compiler *compiler, const ir_step *step, dense_gemm 
   dense_grid *grid = &gemm->plan.grid;
   /* The blocked product has to widen float16 panels first, and so needs more rows to win. */
   if (grid->rows > (real_is_half(step->inputs[1].type) ? MOST_ROWS : MOST_HEIGHT)) return false;
-  gemm->epilogue = dense_split_epilogue(compiler, step, step->outputs[0].rank - 1);
+  gemm->epilogue = dense_split_epilogue(compiler, step, step->outputs[0].rank - 1, false);
   grid->row_block = grid->rows;
   grid->column_block = dense_even_block(grid->columns, MOST_COLUMNS, PANEL);
   double fetching = dense_fetch_cycles(gemm->depth);

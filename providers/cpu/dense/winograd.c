@@ -2,10 +2,19 @@
  *
  * The filter is transformed as it is used, a few channels at a time, and stays in the cache.
  * Storing its transform would take four times the memory, and fetching that costs more than making
- * it. So the direct method's packed weights serve here too. */
+ * it. So the direct method's packed weights serve here too.
+ *
+ * Every input of a tile goes into every output, and cancels only up to rounding. So a tile in which
+ * some window is far weaker than the rest is left to the direct method. */
 #include "providers/cpu/dense/convolution.h"
 
 enum { TAPS = 3, TILE = 4, SPAN = TILE + TAPS - 1, POINTS = SPAN * SPAN };
+
+/* How many times a tile's peak may exceed that of each of its windows. */
+enum { MOST_CONTRAST = 8 };
+
+/* The step's input with the sum of the magnitudes of each input channel's weights. */
+enum { GAINS = 3 };
 
 /* Polynomials are evaluated at 0, +-NEAR, +-FAR and infinity. These lose fewer digits than the
  * usual 1 and 2, and their powers and products are exact. */
@@ -19,6 +28,7 @@ typedef struct winograd {
   dense_plan plan;
   const dense_gemm *direct;
   dense_geometry geometry;
+  bool is_strict;
   size_t tiles_down, tiles_across, channel_block;
   size_t point_stride, tile_stride; /* of the transformed inputs: {tile, point, channel} */
   size_t filter_stride;             /* between the points of the filter: {point, channel, PANEL} */
@@ -35,18 +45,27 @@ typedef struct job {
   real *scratch;
 } job;
 
+/* A bit for each tile of a block. */
+typedef uint64_t tile_set;
+
+/* The greatest magnitude among some inputs: as they are, and times their channels' gains. With the
+ * second, a channel in large units hides no outlier in another. */
+typedef struct peak {
+  vreal plain, weighted;
+} peak;
+
 /* Tiles side by side, and the outputs of theirs that exist. */
 typedef struct tile_run {
   size_t count, image, y, x, lines, width;
 } tile_run;
 
-static tile_run find_run(const job *work, size_t tile) {
+static tile_run find_run(const job *work, size_t tile, size_t end) {
   const winograd *kernel = work->kernel;
   const dense_axis *axes = kernel->geometry.axes;
   size_t index = work->block->first_row + tile;
   size_t band = index / kernel->tiles_across, across = index % kernel->tiles_across;
-  tile_run run = {MIN(kernel->tiles_across - across, work->block->rows - tile),
-                  band / kernel->tiles_down, band % kernel->tiles_down * TILE, across * TILE};
+  tile_run run = {MIN(kernel->tiles_across - across, end - tile), band / kernel->tiles_down,
+                  band % kernel->tiles_down * TILE, across * TILE};
   run.lines = MIN(TILE, axes[HEIGHT].outputs - run.y);
   run.width = MIN(run.count * TILE, axes[WIDTH].outputs - run.x);
   return run;
@@ -80,18 +99,28 @@ ALWAYS_INLINE void transform_input(vreal *values, int step) {
   UNROLL for (int i = 0; i < SPAN; i++) values[i * step] = result[i];
 }
 
+ALWAYS_INLINE void raise_peak(peak *found, vreal magnitudes, const real *gains) {
+  found->plain = real_max(found->plain, magnitudes);
+  found->weighted = real_max(found->weighted, magnitudes * real_load(gains));
+}
+
 /* The last vector overlaps the one before where the channels do not fill it. */
-static void transform_tile(const winograd *kernel, const real *const sources[POINTS], real *to) {
-  size_t channels = kernel->geometry.input_channels, stride = kernel->point_stride;
+static peak transform_tile(const job *work, const real *const sources[POINTS], real *to) {
+  size_t channels = work->kernel->geometry.input_channels, stride = work->kernel->point_stride;
+  const real *gains = work->call->inputs[GAINS];
+  peak found = {0};
   for (size_t next = 0; next < channels; next += LANES) {
     size_t channel = MIN(next, channels - LANES);
-    vreal values[POINTS];
+    vreal values[POINTS], greatest = real_splat(0);
     UNROLL for (int y = 0; y < SPAN; y++) {
-      UNROLL for (int x = 0; x < SPAN; x++) {
-        values[y * SPAN + x] = real_load(sources[y * SPAN + x] + channel);
-      }
-      transform_input(values + y * SPAN, 1);
+      vreal *row = values + y * SPAN;
+      UNROLL for (int x = 0; x < SPAN; x++) row[x] = real_load(sources[y * SPAN + x] + channel);
+      vreal in_row = vector_abs(row[0]);
+      UNROLL for (int x = 1; x < SPAN; x++) in_row = vector_max_magnitude(in_row, row[x]);
+      greatest = real_max(greatest, in_row);
+      transform_input(row, 1);
     }
+    raise_peak(&found, greatest, gains + channel);
     UNROLL for (int x = 0; x < SPAN; x++) {
       transform_input(values + x, SPAN);
       real *point = to + x * stride + channel;
@@ -102,16 +131,52 @@ static void transform_tile(const winograd *kernel, const real *const sources[POI
       }
     }
   }
+  return (peak){real_splat(real_greatest(found.plain)), real_splat(real_greatest(found.weighted))};
 }
 
-static void transform_inputs(const job *work) {
+/* Whether the square of `side` pixels from `sources` on comes near the tile's peak. */
+ALWAYS_INLINE bool comes_near(const job *work, const real *const *sources, int side, peak tile) {
+  size_t channels = work->kernel->geometry.input_channels;
+  const real *gains = work->call->inputs[GAINS];
+  peak found = {0};
+  for (size_t next = 0; next < channels; next += LANES) {
+    size_t channel = MIN(next, channels - LANES);
+    vreal greatest = real_splat(0);
+    UNROLL for (int i = 0; i < side * side; i++) {
+      greatest =
+          vector_max_magnitude(greatest, real_load(sources[i / side * SPAN + i % side] + channel));
+    }
+    raise_peak(&found, greatest, gains + channel);
+  }
+  return vector_any(found.plain * MOST_CONTRAST >= tile.plain) &&
+         vector_any(found.weighted * MOST_CONTRAST >= tile.weighted);
+}
+
+/* For the windows of the outputs that exist. Four neighbours share four pixels, which are usually
+ * enough. */
+static bool is_even(const job *work, const real *const sources[POINTS], peak tile, size_t lines,
+                    size_t width) {
+  for (size_t top = 0; top < lines; top += 2) {
+    for (size_t left = 0; left < width; left += 2) {
+      if (comes_near(work, sources + (top + 1) * SPAN + left + 1, TAPS - 1, tile)) continue;
+      for (size_t y = top; y < MIN(top + 2, lines); y++)
+        for (size_t x = left; x < MIN(left + 2, width); x++)
+          if (!comes_near(work, sources + y * SPAN + x, TAPS, tile)) return false;
+    }
+  }
+  return true;
+}
+
+/* Returns the uneven tiles. */
+static tile_set transform_inputs(const job *work) {
   const winograd *kernel = work->kernel;
   const dense_axis *height = &kernel->geometry.axes[HEIGHT], *width = &kernel->geometry.axes[WIDTH];
   real *zeros = work->scratch + kernel->zeros_offset;
   memset(zeros, 0, kernel->geometry.input_channels * sizeof(real));
+  tile_set uneven = 0;
   tile_run run;
   for (size_t tile = 0; tile < work->block->rows; tile += run.count) {
-    run = find_run(work, tile);
+    run = find_run(work, tile, work->block->rows);
     const real *image =
         (const real *)work->call->inputs[0] + run.image * kernel->geometry.image_pitch;
     ptrdiff_t top = (ptrdiff_t)run.y - height->padding;
@@ -124,9 +189,12 @@ static void transform_inputs(const job *work) {
           *source++ = (size_t)x < extent ? image + y * height->pitch + x * width->pitch : zeros;
         }
       }
-      transform_tile(kernel, sources, work->scratch + (tile + i) * kernel->tile_stride);
+      peak found = transform_tile(work, sources, work->scratch + (tile + i) * kernel->tile_stride);
+      if (!is_even(work, sources, found, run.lines, MIN(TILE, run.width - i * TILE)))
+        uneven |= (tile_set)1 << (tile + i);
     }
   }
+  return uneven;
 }
 
 /* From three values that lie `step` apart, to six. */
@@ -233,7 +301,7 @@ static bool finish_panel(const job *work, size_t first_column, size_t columns) {
   vreal zeros = real_splat(0);
   tile_run run;
   for (size_t tile = 0; tile < work->block->rows; tile += run.count) {
-    run = find_run(work, tile);
+    run = find_run(work, tile, work->block->rows);
     dense_block blocks[TILE];
     dense_target lines[TILE];
     for (size_t line = 0; line < run.lines; line++) {
@@ -251,41 +319,67 @@ static bool finish_panel(const job *work, size_t first_column, size_t columns) {
   return real_sum(zeros) == 0;
 }
 
-static void convolve_directly(const job *work) {
+static void convolve_directly(const job *work, tile_set tiles) {
   const dense_plan *direct = &work->kernel->direct->plan;
-  tile_run run;
-  for (size_t tile = 0; tile < work->block->rows; tile += run.count) {
-    run = find_run(work, tile);
+  while (tiles) {
+    size_t first = __builtin_ctzll(tiles);
+    tile_run run = find_run(work, first, first + __builtin_ctzll(~(tiles >> first)));
     for (size_t line = 0; line < run.lines; line++) {
       dense_block block =
           line_of(work, &run, line, work->block->first_column, work->block->columns);
       direct->work(work->call, direct, 0, &block, work->scratch);
     }
+    tiles &= ~(tile_set)0 << (first + run.count);
   }
 }
 
-/* An infinity or NaN would spread over its whole tile, so a block that meets one is done again. */
-static void convolve_block(const cpu_call *call, const dense_plan *plan, size_t matrix,
-                           const dense_block *block, real *scratch) {
-  (void)matrix;
-  const winograd *kernel = (const winograd *)plan;
-  job work = {call, kernel, block, scratch};
+/* Whether some filter's weights add up without rounding, as whole numbers do. Its direct sums can
+ * then be exact, where those of any other filter depend on their order. */
+static bool has_exact_filter(const job *work) {
+  size_t depth = work->kernel->direct->depth;
+  size_t end = work->block->first_column + work->block->columns;
+  for (size_t column = work->block->first_column; column < end; column += LANES) {
+    const real *weights =
+        (const real *)work->call->inputs[1] + column / PANEL * PANEL * depth + column % PANEL;
+    vreal sums = real_splat(0);
+    vint exact = vector_lane_indices() < (int32_t)MIN(end - column, LANES);
+    for (size_t k = 0; k < depth && vector_any(exact); k++) {
+      vreal term = vector_abs(real_load(weights + k * PANEL)), next = sums + term;
+      exact &= (next - sums == term) & (next - term == sums);
+      sums = next;
+    }
+    if (vector_any(exact & (sums != 0))) return true;
+  }
+  return false;
+}
+
+/* False on meeting an infinity or NaN, which spreads over its whole tile. */
+static bool convolve_transformed(const job *work) {
+  const winograd *kernel = work->kernel;
   size_t channels = kernel->geometry.input_channels, depth = kernel->direct->depth;
-  size_t end = block->first_column + block->columns;
-  transform_inputs(&work);
-  for (size_t column = block->first_column; column < end; column += PANEL) {
-    const real *panel = (const real *)call->inputs[1] + column * depth;
+  size_t end = work->block->first_column + work->block->columns;
+  for (size_t column = work->block->first_column; column < end; column += PANEL) {
+    const real *panel = (const real *)work->call->inputs[1] + column * depth;
     size_t columns = MIN(PANEL, end - column);
     for (size_t first = 0, count; first < channels; first += count) {
       count = MIN(kernel->channel_block, channels - first);
       const real *upcoming = column + PANEL < end ? panel + depth * PANEL : NULL;
       if (first + count < channels) upcoming = panel + (first + count) * PANEL;
-      multiply_channels(&work, panel, first, count, columns, upcoming);
+      multiply_channels(work, panel, first, count, columns, upcoming);
     }
-    if (finish_panel(&work, column, columns)) continue;
-    convolve_directly(&work);
-    return;
+    if (!finish_panel(work, column, columns)) return false;
   }
+  return true;
+}
+
+static void convolve_block(const cpu_call *call, const dense_plan *plan, size_t matrix,
+                           const dense_block *block, real *scratch) {
+  (void)matrix;
+  job work = {call, (const winograd *)plan, block, scratch};
+  tile_set all = ((tile_set)1 << block->rows) - 1;
+  tile_set left = work.kernel->is_strict && has_exact_filter(&work) ? all : transform_inputs(&work);
+  bool pays = 2 * (size_t)__builtin_popcountll(left) < block->rows;
+  convolve_directly(&work, pays && convolve_transformed(&work) ? left : all);
 }
 
 static bool suits(const dense_geometry *geometry) {
@@ -302,6 +396,7 @@ static void choose_blocks(const cpu_compiler *compiler, winograd *kernel) {
   /* In cycles for a vector. */
   enum { INPUT_CYCLES = 120, FILTER_CYCLES = 130, OUTPUT_CYCLES = 150 };
   enum { LEAST_TILES = 16, MOST_TILES = 56, CHANNEL_BLOCK = 64 };
+  _Static_assert(MOST_TILES < 8 * sizeof(tile_set), "a block's tiles fit a set");
   const dense_geometry *geometry = &kernel->geometry;
   size_t channels = geometry->input_channels;
   size_t level2 = compiler->level2_size / sizeof(real);
@@ -315,8 +410,23 @@ static void choose_blocks(const cpu_compiler *compiler, winograd *kernel) {
   dense_share_grid(compiler, &kernel->plan, PANEL, costs);
 }
 
-dense_plan *dense_plan_winograd(cpu_compiler *compiler, const dense_geometry *geometry,
-                                dense_gemm *direct) {
+/* From the packed filter, which is {panel, tap, channel, PANEL}. */
+static ir_view emit_gains(cpu_compiler *compiler, const ir_view *filter,
+                          const dense_geometry *geometry) {
+  uint32_t channels = (uint32_t)geometry->input_channels;
+  uint32_t taps = (uint32_t)divide_up(geometry->output_channels, PANEL) * TAPS * TAPS;
+  ir_view weights =
+      ir_view_dense(filter->buffer, REAL_TYPE, 3, (const uint32_t[]){taps, channels, PANEL});
+  weights = ir_view_permute(&weights, 3, (const uint32_t[]){1, 0, 2});
+  ir_view gains =
+      ir_new_tensor(compiler->program, REAL_TYPE, 3, (const uint32_t[]){channels, 1, 1});
+  ir_emit(compiler->program,
+          &(ir_step){IR_REDUCE, 1, 1, &weights, &gains, .reduction = {2, PML_REDUCE_L1}});
+  return gains;
+}
+
+dense_plan *dense_plan_winograd(cpu_compiler *compiler, dense_draft *draft,
+                                const dense_geometry *geometry, dense_gemm *direct) {
   winograd *kernel =
       dense_allows_shortcuts(compiler) && suits(geometry) ? CPU_NEW(compiler, winograd) : NULL;
   if (!kernel) return &direct->plan;
@@ -327,6 +437,9 @@ dense_plan *dense_plan_winograd(cpu_compiler *compiler, const dense_geometry *ge
   choose_blocks(compiler, kernel);
   if (kernel->plan.cycles >= direct->plan.cycles) return &direct->plan;
 
+  kernel->is_strict = ir_is_strict(compiler->program->origin);
+  draft->inputs[GAINS] = emit_gains(compiler, &draft->inputs[1], geometry);
+  draft->step.input_count = GAINS + 1;
   size_t tiles = kernel->plan.grid.row_block;
   kernel->point_stride = dense_spread_stride(geometry->input_channels);
   kernel->tile_stride = dense_spread_stride(POINTS * kernel->point_stride);

@@ -132,8 +132,10 @@ ALWAYS_INLINE void fold_vectors(rule r, const cpu_fold_grid *given, cpu_fold_axi
                                 cpu_fold_axis inner, size_t offset, size_t words) {
   const cpu_fold_grid grid = *given;
   vfloat start = grid.start ? vector_splat_element(grid.start, size_of(r)) : vector_zero();
-  vfloat scale = size_of(r) == 8 ? (vfloat)((vdouble){0} + grid.scale) : vector_splat(grid.scale);
-  bool scales = r.function == PML_REDUCE_SUM && (r.type == PML_FLOAT32 || r.type == PML_FLOAT64);
+  vfloat divisor =
+      size_of(r) == 8 ? (vfloat)((vdouble){0} + grid.divisor) : vector_splat(grid.divisor);
+  bool divides = r.function == PML_REDUCE_SUM && (r.type == PML_FLOAT32 || r.type == PML_FLOAT64) &&
+                 grid.divisor != 0;
   for (ptrdiff_t line = 0; line < (ptrdiff_t)outer.count; line++) {
     for (size_t first = 0; first < inner.count; first += GROUP) {
       const char *from[GROUP];
@@ -147,7 +149,7 @@ ALWAYS_INLINE void fold_vectors(rule r, const cpu_fold_grid *given, cpu_fold_axi
           (char *)grid.to + offset + line * outer.to_stride + (ptrdiff_t)first * inner.to_stride;
       UNROLL for (size_t j = 0; j < GROUP; j++, to += inner.to_stride) {
         if (first + j >= inner.count) break;
-        if (scales) totals[j] = VECTOR_BY_TYPE(r.type, totals[j], *, scale);
+        if (divides) totals[j] = VECTOR_BY_TYPE(r.type, totals[j], /, divisor);
         if (r.function != PML_REDUCE_ARGMAX)
           totals[j] = merge(r, grid.start ? start : vector_load_partial(to, words), totals[j]);
         vector_store_up_to(to, totals[j], words);

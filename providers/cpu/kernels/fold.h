@@ -27,7 +27,7 @@ typedef struct cpu_fold_grid {
   size_t columns;
   cpu_taps taps;
   const pml_scalar *start; /* folded in as well; null stands for what `to` holds */
-  double scale;            /* of a float sum */
+  double divisor;          /* of a float sum; 0 for none */
 } cpu_fold_grid;
 
 typedef struct cpu_fold {

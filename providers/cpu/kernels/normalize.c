@@ -18,6 +18,7 @@ typedef struct normalize_kernel {
   /* An epilogue that multiplies by one operand, and may add another, is done here instead. */
   uint32_t affine[2], affine_count;
   bool varies_in_row;
+  bool is_strict;
 } normalize_kernel;
 
 typedef enum measure {
@@ -78,9 +79,9 @@ ALWAYS_INLINE float total(measure kind, const row_memory *row, size_t length, fl
   return kind == GREATEST ? vector_greatest(whole) : vector_sum(whole);
 }
 
-/* (x - shift) * scale + bias. */
+/* (x - shift) * scale + bias. The scale starts as 1 / divisor. */
 typedef struct line {
-  float shift, scale, bias;
+  float shift, scale, bias, divisor;
 } line;
 
 /* Then times `gains` and plus `offsets`, where those are given. */
@@ -102,9 +103,16 @@ ALWAYS_INLINE void transform(float *to, const float *from, size_t length, line m
   if (i < length) transform_vector(to, from, i, length % VECTOR_LANES, map, gains, offsets);
 }
 
+static void transform_by_division(float *to, const float *from, size_t length, line map) {
+  for (size_t i = 0; i < length; i += VECTOR_LANES) {
+    vfloat x = vector_load_up_to(from + i, length - i);
+    vector_store_up_to(to + i, (x - map.shift) / map.divisor + map.bias, length - i);
+  }
+}
+
 /* A softmax's line applies to the kept values. */
 static line measure_row(const ir_normalization *how, const row_memory *row, size_t length) {
-  float shift = 0, scale = 1, bias = 0, epsilon = (float)how->epsilon;
+  float shift = 0, divisor = 1, bias = 0, epsilon = (float)how->epsilon;
   ir_normalization_function function = how->function;
   if (function == IR_SOFTMAX || function == IR_LOG_SOFTMAX)
     shift = total(GREATEST, row, length, 0);
@@ -112,7 +120,7 @@ static line measure_row(const ir_normalization *how, const row_memory *row, size
     shift = total(SUM, row, length, 0) / (float)length;
 
   if (function == IR_SOFTMAX) {
-    scale = 1 / total(KEPT_EXPONENTIALS, row, length, shift);
+    divisor = total(KEPT_EXPONENTIALS, row, length, shift);
     shift = 0;
   } else if (function == IR_LOG_SOFTMAX) {
     /* The greatest term is 1, and rounds away much of a small sum of the others. */
@@ -120,13 +128,13 @@ static line measure_row(const ir_normalization *how, const row_memory *row, size
     bias = sum < 1.125f ? -log1pf(total(LESSER_EXPONENTIALS, row, length, shift)) : -logf(sum);
   } else if (function == IR_L1_NORMALIZE) {
     float norm = total(MAGNITUDES, row, length, 0);
-    scale = 1 / (norm < epsilon ? epsilon : norm);
+    divisor = norm < epsilon ? epsilon : norm;
   } else if (function != IR_CENTER) {
     float squares = total(SQUARES, row, length, shift);
     float root = sqrtf(function == IR_L2_NORMALIZE ? squares : squares / (float)length + epsilon);
-    scale = 1 / (function == IR_L2_NORMALIZE && root < epsilon ? epsilon : root);
+    divisor = function == IR_L2_NORMALIZE && root < epsilon ? epsilon : root;
   }
-  return (line){shift, scale, bias};
+  return (line){shift, 1 / divisor, bias, divisor};
 }
 
 /* `offsets` are the row's in each view. */
@@ -136,6 +144,10 @@ static void normalize_row(const cpu_call *call, const row_memory *row, const int
   line map = measure_row(&call->step->normalization, row, length);
   const float *from = call->step->normalization.function == IR_SOFTMAX ? row->kept : row->from;
   float *to = row->to;
+  if (normalize->is_strict) {
+    transform_by_division(to, from, length, map);
+    return;
+  }
   if (!normalize->affine_count) {
     transform(to, from, length, map, NULL, NULL);
     return;
@@ -147,6 +159,11 @@ static void normalize_row(const cpu_call *call, const row_memory *row, const int
   if (normalize->varies_in_row) {
     transform(to, from, length, map, gains, biases);
     return;
+  }
+  if (!isnormal(map.scale * *gains)) {
+    transform_by_division(to, from, length, map);
+    from = to;
+    map = (line){.scale = 1};
   }
   map.scale *= *gains;
   map.bias = biases ? *biases : 0;
@@ -243,7 +260,8 @@ void cpu_select_normalize(cpu_compiler *compiler, const ir_step *step) {
   step = ir_keep_step(compiler->program, step);
   if (!normalize || !step) return;
   widen_parameters(compiler->program, &step->expression);
-  find_affine(step, normalize);
+  normalize->is_strict = ir_is_strict(step->origin);
+  if (!normalize->is_strict) find_affine(step, normalize);
   ir_view views[MOST_VIEWS] = {step->inputs[0], step->outputs[0]}, *output = &views[OUTPUT];
   for (uint32_t i = 0; i < normalize->affine_count; i++)
     views[AFFINE + i] = step->expression.operands[normalize->affine[i]];

@@ -50,11 +50,11 @@ static run find_run(const slide *axis, int64_t first, int64_t end) {
   return (run){first, 1, first_tap, MAX(0, end_tap - first_tap)};
 }
 
-static double scale_of(const ir_window *window, const cpu_taps *taps) {
+static double divisor_of(const ir_window *window, const cpu_taps *taps) {
   if (window->function == IR_POOL_PADDED_AVERAGE)
-    return 1 / ((double)window->sizes[0] * window->sizes[1] * window->sizes[2]);
+    return (double)window->sizes[0] * window->sizes[1] * window->sizes[2];
   size_t count = taps->counts[0] * taps->counts[1] * taps->counts[2];
-  return window->function == IR_POOL_AVERAGE && count ? 1 / (double)count : 1;
+  return window->function == IR_POOL_AVERAGE ? (double)count : 0;
 }
 
 static void pool_runs(const cpu_call *call, const box *from, const box *to, const run *runs,
@@ -79,7 +79,7 @@ static void pool_runs(const cpu_call *call, const box *from, const box *to, cons
   }
   grid.planes = axes[1];
   grid.rows = axes[2];
-  grid.scale = scale_of(&call->step->window, &grid.taps);
+  grid.divisor = divisor_of(&call->step->window, &grid.taps);
   if (!pool->oversamples || runs[2].count == 1) {
     cpu_fold_down(&pool->fold, &grid);
     return;

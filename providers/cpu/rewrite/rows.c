@@ -152,6 +152,16 @@ static ir_term average(const rows *r, ir_term sum) {
   return formula_with_number(r->f, IR_DIVIDE, sum, (double)row_length(&r->input, r->row_rank));
 }
 
+/* A statistic for divided_by: the divisor or, where that is allowed, its reciprocal. */
+static ir_view as_divisor(const rows *r, ir_term divisor) {
+  if (ir_is_strict(r->program->origin)) return mapped(r, divisor);
+  return mapped(r, formula_binary(r->f, IR_DIVIDE, formula_number(r->f, divisor, 1), divisor));
+}
+
+static ir_term divided_by(const rows *r, ir_term x, const ir_view *divisor) {
+  return with_statistic(r, ir_is_strict(r->program->origin) ? IR_DIVIDE : IR_MULTIPLY, x, divisor);
+}
+
 static ir_term position_in_row(const rows *r) {
   ir_view counter = ir_view_dense(IR_COUNTER, PML_UINT32, r->input.rank, r->input.sizes);
   for (uint32_t axis = 0; axis < counter.rank - r->row_rank; axis++) counter.strides[axis] = 0;
@@ -256,8 +266,8 @@ static ir_term softmax(const rows *r, bool logarithmic) {
   formula_emit_map(r->program, r->f, shifted_exponential(r, start_map(r, &r->input), &greatest),
                    &weights.input);
   ir_term sum = fold_then(&weights, PML_REDUCE_SUM, start_fold(&weights));
-  ir_view scale = mapped(r, formula_binary(r->f, IR_DIVIDE, formula_number(r->f, sum, 1), sum));
-  return with_statistic(r, IR_MULTIPLY, start_map(r, &weights.input), &scale);
+  ir_view divisor = as_divisor(r, sum);
+  return divided_by(r, start_map(r, &weights.input), &divisor);
 }
 
 static ir_term hardmax(const rows *r) {
@@ -271,7 +281,7 @@ static ir_term hardmax(const rows *r) {
 static ir_term standardized(const rows *r, const ir_normalization *how) {
   ir_formula *f = r->f;
   bool centers = how->function != IR_ROOT_MEAN_SQUARE, scales = how->function != IR_CENTER;
-  ir_view mean = {0}, scale = {0};
+  ir_view mean = {0}, deviation = {0};
   if (centers) mean = mapped(r, average(r, fold_then(r, PML_REDUCE_SUM, start_fold(r))));
   if (scales) {
     ir_term x = start_fold(r);
@@ -279,11 +289,11 @@ static ir_term standardized(const rows *r, const ir_normalization *how) {
     ir_term variance = average(r, fold_then(r, PML_REDUCE_SUM_SQUARE, x));
     ir_term root =
         formula_unary(f, IR_SQRT, formula_with_number(f, IR_ADD, variance, how->epsilon));
-    scale = mapped(r, formula_binary(f, IR_DIVIDE, formula_number(f, root, 1), root));
+    deviation = as_divisor(r, root);
   }
   ir_term x = start_map(r, &r->input);
   if (centers) x = with_statistic(r, IR_SUBTRACT, x, &mean);
-  return scales ? with_statistic(r, IR_MULTIPLY, x, &scale) : x;
+  return scales ? divided_by(r, x, &deviation) : x;
 }
 
 static ir_term divided_by_norm(const rows *r, const ir_normalization *how) {

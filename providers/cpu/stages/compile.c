@@ -11,6 +11,7 @@ typedef struct assembly {
   const ir_expression *source;
   cpu_expression *expression;
   pml_data_type output_type;
+  bool is_strict;
   size_t widest; /* of the registers: 1 where everything is computed in bytes, else 4 or 8 */
   uint8_t uses[IR_MAX_INSTRUCTIONS];
   bool is_placed[IR_MAX_INSTRUCTIONS];
@@ -163,9 +164,10 @@ static bool try_choice(assembly *code, const ir_instruction *select) {
   return true;
 }
 
-/* So do an addition and the product that only it uses. */
+/* So do an addition and the product that only it uses, which is then not rounded. */
 static bool try_multiply_add(assembly *code, const ir_instruction *sum) {
-  for (int i = 0; sum->opcode == IR_ADD && sum->type == PML_FLOAT32 && i < 2; i++) {
+  if (code->is_strict || sum->opcode != IR_ADD || sum->type != PML_FLOAT32) return false;
+  for (int i = 0; i < 2; i++) {
     const ir_instruction *product = &code->source->instructions[sum->arguments[i]];
     if (product->opcode != IR_MULTIPLY || code->uses[sum->arguments[i]] > 1) continue;
     cpu_place addend = place_of(code, sum->arguments[1 - i]);
@@ -232,6 +234,7 @@ const cpu_expression *cpu_compile_expression(cpu_compiler *compiler, const ir_ex
                    source,
                    expression,
                    output_type,
+                   ir_is_strict(compiler->program->origin),
                    widest_register(source, output_type),
                    .held = PML_NONE};
   *expression = (cpu_expression){.operand_count = source->operand_count,

@@ -51,6 +51,7 @@ static pml_status emit_pass(gpu_compiler *compiler, const ir_step *step, const g
   gpu_kernel *kernel = gpu_rows_begin(compiler, "normalize", rows, !parts || !found);
   gpu_kernel_name(kernel, "%s%s", names[step->normalization.function], found ? " statistics" : "");
   define_function(kernel, &step->normalization);
+  gpu_kernel_define(kernel, "STRICT", ir_is_strict(step->origin));
   gpu_kernel_define(kernel, "FETCHES_EARLY", !found && rows->wide && rows->items == 1);
   gpu_kernel_tensor(kernel, "parts", parts ? &parts->view : NULL, GPU_READ, &plain);
   gpu_kernel_tensor(kernel, "found", found ? &found->view : NULL, GPU_WRITE, &plain);

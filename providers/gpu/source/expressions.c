@@ -130,17 +130,44 @@ static bool ends_a_chain(const ir_expression *expression, uint32_t index, uint32
   return ends;
 }
 
+static bool is_float_sum(const ir_instruction *instruction) {
+  return instruction->type == PML_FLOAT32 &&
+         (instruction->opcode == IR_ADD || instruction->opcode == IR_SUBTRACT);
+}
+
+/* Whether the instruction is the a + b of (a + b) - b, or the like. */
+static bool may_be_undone(const ir_expression *expression, uint32_t index) {
+  const ir_instruction *sum = &expression->instructions[index];
+  for (uint32_t i = index + 1; is_float_sum(sum) && i < expression->instruction_count; i++) {
+    const uint8_t *arguments = expression->instructions[i].arguments;
+    uint32_t other = arguments[arguments[0] == index];
+    if (is_float_sum(&expression->instructions[i]) && arguments[arguments[0] != index] == index &&
+        (other == sum->arguments[0] || other == sum->arguments[1]))
+      return true;
+  }
+  return false;
+}
+
+/* vkd3d drops `precise`, after which drivers cancel terms and lose the rounding. They cannot see
+ * through a mask that is an argument. */
+static void write_barrier(gpu_kernel *kernel, const char *function, uint32_t index) {
+  const gpu_value *mask =
+      gpu_draft_value(kernel, GPU_VALUE_GENERATED, 0, "%s_mask%u", function, index);
+  text_format(&kernel->piece, "  v%u_ = bits_float(float_bits(v%u_) | to_uint(%s));\n", index,
+              index, mask->name);
+}
+
 /* The statements of a function whose parameters are `value_` and a `loaded<i>_` per operand. */
 static void write_body(gpu_kernel *kernel, const char *function, const ir_expression *expression) {
   text *out = &kernel->piece;
   uint32_t depths[IR_MAX_INSTRUCTIONS];
+  bool is_hlsl = kernel->compiler->device->driver->dialect == GPU_HLSL;
   for (uint32_t i = 0; i < expression->instruction_count; i++) {
     const ir_instruction *instruction = &expression->instructions[i];
     char argument[GPU_NAME_SIZE];
     snprintf(argument, sizeof argument, "v%u_", instruction->arguments[0]);
     text_format(out, "  PRECISE %s v%u_ = ", gpu_type_name(kernel, instruction->type), i);
-    if (kernel->compiler->device->driver->dialect == GPU_HLSL &&
-        ends_a_chain(expression, i, depths))
+    if (is_hlsl && ends_a_chain(expression, i, depths))
       text_format(out, "0;\n  LOOP for (int once%u_ = 0; once%u_ < 1; once%u_++) v%u_ = ", i, i, i,
                   i);
     switch (instruction->opcode) {
@@ -156,6 +183,7 @@ static void write_body(gpu_kernel *kernel, const char *function, const ir_expres
       default: write_call(kernel, expression, instruction);
     }
     text_append(out, ";\n");
+    if (is_hlsl && may_be_undone(expression, i)) write_barrier(kernel, function, i);
   }
   text_format(out, "  return v%u_;\n", expression->instruction_count - 1);
 }
