@@ -113,8 +113,41 @@ static uint32_t channel_count(draft *d, uint32_t low, uint32_t high) {
 
 static void winograd(draft *d) {
   uint32_t channels = channel_count(d, 32, 96), features = channel_count(d, 32, 96);
-  d->specials = false; /* one infinity would spoil a whole tile */
   layer(d, channels, 30, features, 3, (convolution){1, !unusual(d, 5), 1});
+}
+
+/* Sets a square of pixels of a planar image, in every channel or in one. */
+static void paint(draft *d, double *values, shape s, uint32_t side, double value) {
+  uint32_t height = s.sizes[2], width = s.sizes[3];
+  uint32_t top = between(d, 0, height - side), left = between(d, 0, width - side);
+  uint32_t first = one_in(d, 2) ? between(d, 0, s.sizes[1] - 1) : 0;
+  for (uint32_t channel = first; channel < (first ? first + 1 : s.sizes[1]); channel++)
+    for (uint32_t i = 0; i < side * side; i++)
+      values[(channel * height + top + i / side) * width + left + i % side] = value;
+}
+
+/* What lies outside an output's window must not reach it: outliers, masks, infinities and NaN. */
+static void winograd_windows(draft *d) {
+  enum { OUTLIERS, MASK, SPECIALS, STEPS, KIND_COUNT };
+  uint32_t kind = d->variant % KIND_COUNT, channels = between(d, 32, 48);
+  uint32_t height = between(d, 21, 28);
+  shape s = SHAPE(1, channels, height, between(d, 21, 28));
+  uint32_t count = (uint32_t)shape_count(&s);
+  double *values = NEW(d->pool, double, count);
+  for (uint32_t i = 0; i < count && kind != MASK; i++)
+    values[i] = kind == STEPS ? real_between(d, 0.9, 1) : fmax(real_between(d, -2, 2), 0);
+  for (uint32_t i = 0; i < 3; i++) {
+    uint32_t most_bits = d->type == PML_FLOAT16 ? 12 : 15 << i << i / 2;
+    double outlier = ldexp(one_in(d, 2) ? 1 : -1, (int)between(d, 2, most_bits));
+    if (kind == OUTLIERS) paint(d, values, s, 1, outlier);
+    if (kind == MASK) paint(d, values, s, 1 + 2 * i, 1);
+    if (kind == SPECIALS) paint(d, values, s, 1, i == 0 ? NAN : outlier * INFINITY);
+    if (kind == STEPS) paint(d, values, s, 7, real_between(d, 2, 8 << i));
+  }
+  view x = variable(d, s, literals(d, count, values));
+  content taps = kind == MASK || kind == STEPS ? UNIFORM(0.9, 1) : balanced(9 * channels);
+  view filter = weights(d, SHAPE(channel_count(d, 32, 48), channels, 3, 3), taps);
+  convolve(d, x, filter, NULL, (convolution){1, 1, 1});
 }
 
 static void pointwise(draft *d) {
@@ -187,6 +220,7 @@ const scenario kernel_scenarios[] = {
     {"kernel/split-k", PML_FLOAT_TYPES, 1, 8, split_k},
     {"kernel/half-arithmetic", SINGLE | HALF, 1, 4, half_arithmetic},
     {"kernel/winograd", PML_FLOAT_TYPES, 1, 12, winograd},
+    {"kernel/winograd-windows", SINGLE | HALF, 4, 24, winograd_windows},
     {"kernel/pointwise", PML_FLOAT_TYPES, 1, 8, pointwise},
     {"kernel/strided", PML_FLOAT_TYPES, 1, 8, strided},
     {"kernel/stem", PML_FLOAT_TYPES, 1, 8, stem},

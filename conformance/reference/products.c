@@ -1,7 +1,7 @@
 /* Gemm and Convolution. */
 #include "conformance/reference/families.h"
 
-/* Winograd's F(4x4, 3x3) mixes a whole tile of inputs into each output, with weights up to 8. */
+/* Winograd's method mixes the inputs and the weights of a window, whichever of them meet. */
 enum { WINOGRAD_ULPS = 64 };
 
 /* Folding a later scale into float16 weights rounds each of them again. */
@@ -112,22 +112,24 @@ static filter_row filter_row_of(const evaluation *e, size_t m) {
                       channels, first};
 }
 
-static void allow_for_winograd(const evaluation *e) {
+/* For each output channel. */
+static const double *filter_magnitudes(const evaluation *e, size_t window) {
+  double *magnitudes = NEW(e->scratch, double, e->output->shape.sizes[1]);
+  for (size_t m = 0; m < e->output->shape.sizes[1]; m++) {
+    filter_row row = filter_row_of(e, m);
+    for (size_t i = 0; i < row.channel_count * window; i++)
+      magnitudes[m] += fabs(row.first[i / window * row.channel_stride + i % window].real);
+  }
+  return magnitudes;
+}
+
+static double window_peak(const number *x, size_t image_size, size_t channels, const tap *taps,
+                          size_t tap_count) {
   double peak = 0;
-  for (size_t i = 0; i < e->input->count; i++) {
-    number x = e->input->items[i];
-    peak = isfinite(x.real) ? fmax(peak, fabs(x.real) + x.error) : INFINITY;
-  }
-  size_t plane = shape_product(&e->output->shape, 2, 4);
-  for (size_t start = 0; start < e->output->count; start += plane) {
-    filter_row row = filter_row_of(e, start / plane % e->output->shape.sizes[1]);
-    double weights = 0;
-    for (size_t i = 0; i < row.channel_count * 9; i++)
-      weights += fabs(row.first[i / 9 * row.channel_stride + i % 9].real);
-    for (number *y = e->output->items + start; y < e->output->items + start + plane; y++)
-      *y = peak < INFINITY ? number_widen(e->precision, *y, WINOGRAD_ULPS, peak * weights)
-                           : number_unknown();
-  }
+  for (size_t c = 0; c < channels; c++, x += image_size)
+    for (size_t t = 0; t < tap_count; t++)
+      peak = fmax(peak, fabs(x[taps[t].input].real) + x[taps[t].input].error);
+  return peak;
 }
 
 void evaluate_convolution(const evaluation *e) {
@@ -137,21 +139,29 @@ void evaluate_convolution(const evaluation *e) {
   size_t channels = e->input->shape.sizes[1], features = e->output->shape.sizes[1];
 
   tap *taps = NEW(e->scratch, tap, shape_count(&window));
+  const double *magnitudes = suits_winograd(e) ? filter_magnitudes(e, shape_count(&window)) : NULL;
   uint32_t position[PML_MAX_RANK] = {0};
   for (size_t at = 0; at < result_size; at++, index_next(&result, position)) {
     size_t tap_count = find_taps(e, position, taps);
+    const number *measured = NULL;
+    double peak = 0;
     for (size_t plane = 0; plane < e->output->count / result_size; plane++) {
       filter_row row = filter_row_of(e, plane % features);
       const number *x =
           e->input->items + (plane / features * channels + row.first_channel) * image_size;
+      if (magnitudes && x != measured)
+        peak = window_peak(x, image_size, row.channel_count, taps, tap_count);
+      measured = x;
       sum total = {0};
       for (size_t c = 0; c < row.channel_count; c++, x += image_size)
         for (size_t t = 0; t < tap_count; t++)
           sum_add_product(&total, &x[taps[t].input],
                           &row.first[c * row.channel_stride + taps[t].filter]);
       if (e->inputs[2]) sum_add(&total, e->inputs[2]->items[plane % e->inputs[2]->count]);
-      e->output->items[plane * result_size + at] = product_sum(e, total, e->whole);
+      number y = product_sum(e, total, e->whole);
+      if (magnitudes)
+        y = number_widen(e->precision, y, WINOGRAD_ULPS, peak * magnitudes[plane % features]);
+      e->output->items[plane * result_size + at] = y;
     }
   }
-  if (suits_winograd(e)) allow_for_winograd(e);
 }
