@@ -276,9 +276,9 @@ def test_a_pixel_stays_within_its_reach(run, outlier):
     constants = arrays(w=normal(32, 1, 3, 3) / 3, v=normal(32, 32, 3, 3) / 17)
     x = normal(1, 1, 64, 64)
     expected = run(nodes, {"x": x}, constants)
-    x[..., 29, 34] = outlier
+    x[..., 31, 32] = outlier
     found = run(nodes, {"x": x}, constants)
-    found[..., 27:32, 32:37] = expected[..., 27:32, 32:37]
+    found[..., 29:34, 30:35] = expected[..., 29:34, 30:35]
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4)
 
 
