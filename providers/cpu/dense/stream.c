@@ -29,12 +29,15 @@ ALWAYS_INLINE void add_tile(const tile *part, int height, int streams, bool half
     sums[i] = real_load(part->sums + i / width * SUMS_STRIDE + i % width * LANES);
   }
   const char *panel = part->panel;
-  size_t stride = part->left_stride, step = part->stream_step,
-         line = PANEL * real_stored_size(half);
+  size_t stride = part->left_stride, step = part->stream_step;
+  size_t size = real_stored_size(half), line = PANEL * size;
+  /* Intel's cores need the prefetching. For one row, AMD's lose by it if it reaches further. */
+  size_t ahead = height == 1 ? 512 : 1024;
   for (const real *left = part->left, *end = left + part->depth; left < end; left++) {
-    /* With less work to do meanwhile, the processor prefetches best by itself. */
-    for (size_t i = 0; height > 2 && i < line; i += CPU_CACHE_LINE)
-      __builtin_prefetch(panel + CHUNK_BYTES * PANEL + i);
+    UNROLL for (int stream = 0; stream < streams; stream++) {
+      for (size_t i = 0; i < line; i += CPU_CACHE_LINE)
+        __builtin_prefetch(panel + stream * step * size + ahead + i);
+    }
     vreal weights[2 * STREAMS];
     UNROLL for (int v = 0; v < width; v++) {
       weights[v] = real_load_stored(panel, v / 2 * step + v % 2 * LANES, LANES, half);
