@@ -51,7 +51,7 @@ ALWAYS_INLINE void real_store_up_to(real *to, vreal value, size_t count) {
 
 /* Float32 kernels also read operands that are stored as float16. `half` says so. */
 ALWAYS_INLINE bool real_is_half(pml_data_type type) {
-  return REAL_TYPE == PML_FLOAT32 && type == PML_FLOAT16;
+  return sizeof(real) < sizeof(double) && type == PML_FLOAT16;
 }
 
 ALWAYS_INLINE size_t real_stored_size(bool half) {
