@@ -14,7 +14,13 @@ typedef struct attachment {
   const pml_context *context;
   pml_guid key;
   pml_attachment kept;
+  uint64_t hold_count;
 } attachment;
+
+typedef struct hold {
+  struct hold *next;
+  attachment *held;
+} hold;
 
 static pml_constant **bucket_of(pml_device *device, const pml_guid *identity) {
   return &device->derived[(identity->bytes[0] | identity->bytes[1] << 8) % DERIVED_BUCKET_COUNT];
@@ -32,12 +38,6 @@ static void unlist(pml_constant *constant) {
 static void destroy_constant(void *self) {
   pml_constant *constant = self;
   if (constant->listed) unlist(constant);
-  for (attachment *item = constant->attachments, *next; item; item = next) {
-    next = item->next;
-    if (item->kept.release && !inheritance_adapter_is_lost(adapter_of_context(item->context)))
-      item->kept.release(item->context, item->kept.value);
-    memory_free(object_allocator(constant), item);
-  }
   if (constant->lender.release) constant->lender.release(constant->lender.user_data);
   memory_free(object_allocator(constant), constant->own_memory);
   fork_mutex_destroy(&constant->lock);
@@ -99,8 +99,44 @@ size_t pml_constant_size(const pml_constant *constant) {
   return object_is(constant, OBJECT_CONSTANT) ? constant->size : 0;
 }
 
+static void let_go(pml_constant *constant, attachment *held) {
+  fork_mutex_enter(&constant->lock);
+  bool is_unused = !--held->hold_count;
+  if (is_unused) {
+    attachment **link = &constant->attachments;
+    while (*link != held) link = &(*link)->next;
+    *link = held->next;
+  }
+  fork_mutex_leave(&constant->lock);
+  if (!is_unused) return;
+  if (held->kept.release && !inheritance_adapter_is_lost(adapter_of_context(held->context)))
+    held->kept.release(held->context, held->kept.value);
+  memory_free(object_allocator(constant), held);
+}
+
+static void destroy_lease(void *self) {
+  pml_constant *lease = self;
+  for (hold *item = lease->holds, *next; item; item = next) {
+    next = item->next;
+    let_go(lease->leased, item->held);
+    memory_free(object_allocator(lease), item);
+  }
+  pml_release(lease->leased);
+}
+
+pml_status constant_lease(pml_constant *constant, pml_constant **out_lease) {
+  pml_constant *lease = *out_lease =
+      OBJECT_NEW(object_device(constant), pml_constant, OBJECT_CONSTANT, destroy_lease);
+  TRY(require_allocated(lease));
+  lease->data = constant->data;
+  lease->size = constant->size;
+  lease->leased = object_retained(constant);
+  return PML_OK;
+}
+
 static pml_status add_attachment(pml_constant *constant, attachment wanted,
-                                 pml_status (*make)(void *, pml_attachment *), void *user_data) {
+                                 pml_status (*make)(void *, pml_attachment *), void *user_data,
+                                 attachment **out_added) {
   attachment *added = MEMORY_NEW(object_allocator(constant), attachment, 1);
   TRY(require_allocated(added));
   pml_status status = make(user_data, &wanted.kept);
@@ -109,31 +145,55 @@ static pml_status add_attachment(pml_constant *constant, attachment wanted,
     return status;
   }
   *added = wanted;
-  constant->attachments = added;
+  added->next = constant->attachments;
+  *out_added = constant->attachments = added;
   return PML_OK;
 }
 
-pml_status constant_attach(const pml_context *context, pml_constant *constant, const pml_guid *key,
+static pml_status take_hold(pml_constant *lease, attachment wanted,
+                            pml_status (*make)(void *, pml_attachment *), void *user_data,
+                            void **out_value) {
+  attachment *found = lease->leased->attachments;
+  while (found && (found->context != wanted.context ||
+                   memcmp(&found->key, &wanted.key, sizeof wanted.key) != 0))
+    found = found->next;
+  hold *taken = lease->holds;
+  while (taken && taken->held != found) taken = taken->next;
+  if (!taken) {
+    TRY(require_allocated(taken = MEMORY_NEW(object_allocator(lease), hold, 1)));
+    pml_status status =
+        found ? PML_OK : add_attachment(lease->leased, wanted, make, user_data, &found);
+    if (status != PML_OK) {
+      memory_free(object_allocator(lease), taken);
+      return status;
+    }
+    *taken = (hold){lease->holds, found};
+    found->hold_count++;
+    lease->holds = taken;
+  }
+  *out_value = taken->held->kept.value;
+  return PML_OK;
+}
+
+static bool is_lease(const pml_constant *handle) {
+  return object_is(handle, OBJECT_CONSTANT) && handle->leased;
+}
+
+pml_status constant_attach(const pml_context *context, pml_constant *lease, const pml_guid *key,
                            pml_status (*make)(void *user_data, pml_attachment *out_made),
                            void *user_data, void **out_value) {
   CLEAR_RESULT(out_value);
-  TRY(object_check(constant, OBJECT_CONSTANT));
-  fork_mutex_enter(&constant->lock);
-  attachment *found = constant->attachments;
-  while (found && (found->context != context || memcmp(&found->key, key, sizeof *key) != 0))
-    found = found->next;
-  pml_status status = PML_OK;
-  if (!found)
-    status = add_attachment(constant, (attachment){constant->attachments, context, *key}, make,
-                            user_data);
-  if (status == PML_OK) *out_value = (found ? found : constant->attachments)->kept.value;
-  fork_mutex_leave(&constant->lock);
+  if (!is_lease(lease)) return fail_invalid("the constant is not that of a partition's input");
+  fork_mutex_enter(&lease->leased->lock);
+  pml_status status =
+      take_hold(lease, (attachment){NULL, context, *key}, make, user_data, out_value);
+  fork_mutex_leave(&lease->leased->lock);
   return status;
 }
 
-void constant_copied(const pml_constant *constant) {
-  if (object_is(constant, OBJECT_CONSTANT) && constant->lender.copied)
-    constant->lender.copied(constant->lender.user_data, constant->data, constant->size);
+void constant_copied(const pml_constant *lease) {
+  const pml_lender *lender = is_lease(lease) ? &lease->leased->lender : NULL;
+  if (lender && lender->copied) lender->copied(lender->user_data, lease->data, lease->size);
 }
 
 typedef struct resident_request {
@@ -166,13 +226,13 @@ static pml_status make_resident(void *user_data, pml_attachment *out_made) {
   return PML_OK;
 }
 
-pml_status constant_resident_range(pml_constant *constant, adapter *user, pml_range *out_range) {
+pml_status constant_resident_range(pml_constant *lease, adapter *user, pml_range *out_range) {
   static const pml_guid resident_key = {"portml resident"};
-  *out_range = host_range(constant->data, constant->size);
-  if (user->host_memory && constant_is_aligned(constant)) return PML_OK;
+  *out_range = host_range(lease->data, lease->size);
+  if (user->host_memory && constant_is_aligned(lease)) return PML_OK;
   void *copy;
-  TRY(constant_attach(&user->context, constant, &resident_key, make_resident,
-                      &(resident_request){constant, user}, &copy));
+  TRY(constant_attach(&user->context, lease, &resident_key, make_resident,
+                      &(resident_request){lease, user}, &copy));
   *out_range = ((const storage *)copy)->range;
   return PML_OK;
 }

@@ -18,22 +18,29 @@ struct pml_constant {
   bool listed;
   fork_mutex lock; /* for attachments */
   struct attachment *attachments;
+  /* Of a lease. */
+  pml_constant *leased;
+  struct hold *holds; /* under the lock of what it leases */
 };
 
+/* A handle to the same bytes, for one compiled partition. An attachment is made through a lease,
+ * and is released with the last lease that has asked for it. */
+pml_status constant_lease(pml_constant *constant, pml_constant **out_lease);
+
 /* pml_host's attach_to_constant. */
-pml_status constant_attach(const pml_context *context, pml_constant *constant, const pml_guid *key,
+pml_status constant_attach(const pml_context *context, pml_constant *lease, const pml_guid *key,
                            pml_status (*make)(void *user_data, pml_attachment *out_made),
                            void *user_data, void **out_value);
 
 /* pml_host's constant_copied. */
-void constant_copied(const pml_constant *constant);
+void constant_copied(const pml_constant *lease);
 
 static inline bool constant_is_aligned(const pml_constant *constant) {
   return (uintptr_t)constant->data % PML_MINIMUM_BUFFER_TENSOR_ALIGNMENT == 0;
 }
 
 /* The bytes as `user` can bind them: in place, or in the one copy that the constant keeps. */
-pml_status constant_resident_range(pml_constant *constant, adapter *user, pml_range *out_range);
+pml_status constant_resident_range(pml_constant *lease, adapter *user, pml_range *out_range);
 
 /* A device remembers derived constants by identity for as long as something else retains them. */
 

@@ -173,7 +173,11 @@ static pml_status describe_inputs(assembly *self) {
     inputs[i] = describe_input(self, self->values[i]);
     pointers[i] = &inputs[i];
     made->info.input_uses[i] = PML_USE_AT_EXECUTION;
-    if (inputs[i].constant) TRY(compiled_retain(compiled, inputs[i].constant));
+    if (!inputs[i].constant) continue;
+    TRY(constant_lease(inputs[i].constant, &inputs[i].constant));
+    pml_status status = compiled_retain(compiled, inputs[i].constant);
+    pml_release(inputs[i].constant);
+    TRY(status);
   }
   return PML_OK;
 }

@@ -177,7 +177,7 @@ static pml_status place_input(scheduler *self, partition *user, uint32_t input, 
   placement **copies = &self->states[index].copies;
   if (user->desc.inputs[input]->kind == PML_INPUT_CONSTANT &&
       (user->info.input_uses[input] & PML_USE_AT_EXECUTION))
-    return place_resident(self, value->constant, user, out_place);
+    return place_resident(self, user->desc.inputs[input]->constant, user, out_place);
   if (self->phase == PHASE_EXECUTE && value->phase == PHASE_INITIALIZE)
     return place_kept(self, value, domain, out_place);
   const place *near = find_in(*copies, domain);

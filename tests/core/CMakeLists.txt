@@ -18,7 +18,7 @@ target_link_libraries(core_test_support PUBLIC
   portml portml_base example_accelerator example_tutorial PkgConfig::CMOCKA)
 add_dependencies(core_test_support portml_cpu_manifest)
 
-foreach(name aliases cancellation contexts corners dispatch faults graphs objects recovery routing scale threads versions)
+foreach(name aliases cancellation contexts corners dispatch faults graphs memory objects recovery routing scale threads versions)
   portml_add_test(core_${name} SOURCES test_${name}.c LIBRARIES core_test_support)
 endforeach()
 portml_add_test(core_sweep SOURCES test_sweep.c LIBRARIES core_test_support portml_conformance)
