@@ -17,12 +17,19 @@ typedef struct kernel_timing {
   _Atomic uint64_t start_ns, duration_ns;
 } kernel_timing;
 
+/* A stretch of scratch memory for each of `width` threads. */
+typedef struct scratch_layout {
+  uint64_t stride;
+  uint32_t width;
+} scratch_layout;
+
 typedef struct cpu_executable {
   ir_program *program;
   const cpu_device *device;
   /* Scratch follows the plan's own temporary memory. */
-  uint64_t scratch_strides[IR_PHASE_COUNT];
-  kernel_timing *timings; /* null unless profiling */
+  uint64_t scratch_sizes[IR_PHASE_COUNT];
+  uint64_t common_strides[IR_PHASE_COUNT]; /* for the kernels whose scratch suits the cache */
+  kernel_timing *timings;                  /* null unless profiling */
 } cpu_executable;
 
 static pml_status out_of_memory(const pml_context *context, const char *purpose) {
@@ -73,18 +80,45 @@ static bool select_kernels(cpu_compiler *compiler, cpu_selector *select) {
   return selected;
 }
 
-static uint64_t scratch_stride(const ir_steps *steps) {
-  uint64_t size = 0;
+static uint64_t wanted_stride(const ir_step *step) {
+  const cpu_kernel *kernel = step->kernel;
+  return kernel ? round_up(kernel->scratch_size, IR_BUFFER_ALIGNMENT) : 0;
+}
+
+static uint64_t largest_common_stride(const cpu_device *device) {
+  return 2 * device->level2_size;
+}
+
+/* Scratch beyond the cache's size holds a whole row or plane. A step has few of those, so only as
+ * many threads get one as have work, and as the step's own tensors justify. */
+static scratch_layout lay_out_scratch(const cpu_executable *executable, ir_phase phase,
+                                      const ir_step *step) {
+  enum { MOST_BYTES_PER_TENSOR_BYTE = 4 };
+  const cpu_device *device = executable->device;
+  uint64_t stride = wanted_stride(step), common = executable->common_strides[phase];
+  if (stride <= common) return (scratch_layout){common, device->thread_count};
+  uint64_t budget = MAX(saturating_multiply(ir_step_bytes(step), MOST_BYTES_PER_TENSOR_BYTE),
+                        largest_common_stride(device) * device->thread_count);
+  uint32_t busy = ((const cpu_kernel *)step->kernel)->most_threads, most = device->thread_count;
+  if (busy) most = MIN(busy, most);
+  return (scratch_layout){stride, (uint32_t)MIN(MAX(budget / stride, 1), most)};
+}
+
+static void measure_scratch(cpu_executable *executable, ir_phase phase) {
+  const ir_steps *steps = &executable->program->phases[phase];
+  uint64_t *common = &executable->common_strides[phase], *size = &executable->scratch_sizes[phase];
   for (uint32_t i = 0; i < steps->count; i++) {
-    const cpu_kernel *kernel = steps->items[i]->kernel;
-    if (kernel) size = MAX(size, kernel->scratch_size);
+    uint64_t stride = wanted_stride(steps->items[i]);
+    if (stride <= largest_common_stride(executable->device)) *common = MAX(*common, stride);
   }
-  return round_up(size, IR_BUFFER_ALIGNMENT);
+  for (uint32_t i = 0; i < steps->count; i++) {
+    scratch_layout layout = lay_out_scratch(executable, phase, steps->items[i]);
+    *size = MAX(*size, saturating_multiply(layout.stride, layout.width));
+  }
 }
 
 static uint64_t temporary_size(const cpu_executable *executable, ir_phase phase) {
-  uint64_t scratch =
-      saturating_multiply(executable->scratch_strides[phase], executable->device->thread_count);
+  uint64_t scratch = executable->scratch_sizes[phase];
   if (scratch) scratch = saturating_add(scratch, IR_BUFFER_ALIGNMENT);
   return saturating_add(executable->program->temporary_sizes[phase], scratch);
 }
@@ -106,8 +140,7 @@ static pml_status build(ir_program *program, pml_executable_info *out_info) {
   if (!executable || program->arena.failed) return out_of_memory(program->context, "kernels");
   executable->program = program;
   executable->device = device;
-  for (ir_phase phase = 0; phase < IR_PHASE_COUNT; phase++)
-    executable->scratch_strides[phase] = scratch_stride(&program->phases[phase]);
+  for (ir_phase phase = 0; phase < IR_PHASE_COUNT; phase++) measure_scratch(executable, phase);
   out_info->temporary_size = temporary_size(executable, IR_PHASE_EXECUTE);
   out_info->initialization_temporary_size = temporary_size(executable, IR_PHASE_INITIALIZE);
   TRY(ir_acquire_shared(program, &weight_storage));
@@ -180,9 +213,8 @@ static pml_status run_steps(const cpu_executable *executable, ir_phase phase, co
   const ir_program *program = executable->program;
   kernel_timing *timings = phase == IR_PHASE_EXECUTE ? executable->timings : NULL;
   cpu_call call;
-  call.pool = executable->device->pool;
+  call.team = cpu_pool_enter(executable->device->pool);
   call.thread_count = executable->device->thread_count;
-  call.scratch_stride = executable->scratch_strides[phase];
   call.scratch = (char *)round_up(
       (uintptr_t)command->temporary.memory + program->temporary_sizes[phase], IR_BUFFER_ALIGNMENT);
   if (!call.scratch) call.scratch = (char *)&call; /* C adds not even 0 to a null pointer */
@@ -196,6 +228,9 @@ static pml_status run_steps(const cpu_executable *executable, ir_phase phase, co
     const cpu_kernel *kernel = step->kind == IR_LOAD_BYTES ? &byte_loader : step->kernel;
     uint32_t wanted_mode = kernel->flush_subnormals ? FLOAT_MODE_FLUSH : FLOAT_MODE_EXACT;
     if (mode != wanted_mode) processor_set_float_mode(mode = wanted_mode);
+    scratch_layout scratch = lay_out_scratch(executable, phase, step);
+    call.scratch_stride = scratch.stride;
+    call.width = scratch.width;
     bind(&call, program, command, step);
     kernel->run(&call);
     if (step->kind == IR_LOAD_BYTES) ir_finish_load(program, step);
@@ -205,6 +240,7 @@ static pml_status run_steps(const cpu_executable *executable, ir_phase phase, co
     atomic_store_explicit(&timings[i].duration_ns, end - start, memory_order_relaxed);
     start = end;
   }
+  cpu_pool_leave(call.team);
   if (mode != callers_mode) processor_set_float_mode(callers_mode);
   return PML_OK;
 }

@@ -13,8 +13,9 @@ enum { CPU_MAX_INPUTS = 16, CPU_MAX_OUTPUTS = 8, CPU_CACHE_LINE = 64 };
 typedef struct cpu_call {
   const ir_step *step;
   const void *kernel; /* step->kernel */
-  cpu_pool *pool;
+  cpu_team *team;
   uint32_t thread_count;
+  uint32_t width; /* how many of them have scratch memory, and so may work */
   char *scratch;
   size_t scratch_stride;
   /* The address of each view's element at index 0; null for absent views and counters. */
@@ -31,6 +32,7 @@ typedef struct cpu_kernel {
   uint64_t scratch_size; /* bytes for each thread */
   bool flush_subnormals; /* flushing applies to float64 as well, so set it for float32 work only */
   uint64_t flops;        /* to report, where the step cannot tell them */
+  uint32_t most_threads; /* that it can keep busy, if known */
 } cpu_kernel;
 
 typedef struct cpu_compiler {
@@ -53,18 +55,21 @@ static inline ir_step *cpu_emit(cpu_compiler *compiler, const ir_step *step, cpu
   return emitted;
 }
 
-/* Uninitialized, aligned to a cache line, and at the same address for every kernel of a run. */
+/* Uninitialized and aligned to a cache line. Unless it is too large for the cache, it is at the
+ * same address for every kernel of a run. */
 static inline void *cpu_scratch(const cpu_call *call, uint32_t thread) {
   return call->scratch + thread * call->scratch_stride;
 }
 
-/* cpu_pool_run, except that a lone task runs in place. */
+/* cpu_team_run, except that a lone task runs in place. */
 static inline void cpu_parallel(const cpu_call *call, uint32_t task_count, cpu_task *task,
                                 const void *context) {
   if (task_count == 1)
     task(context, 0, 0);
+  else if (call->width < call->thread_count)
+    cpu_team_run_narrow(call->team, call->width, task_count, task, context);
   else
-    cpu_pool_run(call->pool, task_count, task, context);
+    cpu_team_run(call->team, task_count, task, context);
 }
 
 /* How many tasks to make of `unit_count` equal units that take one core about `cycles` in all. */

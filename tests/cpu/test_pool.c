@@ -16,6 +16,12 @@
 
 enum { THREADS = 4, MOST_TASKS = 37, CALLERS = 8 };
 
+static void run_one_job(cpu_pool *pool, uint32_t task_count, cpu_task *task, const void *context) {
+  cpu_team *team = cpu_pool_enter(pool);
+  cpu_team_run(team, task_count, task, context);
+  cpu_pool_leave(team);
+}
+
 typedef struct tally {
   int runs[MOST_TASKS];
   atomic_int running[THREADS], clashes;
@@ -24,6 +30,7 @@ typedef struct tally {
 static void count_run(const void *context, uint32_t task, uint32_t thread) {
   tally *seen = (tally *)context;
   seen->clashes += atomic_fetch_add(&seen->running[thread], 1);
+  cpu_pool_yield();
   seen->runs[task]++;
   atomic_fetch_sub(&seen->running[thread], 1);
 }
@@ -33,7 +40,7 @@ static void *run_jobs(void *pool) {
   for (uint32_t job = 0; job < 2000; job++) {
     tally seen = {0};
     uint32_t count = job % (MOST_TASKS + 1);
-    cpu_pool_run(pool, count, count_run, &seen);
+    run_one_job(pool, count, count_run, &seen);
     for (uint32_t task = 0; task < MOST_TASKS; task++)
       if (seen.runs[task] != (task < count) || seen.clashes) return pool;
   }
@@ -41,23 +48,24 @@ static void *run_jobs(void *pool) {
 }
 
 typedef struct meeting {
+  int size;
   atomic_int arrived, rounding_upward;
 } meeting;
 
-/* Waits, for some seconds at most, until every thread holds a task. */
+/* Waits, for some seconds at most, until `size` threads hold a task. */
 static void meet(const void *context, uint32_t task, uint32_t thread) {
   (void)task, (void)thread;
   meeting *all = (meeting *)context;
   volatile float tiny = 1e-30f;
   all->rounding_upward += 1 + tiny > 1;
   all->arrived++;
-  for (int wait = 0; wait < 20000 && all->arrived < THREADS; wait++) usleep(500);
-  if (all->arrived < THREADS) all->arrived = -THREADS;
+  for (int wait = 0; wait < 20000 && all->arrived < all->size; wait++) usleep(500);
+  if (all->arrived < all->size) all->arrived = -THREADS;
 }
 
 static bool all_threads_work(cpu_pool *pool) {
-  meeting all = {0};
-  cpu_pool_run(pool, THREADS, meet, &all);
+  meeting all = {THREADS};
+  run_one_job(pool, THREADS, meet, &all);
   return all.arrived == THREADS;
 }
 
@@ -86,10 +94,62 @@ static void callers_share_one_pool(void **state) {
   }
 }
 
-static void workers_take_the_callers_float_mode(void **state) {
-  meeting all = {0};
+typedef struct long_run {
+  cpu_pool *pool;
+  meeting start;
+  atomic_bool may_end;
+  atomic_int wrong_modes;
+} long_run;
+
+static void work_long(const void *context, uint32_t task, uint32_t thread) {
+  long_run *run = (long_run *)context;
+  meet(&run->start, task, thread);
+  for (; !run->may_end; usleep(100)) cpu_pool_yield();
+  volatile float tiny = 1e-30f;
+  run->wrong_modes += 1 + tiny > 1;
+}
+
+static void *run_long(void *run) {
+  run_one_job(((long_run *)run)->pool, THREADS, work_long, run);
+  return NULL;
+}
+
+static void a_second_run_gets_half_the_threads_in_the_middle_of_their_tasks(void **state) {
+  long_run first = {*state, {THREADS}};
+  pthread_t caller;
+  assert_int_equal(pthread_create(&caller, NULL, run_long, &first), 0);
+  while (first.start.arrived >= 0 && first.start.arrived < THREADS) usleep(100);
+  meeting half = {THREADS / 2};
   fesetround(FE_UPWARD);
-  cpu_pool_run(*state, THREADS, meet, &all);
+  run_one_job(*state, THREADS / 2, meet, &half);
+  fesetround(FE_TONEAREST);
+  first.may_end = true;
+  pthread_join(caller, NULL);
+  assert_int_equal(half.arrived, THREADS / 2);
+  assert_int_equal(first.wrong_modes, 0);
+  assert_true(all_threads_work(*state));
+}
+
+static void count_narrow_run(const void *context, uint32_t task, uint32_t thread) {
+  ((tally *)context)->clashes += thread >= THREADS / 2;
+  count_run(context, task, thread);
+}
+
+static void a_narrow_job_keeps_to_its_width(void **state) {
+  cpu_team *team = cpu_pool_enter(*state);
+  for (int job = 0; job < 200; job++) {
+    tally seen = {0};
+    cpu_team_run_narrow(team, THREADS / 2, MOST_TASKS, count_narrow_run, &seen);
+    assert_int_equal(seen.clashes, 0);
+    for (uint32_t task = 0; task < MOST_TASKS; task++) assert_int_equal(seen.runs[task], 1);
+  }
+  cpu_pool_leave(team);
+}
+
+static void workers_take_the_callers_float_mode(void **state) {
+  meeting all = {THREADS};
+  fesetround(FE_UPWARD);
+  run_one_job(*state, THREADS, meet, &all);
   fesetround(FE_TONEAREST);
   assert_int_equal(all.rounding_upward, THREADS);
 }
@@ -108,6 +168,9 @@ static void idle_workers_sleep_and_wake(void **state) {
 }
 
 static void a_forked_child_gets_workers_of_its_own(void **state) {
+#ifdef __SANITIZE_THREAD__
+  skip(); /* it ends a child that starts threads */
+#endif
   for (int runs_jobs = 0; runs_jobs < 2; runs_jobs++) {
     assert_null(run_jobs(*state));
     pid_t child = fork();
@@ -140,6 +203,8 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(each_task_runs_once),
       cmocka_unit_test(callers_share_one_pool),
+      cmocka_unit_test(a_second_run_gets_half_the_threads_in_the_middle_of_their_tasks),
+      cmocka_unit_test(a_narrow_job_keeps_to_its_width),
       cmocka_unit_test(workers_take_the_callers_float_mode),
 #ifndef _WIN32
       cmocka_unit_test(idle_workers_sleep_and_wake),

@@ -298,6 +298,26 @@ def test_bad_nodes(device, operator, fields, message):
         builder.node(operator, builder.input("x", np.float32, (4, 3)), **fields)
 
 
+LONG_ROWS = {
+    "noise": lambda n: normal(2, n),
+    "ties": lambda n: np.round(normal(2, n)).astype(np.int8),
+    "rising": lambda n: np.arange(2 * n).reshape(2, n),
+    "falling": lambda n: -np.arange(2 * n, dtype=np.float64).reshape(2, n),
+}
+
+
+@pytest.mark.parametrize("kind", LONG_ROWS)
+@pytest.mark.parametrize(("length", "k"), [(32768, 1), (100003, 10), (200001, 130)])
+def test_top_k_of_rows_that_go_by_in_pieces(device, kind, length, k):
+    builder, x = pml.Builder(device), LONG_ROWS[kind](length)
+    columns = builder.input("x", x.dtype, x.T.shape).transpose((1, 0))
+    values, indices = builder.node_outputs("TopK", columns, axis=1, k=k)
+    results = builder.compile({"values": values, "indices": indices}).run({"x": x.T})
+    expected = np.argsort(-x, axis=1, kind="stable")[:, :k]
+    np.testing.assert_array_equal(results[1], expected)
+    np.testing.assert_array_equal(results[0], np.take_along_axis(x, expected, 1))
+
+
 def test_a_built_graph_is_a_model_for_the_command(device, portml, tmp_path):
     builder = pml.Builder(device)
     graph = builder.compile({"y": builder.input("x", np.float32, X.shape) + 1})

@@ -17,8 +17,10 @@ typedef struct attention {
   size_t heads, group_size, queries, keys, depth, value_depth;
   size_t query_block, blocks_per_head, block_count;
   size_t score_stride, result_stride;
-  /* In a thread's scratch memory, which starts with the packed keys. */
-  size_t values_offset, scores_offset, masks_offset, results_offset;
+  size_t values_offset, packed_count; /* a group's packed keys are followed by its values */
+  uint32_t shared_groups; /* all, packed once into output 1, or none: each thread packs its own */
+  /* In a thread's scratch memory. */
+  size_t scores_offset, masks_offset, results_offset;
   uint32_t task_count;
 } attention;
 
@@ -28,29 +30,38 @@ typedef struct job {
   const attention *plan;
   real *scratch;
   size_t head;
+  real *keys;
   key_span packed; /* starts on a panel */
   bool measured;
   real key_magnitude; /* once measured; not finite if a key or a value is not */
 } job;
 
-static void pack_group(job *work) {
+static void open_group(job *work) {
+  const attention *plan = work->plan;
+  work->packed = dense_seen_keys(work->call, work->head / plan->heads, 0, plan->queries);
+  work->packed.first -= work->packed.first % PANEL;
+  work->measured = false;
+  work->keys = work->scratch;
+  if (plan->shared_groups)
+    work->keys =
+        (real *)work->call->outputs[1] + work->head / plan->group_size * plan->packed_count;
+}
+
+static void pack_group(const job *work) {
   const attention *plan = work->plan;
   const cpu_call *call = work->call;
   const ir_view *key = &call->step->inputs[KEY], *value = &call->step->inputs[VALUE];
   size_t group = work->head / plan->group_size;
-  key_span span = dense_seen_keys(call, work->head / plan->heads, 0, plan->queries);
-  span.first -= span.first % PANEL;
-  work->packed = span;
-  work->measured = false;
+  key_span span = work->packed;
   for (size_t column = span.first; column < span.end; column += PANEL) {
     cpu_tile rows = dense_tile(key, call->inputs[KEY], group, column, 0);
     cpu_tile transposed = cpu_transposed(&rows);
-    dense_pack_panel(work->scratch + (column - span.first) * plan->depth, &transposed, key->type,
+    dense_pack_panel(work->keys + (column - span.first) * plan->depth, &transposed, key->type,
                      plan->depth, MIN(PANEL, span.end - column));
   }
   for (size_t column = 0; span.end && column < plan->value_depth; column += PANEL) {
     cpu_tile from = dense_tile(value, call->inputs[VALUE], group, span.first, column);
-    dense_pack_panel(work->scratch + plan->values_offset + column * span_length(span), &from,
+    dense_pack_panel(work->keys + plan->values_offset + column * span_length(span), &from,
                      value->type, span_length(span), MIN(PANEL, plan->value_depth - column));
   }
 }
@@ -72,8 +83,8 @@ static real score_spread(job *work, const real *query) {
   const attention *plan = work->plan;
   if (!work->measured) {
     size_t count = span_length(work->packed);
-    const real *values = work->scratch + plan->values_offset;
-    work->key_magnitude = magnitude(work->scratch, round_up(count, PANEL) * plan->depth) +
+    const real *values = work->keys + plan->values_offset;
+    work->key_magnitude = magnitude(work->keys, round_up(count, PANEL) * plan->depth) +
                           0 * magnitude(values, round_up(plan->value_depth, PANEL) * count);
     work->measured = true;
   }
@@ -153,13 +164,13 @@ static void attend(job *work, size_t first, size_t count) {
   softmax_row rows[MOST_TILES * TILE_ROWS];
   key_span all = start_rows(work, first, &product, rows);
   size_t skipped = all.end ? all.first - work->packed.first : 0;
-  multiply(product, work->scratch + skipped * plan->depth, plan->depth, span_length(all));
+  multiply(product, work->keys + skipped * plan->depth, plan->depth, span_length(all));
   dense_weigh_keys(&call->step->attention, scores, plan->score_stride, all, rows, count);
 
   product = (dense_product){scores, plan->score_stride, .rows = count, .depth = span_length(all)};
   product.target = (dense_target){results, plan->result_stride};
-  multiply(product, work->scratch + plan->values_offset + skipped * PANEL,
-           span_length(work->packed), plan->value_depth);
+  multiply(product, work->keys + plan->values_offset + skipped * PANEL, span_length(work->packed),
+           plan->value_depth);
   for (size_t i = 0; i < count; i++)
     dense_finish_softmax(&call->step->attention, results + i * plan->result_stride,
                          plan->value_depth, rows[i].sum);
@@ -177,13 +188,26 @@ static void attend_blocks(const void *context, uint32_t task, uint32_t thread) {
   for (size_t i = start; i < end; i++) {
     size_t first = i % plan->blocks_per_head * plan->query_block;
     work.head = i / plan->blocks_per_head;
-    if (i == start || (first == 0 && work.head % plan->group_size == 0)) pack_group(&work);
+    if (i == start || (first == 0 && work.head % plan->group_size == 0)) {
+      open_group(&work);
+      if (!plan->shared_groups) pack_group(&work);
+    }
     attend(&work, first, MIN(plan->query_block, plan->queries - first));
   }
 }
 
+static void pack_shared_group(const void *context, uint32_t group, uint32_t thread) {
+  (void)thread;
+  job work = {context, ((const cpu_call *)context)->kernel};
+  work.head = group * work.plan->group_size;
+  open_group(&work);
+  pack_group(&work);
+}
+
 static void run_attention(const cpu_call *call) {
-  cpu_parallel(call, ((const attention *)call->kernel)->task_count, attend_blocks, call);
+  const attention *plan = call->kernel;
+  cpu_parallel(call, plan->shared_groups, pack_shared_group, call);
+  cpu_parallel(call, plan->task_count, attend_blocks, call);
 }
 
 void dense_select_attention(cpu_compiler *compiler, const ir_step *step) {
@@ -204,10 +228,21 @@ void dense_select_attention(cpu_compiler *compiler, const ir_step *step) {
   plan->task_count = cpu_task_count(compiler, plan->block_count, ir_step_flops(step) / LANES);
 
   plan->values_offset = round_up(plan->keys, PANEL) * plan->depth;
-  plan->scores_offset = plan->values_offset + round_up(plan->value_depth, PANEL) * plan->keys;
+  plan->packed_count = plan->values_offset + round_up(plan->value_depth, PANEL) * plan->keys;
+  dense_draft draft;
+  dense_start_draft(&draft, step);
+  uint64_t groups = (uint64_t)values[0] * values[1];
+  if (groups < compiler->thread_count &&
+      plan->packed_count * sizeof(real) > compiler->level2_size) {
+    plan->shared_groups = (uint32_t)groups;
+    draft.outputs[draft.step.output_count++] =
+        dense_new_buffer(compiler, groups * plan->packed_count);
+  } else {
+    plan->scores_offset = plan->packed_count;
+  }
   plan->masks_offset = plan->scores_offset + plan->query_block * plan->score_stride;
   plan->results_offset = plan->masks_offset + plan->query_block * plan->score_stride;
   plan->kernel = dense_kernel(run_attention, "attention",
                               plan->results_offset + plan->query_block * plan->result_stride);
-  cpu_emit(compiler, step, &plan->kernel);
+  cpu_emit(compiler, &draft.step, &plan->kernel);
 }

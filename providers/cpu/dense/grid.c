@@ -60,6 +60,7 @@ static void run_blocks(const void *context, uint32_t task, uint32_t thread) {
   size_t count = grid->matrix_count * down * across;
   size_t end = cpu_share_start(count, plan->task_count, task + 1);
   for (size_t index = cpu_share_start(count, plan->task_count, task); index < end; index++) {
+    cpu_pool_yield();
     dense_block block = {index / across % down * grid->row_block,
                          index % across * grid->column_block};
     block.rows = MIN(grid->row_block, grid->rows - block.first_row);
@@ -80,5 +81,6 @@ static void run_kernel(const cpu_call *call) {
 void dense_set_worker(dense_plan *plan, dense_worker *work, const char *name,
                       uint64_t scratch_count) {
   plan->kernel = dense_kernel(run_kernel, name, scratch_count);
+  plan->kernel.most_threads = plan->task_count;
   plan->work = work;
 }

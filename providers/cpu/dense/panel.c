@@ -138,6 +138,7 @@ ALWAYS_INLINE tiles start_tiles(const dense_product *product, size_t tile_count)
 
 /* Tiles have nearly equal heights, since a short last one would run slowly. */
 void dense_multiply_panel(const dense_product *product) {
+  cpu_pool_yield();
   size_t count = divide_up(product->rows, TILE_ROWS);
   size_t height = divide_up(product->rows, count), short_count = height * count - product->rows;
   tiles current = start_tiles(product, count);
@@ -149,6 +150,7 @@ void dense_multiply_panel(const dense_product *product) {
 }
 
 void dense_multiply_series(const dense_product *product, const dense_series *series) {
+  cpu_pool_yield();
   const dense_target *target = &product->target;
   size_t count = divide_up(product->rows, TILE_ROWS);
   tiles current = start_tiles(product, count * series->count);

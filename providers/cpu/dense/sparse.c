@@ -182,6 +182,7 @@ static void multiply_block(const cpu_call *call, const dense_plan *plan, size_t 
   stretches[count] = stretches[0];
   dense_block group = *block;
   for (size_t left = block->columns; left; left -= group.columns, group.first_column += GROUP) {
+    cpu_pool_yield();
     group.columns = MIN(GROUP, left);
     multiply_group(call, kernel, &group, stretches, left > GROUP,
                    scratch + stretch_elements(kernel));

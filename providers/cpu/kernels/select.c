@@ -3,9 +3,13 @@
 static void run_share(const void *context, uint32_t task, uint32_t thread) {
   const cpu_call *call = context;
   const cpu_unit_kernel *kernel = call->kernel;
-  kernel->run_units(call, cpu_share_start(kernel->unit_count, kernel->task_count, task),
-                    cpu_share_start(kernel->unit_count, kernel->task_count, task + 1),
-                    cpu_scratch(call, thread));
+  uint64_t first = cpu_share_start(kernel->unit_count, kernel->task_count, task);
+  uint64_t end = cpu_share_start(kernel->unit_count, kernel->task_count, task + 1);
+  for (uint64_t count; first < end; first += count) {
+    cpu_pool_yield();
+    count = MIN(kernel->units_per_call, end - first);
+    kernel->run_units(call, first, first + count, cpu_scratch(call, thread));
+  }
 }
 
 static void run_shares(const cpu_call *call) {
@@ -14,8 +18,12 @@ static void run_shares(const cpu_call *call) {
 
 void cpu_emit_units(cpu_compiler *compiler, const ir_step *step, cpu_unit_kernel *kernel,
                     uint64_t cycles) {
+  enum { CYCLES_PER_CALL = 200000 };
   kernel->kernel.run = run_shares;
   kernel->task_count = cpu_task_count(compiler, kernel->unit_count, cycles);
+  kernel->kernel.most_threads = kernel->task_count;
+  uint64_t calls = kernel->task_count > 1 ? cycles / CYCLES_PER_CALL : 0;
+  kernel->units_per_call = divide_up(kernel->unit_count, MAX(calls, 1));
   cpu_emit(compiler, step, &kernel->kernel);
 }
 

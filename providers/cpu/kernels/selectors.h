@@ -22,7 +22,9 @@ typedef struct cpu_unit_kernel {
   cpu_kernel kernel;
   void (*run_units)(const cpu_call *call, uint64_t first, uint64_t end, void *scratch);
   uint64_t unit_count;
-  uint32_t task_count; /* set by cpu_emit_units, as is kernel.run */
+  /* Set by cpu_emit_units, as is kernel.run. */
+  uint32_t task_count;
+  uint64_t units_per_call;
 } cpu_unit_kernel;
 
 /* As cpu_emit. `cycles` is roughly what one core takes for all units. */

@@ -1,5 +1,6 @@
 /* TopK. A row becomes unsigned keys, the least of which are wanted. The minima of interleaved
- * groups bound the k-th key, so that few candidates are left to sort. A unit is a row. */
+ * groups bound the k-th key, so that few candidates are left to sort. A unit is a row. A long one
+ * goes by in pieces, each of which is sorted together with the best so far. */
 #include "base/data_type.h"
 #include "providers/cpu/axes.h"
 #include "providers/cpu/kernels/fold.h"
@@ -7,15 +8,16 @@
 #include "providers/cpu/vector_types.h"
 
 enum { INPUT, VALUES, INDICES, WIDE_LANES = VECTOR_LANES / 2, SHORT_RUN = 4 * VECTOR_LANES };
+enum { SHORTEST_PIECE = 16384, LEAST_KEYS_PER_RESULT = 512 };
 
 typedef struct top_k_kernel {
   cpu_unit_kernel units;
   cpu_axes outer;
   cpu_fold least;
-  size_t length, k, group_count, capacity, sizes[3];
+  size_t length, piece_length, k, group_count, capacity, sizes[3];
 } top_k_kernel;
 
-/* Both arrays have a vector's room past the row's length. */
+/* Both arrays have a vector's room past their last entry. */
 typedef struct candidates {
   uint64_t *keys;
   uint32_t *indices;
@@ -35,15 +37,15 @@ ALWAYS_INLINE vuint ordered_bits(vfloat x, pml_data_type type) {
   return (vuint)x ^ (type == PML_INT32 ? 0x80000000u : 0);
 }
 
-static void make_keys(const cpu_call *call, const cpu_tile *row, uint32_t *keys) {
+static void make_keys(const cpu_call *call, const cpu_tile *row, size_t length, uint32_t *keys) {
   const top_k_kernel *top = call->kernel;
   const pml_data_type stored = call->step->inputs[0].type, type = ir_register_type(stored);
   const uint32_t *from = row->data, flip = call->step->smallest_first ? 0 : UINT32_MAX;
   if (stored != type || row->column_stride != 1) {
-    cpu_load_tile(keys, 0, row, stored, 1, top->length);
+    cpu_load_tile(keys, 0, row, stored, 1, length);
     from = keys;
   }
-  for (size_t i = 0, words = top->length * top->least.size / 4; i < words; i += VECTOR_LANES)
+  for (size_t i = 0, words = length * top->least.size / 4; i < words; i += VECTOR_LANES)
     vector_store(keys + i,
                  (vfloat)(ordered_bits(vector_load_up_to(from + i, words - i), type) ^ flip));
 }
@@ -101,21 +103,21 @@ static candidates sort(candidates list, candidates spare, size_t count, size_t w
   return spare;
 }
 
-/* A key that at least k of the row's keys do not exceed. */
-static uint64_t find_bound(const top_k_kernel *top, const void *keys, candidates list,
-                           candidates spare) {
+/* A key that at least k of these do not exceed. */
+static uint64_t find_bound(const top_k_kernel *top, const void *keys, size_t length,
+                           candidates list, candidates spare) {
   const size_t groups = top->group_count, size = top->least.size;
-  if (!groups) return UINT64_MAX;
-  cpu_taps taps = {{1, 1, top->length / groups}, {0, 0, (ptrdiff_t)(groups * size)}};
+  if (2 * groups > length) return UINT64_MAX;
+  cpu_taps taps = {{1, 1, length / groups}, {0, 0, (ptrdiff_t)(groups * size)}};
   cpu_fold_down(&top->least,
                 &(cpu_fold_grid){spare.keys, keys, {1}, {1}, groups, taps, &top->least.identity});
   for (size_t i = 0; i < groups; i++) list.keys[i] = key_at(spare.keys, size, i);
   return sort(list, spare, groups, top->k).keys[top->k - 1];
 }
 
-ALWAYS_INLINE size_t collect(const top_k_kernel *top, const char *keys, size_t size, uint64_t bound,
-                             candidates list) {
-  const size_t lanes = VECTOR_BYTES / size, length = top->length, k = top->k;
+ALWAYS_INLINE size_t collect(const top_k_kernel *top, const char *keys, size_t size, size_t start,
+                             size_t length, uint64_t bound, candidates list) {
+  const size_t lanes = VECTOR_BYTES / size, k = top->k;
   size_t count = 0, ties = 0;
   for (size_t first = 0; first < length; first += lanes) {
     vfloat block = vector_load(keys + first * size);
@@ -126,7 +128,7 @@ ALWAYS_INLINE size_t collect(const top_k_kernel *top, const char *keys, size_t s
       size_t index = first + __builtin_ctz(bits) / (size / 4);
       if (index >= length) break;
       list.keys[count] = key_at(keys, size, index);
-      list.indices[count] = (uint32_t)index;
+      list.indices[count] = (uint32_t)(start + index);
       bool is_tie = list.keys[count] == bound;
       count += !is_tie | (ties < k);
       ties += is_tie;
@@ -162,22 +164,39 @@ static void write_results(const cpu_call *call, const int64_t *offsets, const cp
   }
 }
 
+static const uint32_t *rank_row(const cpu_call *call, const cpu_tile *row, void *scratch) {
+  const top_k_kernel *top = call->kernel;
+  uint64_t *wide = scratch;
+  uint32_t *narrow = (uint32_t *)(wide + 2 * top->capacity), *keys = narrow + 2 * top->capacity;
+  candidates list = {wide, narrow}, spare = {wide + top->capacity, narrow + top->capacity};
+  for (size_t start = 0, kept = 0; start < top->length; start += top->piece_length, kept = top->k) {
+    size_t length = MIN(top->piece_length, top->length - start);
+    cpu_tile piece = cpu_tile_at(row, top->sizes[INPUT], 0, start);
+    candidates rest = {list.keys + kept, list.indices + kept};
+    make_keys(call, &piece, length, keys);
+    uint64_t bound = find_bound(top, keys, length, rest, spare);
+    if (kept) bound = MIN(bound, list.keys[kept - 1]);
+    size_t count = top->least.size == 8
+                       ? collect(top, (const char *)keys, 8, start, length, bound, rest)
+                       : collect(top, (const char *)keys, 4, start, length, bound, rest);
+    if (!count) continue;
+    candidates sorted = sort(list, spare, kept + count, top->k);
+    if (sorted.keys != list.keys) spare = list;
+    list = sorted;
+    cpu_pool_yield();
+  }
+  return list.indices;
+}
+
 static void rank_rows(const cpu_call *call, uint64_t position, uint64_t end, void *scratch) {
   const top_k_kernel *top = call->kernel;
   const ir_view *input = &call->step->inputs[0];
-  uint64_t *wide = scratch;
-  uint32_t *narrow = (uint32_t *)(wide + 2 * top->capacity), *keys = narrow + 2 * top->capacity;
-  const candidates list = {wide, narrow}, spare = {wide + top->capacity, narrow + top->capacity};
   for (; position < end; position++) {
     int64_t offsets[3];
     cpu_locate(&top->outer, position, end, offsets);
     cpu_tile row = {cpu_advance(call->inputs[0], offsets[INPUT], top->sizes[INPUT]), 0,
                     input->strides[input->rank - 1]};
-    make_keys(call, &row, keys);
-    uint64_t bound = find_bound(top, keys, list, spare);
-    size_t count = top->least.size == 8 ? collect(top, (const char *)keys, 8, bound, list)
-                                        : collect(top, (const char *)keys, 4, bound, list);
-    write_results(call, offsets, &row, sort(list, spare, count, top->k).indices);
+    write_results(call, offsets, &row, rank_row(call, &row, scratch));
   }
 }
 
@@ -192,8 +211,10 @@ void cpu_select_top_k(cpu_compiler *compiler, const ir_step *step) {
   top->length = views[INPUT].sizes[last];
   top->k = views[VALUES].sizes[last];
   top->group_count = round_up(top->k + top->k / 2, VECTOR_LANES);
-  if (2 * top->group_count > top->length) top->group_count = 0;
-  top->capacity = round_up(top->length, VECTOR_LANES) + VECTOR_LANES;
+  size_t pieces = top->length / MAX(SHORTEST_PIECE, LEAST_KEYS_PER_RESULT * top->k);
+  top->piece_length = divide_up(top->length, MAX(pieces, 1));
+  top->capacity =
+      round_up(top->piece_length + (pieces > 1 ? top->k : 0), VECTOR_LANES) + VECTOR_LANES;
   top->units =
       (cpu_unit_kernel){{.name = "top_k", .scratch_size = top->capacity * (24 + top->least.size)},
                         rank_rows,
