@@ -8,8 +8,8 @@
 typedef struct candidate {
   plugin *plugin;
   uint32_t device_index; /* PML_NONE until it is described, unless the caller gave one */
-  pml_device_kind kind;  /* the manifest's bound until it is described */
-  bool named;
+  pml_device_kind kind;  /* a bound until it is described */
+  bool named, estimated;
 } candidate;
 
 typedef struct choice {
@@ -101,10 +101,15 @@ static adapter *add_adapter(pml_device *device, const candidate *chosen) {
   return added;
 }
 
-/* Opens the head of the list as the first adapter or, if only its manifest has ranked it so far,
- * finds its real kind. A head that cannot serve leaves the list. */
+/* Opens the head of the list as the first adapter or, if only a bound has ranked it so far, learns
+ * more of its kind. A head that cannot serve leaves the list. */
 static pml_status try_head(choice *self, bool by_rank) {
   candidate *head = self->list.items;
+  if (by_rank && !head->estimated) {
+    head->kind = plugin_estimate_kind(device_instance(self->device), head->plugin);
+    head->estimated = true;
+    return PML_OK;
+  }
   adapter *first = add_adapter(self->device, head);
   bool only_describe = by_rank && head->device_index == PML_NONE;
   pml_status status =

@@ -51,14 +51,39 @@ pml_status plugin_open_library(const pml_host *host, const char *path, void **ou
   return plugin_negotiate(host, entry, out_table);
 }
 
-pml_status plugin_start(pml_instance *instance, plugin *self) {
+static void close_library(const pml_instance *instance, plugin *self) {
+  if (self->library && !(instance->flags & PML_INSTANCE_KEEP_LOADED))
+    platform_close_library(self->library);
+  self->library = NULL;
+}
+
+static pml_status find_table(pml_instance *instance, plugin *self) {
   const manifest *claimed = &self->manifest;
-  if (claimed->library_path) {
+  if (!claimed->library_path) return PML_OK;
+  if (!self->library)
     TRY(plugin_open_library(&instance->host, claimed->library_path, &self->library, &self->table));
-    if (strcmp(self->table.name, claimed->name) != 0)
-      return pml_fail(PML_ERROR_PROVIDER, "%s calls itself '%s'", claimed->library_path,
-                      self->table.name);
+  if (strcmp(self->table.name, claimed->name) == 0) return PML_OK;
+  return pml_fail(PML_ERROR_PROVIDER, "%s calls itself '%s'", claimed->library_path,
+                  self->table.name);
+}
+
+/* The library stays open only if the plugin is likely to be started next. */
+pml_device_kind plugin_estimate_kind(pml_instance *instance, plugin *self) {
+  pml_device_kind claimed = self->manifest.device_kind, kind = claimed;
+  fork_mutex_enter(&instance->lock);
+  if (!self->loaded && self->failure == PML_OK) {
+    bool found = find_table(instance, self) == PML_OK;
+    if (found && self->table.estimate_device_kind)
+      kind = self->table.estimate_device_kind(&instance->host);
+    if (kind < claimed || check_device_kind(kind) != PML_OK) kind = claimed;
+    if (!found || kind != claimed) close_library(instance, self);
   }
+  fork_mutex_leave(&instance->lock);
+  return kind;
+}
+
+pml_status plugin_start(pml_instance *instance, plugin *self) {
+  TRY(find_table(instance, self));
   TRY(inheritance_admit(&self->table));
   self->context = (pml_context){.host = &instance->host};
   pml_status status =
@@ -66,7 +91,7 @@ pml_status plugin_start(pml_instance *instance, plugin *self) {
   inheritance_guard_exit(&self->table);
   TRY(status);
   self->loaded = true;
-  instance_log(instance, PML_LOG_INFO, "loaded provider '%s'", claimed->name);
+  instance_log(instance, PML_LOG_INFO, "loaded provider '%s'", self->manifest.name);
   return PML_OK;
 }
 
@@ -101,10 +126,8 @@ void plugin_unload(pml_instance *instance, plugin *self) {
   if (inheritance_is_lost(&self->table)) return;
   fork_defer();
   if (self->loaded && self->table.destroy) self->table.destroy(&self->context);
-  if (self->library && !(instance->flags & PML_INSTANCE_KEEP_LOADED))
-    platform_close_library(self->library);
+  close_library(instance, self);
   self->loaded = false;
-  self->library = NULL;
   fork_allow();
 }
 

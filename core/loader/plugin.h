@@ -31,6 +31,9 @@ pml_status plugin_start(pml_instance *instance, plugin *self);
 pml_status plugin_load(pml_instance *instance, plugin *self);
 void plugin_unload(pml_instance *instance, plugin *self);
 
+/* The manifest's device kind, or a worse one that the plugin can tell without being started. */
+pml_device_kind plugin_estimate_kind(pml_instance *instance, plugin *self);
+
 /* Loads it and lists its devices in a child process, and gives that status and message.
  * PML_ERROR_PROVIDER if the child ends early, and PML_ERROR_TIMEOUT if it had to be killed. */
 pml_status plugin_try_in_child(const plugin *tried, uint64_t timeout_ns);

@@ -4,6 +4,7 @@
 #include "providers/common/edit.h"
 #include "providers/common/plan.h"
 #include "providers/gpu/lower.h"
+#include "providers/gpu/presence.h"
 #include "providers/gpu/recorder.h"
 #include "providers/gpu/weights.h"
 
@@ -215,6 +216,11 @@ static pml_data_types operator_data_types(const pml_context *context, pml_operat
   return types & device->info.data_types;
 }
 
+static pml_device_kind estimate_device_kind(const pml_host *host) {
+  (void)host;
+  return gpu_may_be_present() ? PML_DEVICE_KIND_GPU : PML_DEVICE_KIND_SOFTWARE;
+}
+
 static pml_status create(const pml_host *host, void **out_provider) {
   gpu_instance *instance = NULL;
   TRY(driver->create(host, &instance));
@@ -291,7 +297,8 @@ static void fill_table(void) {
                          .submit = submit,
                          .wait = wait_for,
                          .describe_kernel = describe_kernel,
-                         .set_resident = set_resident};
+                         .set_resident = set_resident,
+                         .estimate_device_kind = estimate_device_kind};
 }
 
 const pml_provider *gpu_provider_of(const gpu_driver *plugin_driver) {

@@ -3,12 +3,14 @@
 import gc
 import itertools
 import os
+import re
 import signal
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import portml as pml
@@ -98,6 +100,15 @@ def unused_drivers(path, _):
     in_child(lambda: list(ThreadPoolExecutor(8).map(time.sleep, [0.01] * 8)))
 
 
+def drivers_that_nothing_needs(path, _):
+    session = pml.Session(path, threads=1)
+    check(session.run)
+    on_cpu = session.explain({"x": np.ones((1, WIDTH), np.float32)}).routes[0].provider == "cpu"
+    if on_cpu and not any(Path("/dev").glob("dri/*")):
+        assert len(os.listdir("/proc/self/task")) == 1
+        assert re.findall(r"libportml_(?!cpu)\w+", Path("/proc/self/maps").read_text()) == []
+
+
 def inherited_gpu(path, provider):
     sessions = [pml.Session(path, [provider])]
     check(sessions[0].run, 2)
@@ -142,6 +153,10 @@ def test_the_onnxruntime_plugin_works_in_a_child(play):
     from onnx_support import plugin_library
 
     play(onnxruntime_in_use, plugin_library())
+
+
+def test_a_default_session_without_a_gpu_loads_no_driver(play):
+    play(drivers_that_nothing_needs)
 
 
 def test_a_gpu_is_refused_in_a_child(play, provider):

@@ -56,7 +56,8 @@ struct pml_host {
   const pml_tensor_desc *(*operator_desc_output)(const pml_operator_desc *desc, uint32_t slot);
 
   /* Finds what this context keeps on `constant` under `key`, or has `make` create it, once however
-   * many threads ask. `make` must not call this. It is released with the constant. */
+   * many threads ask. `make` must not call this. `constant` is from a partition's
+   * input, and the value is released after the last executable whose partition asked for it. */
   pml_status (*attach_to_constant)(const pml_context *context, pml_constant *constant,
                                    const pml_guid *key,
                                    pml_status (*make)(void *user_data, pml_attachment *out_made),
@@ -297,6 +298,11 @@ typedef struct pml_provider {
    * them was in never ends. Without it, a provider that has `create` or `open_device` is never
    * called in a child, like every queue provider. */
   void (*after_fork)(const pml_context *context);
+
+  /* The best kind that its devices may be on this machine, told without starting a driver. It comes
+   * before `create`, which a provider that then ranks behind another is spared until it has work.
+   */
+  pml_device_kind (*estimate_device_kind)(const pml_host *host);
 } pml_provider;
 
 /* Returns a table that lives as long as the plugin is loaded. It must do nothing costly, and may

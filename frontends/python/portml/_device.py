@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._errors import Error, NotFoundError
+from ._errors import Error, NotFoundError, UnsupportedError
 
 PathLike = str | os.PathLike[str]
 
@@ -90,11 +91,12 @@ class Device:
 
     @property
     def adapters(self) -> list[Adapter]:
-        """In order of preference. Asking opens them all."""
+        """In order of preference. Asking opens them all, and leaves out those without a driver."""
         found: list[Adapter] = []
         with contextlib.suppress(NotFoundError):
-            while True:
-                found.append(Adapter(*_native.device_adapter(self._handle, len(found))))
+            for position in itertools.count():
+                with contextlib.suppress(UnsupportedError):
+                    found.append(Adapter(*_native.device_adapter(self._handle, position)))
         return found
 
 
