@@ -221,9 +221,8 @@ static pml_status run_steps(const cpu_executable *executable, ir_phase phase, co
 
   uint32_t callers_mode = processor_float_mode(), mode = callers_mode;
   uint64_t origin = timings ? system_time_ns() : 0, start = origin;
-  for (uint32_t i = 0; i < steps->count; i++) {
-    if (i && is_cancelled(command, callers_mode, &mode))
-      return program->context->host->fail(PML_ERROR_CANCELLED, "the run was cancelled");
+  uint32_t i = 0;
+  for (; i < steps->count && !(i && is_cancelled(command, callers_mode, &mode)); i++) {
     const ir_step *step = steps->items[i];
     const cpu_kernel *kernel = step->kind == IR_LOAD_BYTES ? &byte_loader : step->kernel;
     uint32_t wanted_mode = kernel->flush_subnormals ? FLOAT_MODE_FLUSH : FLOAT_MODE_EXACT;
@@ -242,7 +241,8 @@ static pml_status run_steps(const cpu_executable *executable, ir_phase phase, co
   }
   cpu_pool_leave(call.team);
   if (mode != callers_mode) processor_set_float_mode(callers_mode);
-  return PML_OK;
+  if (i == steps->count) return PML_OK;
+  return program->context->host->fail(PML_ERROR_CANCELLED, "the run was cancelled");
 }
 
 static pml_status make_shared_weights(void *user_data, const ir_steps *steps) {

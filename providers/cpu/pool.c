@@ -308,8 +308,9 @@ cpu_team *cpu_pool_enter(cpu_pool *pool) {
   return NULL;
 }
 
+/* The team is no longer taken if its own caller has forked, from a callback. */
 void cpu_pool_leave(cpu_team *team) {
-  if (!team) return;
+  if (!team || !(team->pool->taken_teams & team->bit)) return;
   step_in_or_out(team);
   if (atomic_fetch_and(&team->pool->taken_teams, ~team->bit) != team->bit) cpu_pool_extra_runs--;
 }
