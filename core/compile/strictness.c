@@ -1,6 +1,7 @@
 /* Finds the nodes whose rounding can show: those with a jump, such as Floor's, anywhere behind
  * them. It sees the whole graph, so the answer holds across partitions and phases. */
 #include "base/data_type.h"
+#include "base/jumps.h"
 #include "core/compile/plan.h"
 #include "core/operators/field.h"
 
@@ -27,26 +28,12 @@ static bool gives_integers(const checked_node *node) {
 
 /* Whether the least change in one float input can make a large one in a result. */
 static bool jumps_with(const checked_node *node, uint32_t slot, const checked_node *producer) {
-  switch (node->desc->type) {
-    case PML_OPERATOR_ELEMENT_WISE_FLOOR:
-    case PML_OPERATOR_ELEMENT_WISE_CEIL:
-    case PML_OPERATOR_ELEMENT_WISE_ROUND:
-    case PML_OPERATOR_ELEMENT_WISE_SIGN:
-    case PML_OPERATOR_ELEMENT_WISE_MODULUS_TRUNCATE:
-    case PML_OPERATOR_ELEMENT_WISE_MODULUS_FLOOR:
-    case PML_OPERATOR_ACTIVATION_THRESHOLDED_RELU:
-    case PML_OPERATOR_ACTIVATION_SHRINK:
-    case PML_OPERATOR_ACTIVATION_HARDMAX:
-    case PML_OPERATOR_ACTIVATION_HARDMAX1: return true;
-    /* A negative base needs a whole exponent, and regions are rounded to pixels. */
-    case PML_OPERATOR_ELEMENT_WISE_POW:
-    case PML_OPERATOR_ROI_POOLING: return slot == 1;
-    /* Attention's guard: a softmax is NaN by its mask, and not by rounding. */
-    case PML_OPERATOR_ELEMENT_WISE_IS_NAN:
-      return !producer || (producer->desc->type != PML_OPERATOR_ACTIVATION_SOFTMAX &&
-                           producer->desc->type != PML_OPERATOR_ACTIVATION_SOFTMAX1);
-    default: return gives_integers(node) || fuses_a_threshold(node->desc);
-  }
+  pml_operator_type type = node->desc->type;
+  /* Attention's guard: a softmax is NaN by its mask, and not by rounding. */
+  if (type == PML_OPERATOR_ELEMENT_WISE_IS_NAN)
+    return !producer || (producer->desc->type != PML_OPERATOR_ACTIVATION_SOFTMAX &&
+                         producer->desc->type != PML_OPERATOR_ACTIVATION_SOFTMAX1);
+  return operator_jumps_with(type, slot) || gives_integers(node) || fuses_a_threshold(node->desc);
 }
 
 static void mark_node(plan *self, uint32_t node) {

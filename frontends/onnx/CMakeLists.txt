@@ -9,9 +9,14 @@ add_custom_command(OUTPUT messages.pb.c messages.pb.h
 
 # Everything but file decoding, for whoever else has ONNX nodes to run.
 add_library(portml_onnx_mapping OBJECT
-  check.c description.c model.c order.c probe.c variant.c
-  mapping/attributes.c mapping/bounds.c mapping/compose.c mapping/fold.c mapping/mapper.c
-  mapping/operand.c
+  check.c description.c model.c order.c
+  run/array.c run/blocks.c run/capacity.c run/compile.c run/control.c run/execute.c run/imports.c
+  run/interpret.c run/program.c run/runtime.c run/segment.c run/selection.c run/specialize.c
+  run/transfer.c
+  mapping/append.c mapping/attend.c mapping/attributes.c mapping/bounds.c mapping/compose.c
+  mapping/extents.c mapping/fold.c mapping/lengths.c mapping/mapper.c mapping/operand.c
+  mapping/work.c
+  operators/attention_pattern.c operators/microsoft.c
   operators/attention.c operators/control.c operators/convolution.c operators/einsum.c
   operators/element_wise.c operators/generation.c operators/indexing.c operators/loss.c
   operators/matrix.c operators/movement.c operators/normalization.c operators/pooling.c

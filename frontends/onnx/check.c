@@ -23,10 +23,12 @@ static void note_gap(pml_onnx_model *model, gap found) {
 }
 
 static void find_rule(pml_onnx_model *model, onnx_node *node) {
-  const char *name = node->info.operator_name;
-  node->rule = *node->domain ? NULL : rule_named(name);
+  char name[128];
+  snprintf(name, sizeof name, "%s%s%s", node->domain, *node->domain ? "." : "",
+           node->info.operator_name);
+  node->rule = strchr(node->info.operator_name, '.') ? NULL : rule_named(name);
   if (!node->rule) {
-    model_note_missing(model, "%s%s%s", node->domain, *node->domain ? "." : "", name);
+    model_note_missing(model, "%s", name);
     return;
   }
   gap opset = opset_gap(node);

@@ -1,5 +1,7 @@
 #include "frontends/onnx/description.h"
 
+#include <string.h>
+
 #include "base/numeric.h"
 #include "base/shape.h"
 
@@ -54,6 +56,55 @@ const char *onnx_type_name(int64_t code) {
 
 const char *element_type_name(element_type type) {
   return onnx_type_name(element_type_to_onnx(type));
+}
+
+bool is_valid_form(const pml_onnx_tensor *tensor) {
+  return data_type_size(tensor->type) && (!tensor->boolean || tensor->type == PML_UINT8) &&
+         tensor->rank <= PML_MAX_RANK;
+}
+
+bool same_form(const pml_onnx_tensor *a, const pml_onnx_tensor *b) {
+  return a->type == b->type && !a->boolean == !b->boolean && a->rank == b->rank &&
+         !memcmp(a->sizes, b->sizes, a->rank * sizeof(uint32_t));
+}
+
+bool declared_form(const pml_onnx_port *port, pml_onnx_tensor *out_form) {
+  *out_form = (pml_onnx_tensor){port->type, port->boolean, port->rank == PML_NONE ? 0 : port->rank};
+  for (uint32_t axis = 0; axis < out_form->rank; axis++)
+    out_form->sizes[axis] = (uint32_t)MIN(MAX(port->sizes[axis], 0), UINT32_MAX);
+  return port->type && port->rank != PML_NONE;
+}
+
+/* A float is zero whatever its sign bit is. */
+#define FIND_NONZERO(word)                                                                         \
+  for (uint64_t i = 0; i < count; i++) {                                                           \
+    word bits;                                                                                     \
+    memcpy(&bits, (const char *)elements + i * sizeof bits, sizeof bits);                          \
+    if (!(word)(bits << is_float)) continue;                                                       \
+    if (out_positions) out_positions[found] = (int64_t)i;                                          \
+    found++;                                                                                       \
+  }
+
+uint32_t find_nonzero(pml_data_type type, const void *elements, uint64_t count,
+                      int64_t *out_positions) {
+  uint32_t found = 0, width = data_type_size(type), is_float = data_type_is_float(type);
+  if (width == 1) FIND_NONZERO(uint8_t)
+  if (width == 2) FIND_NONZERO(uint16_t)
+  if (width == 4) FIND_NONZERO(uint32_t)
+  if (width == 8) FIND_NONZERO(uint64_t)
+  return found;
+}
+
+bool is_all_ones(const pml_onnx_tensor *form, const void *elements) {
+  static const int64_t one = 1;
+  size_t size = (size_t)pml_onnx_tensor_size(form);
+  return !size || (!memcmp(elements, &one, sizeof one) &&
+                   !memcmp(elements, (const char *)elements + sizeof one, size - sizeof one));
+}
+
+int64_t integer_in(pml_data_type type, const void *elements, uint64_t index) {
+  return scalar_to_int64(type,
+                         scalar_load(type, (const char *)elements + index * data_type_size(type)));
 }
 
 uint64_t pml_onnx_tensor_size(const pml_onnx_tensor *tensor) {

@@ -23,6 +23,25 @@ static inline element_type element_type_of(pml_data_type type, pml_bool boolean)
 
 const char *element_type_name(element_type type);
 
+/* Whether its type and its rank are ones that a tensor can have. */
+bool is_valid_form(const pml_onnx_tensor *tensor);
+
+bool same_form(const pml_onnx_tensor *a, const pml_onnx_tensor *b);
+
+/* With 0 for each size that is free, as ONNX Runtime has it for a loop of no steps. False if the
+ * type or the rank is not declared. */
+bool declared_form(const pml_onnx_port *port, pml_onnx_tensor *out_form);
+
+/* Counts the elements that are not zero, and lists their positions unless that is null. */
+uint32_t find_nonzero(pml_data_type type, const void *elements, uint64_t count,
+                      int64_t *out_positions);
+
+/* For dense int64 elements, of the size of `form`. */
+bool is_all_ones(const pml_onnx_tensor *form, const void *elements);
+
+/* An element of a dense array, as an integer. */
+int64_t integer_in(pml_data_type type, const void *elements, uint64_t index);
+
 /* From and to ONNX's numbering of types. A type that PortML lacks gives PML_DATA_TYPE_UNKNOWN. */
 element_type element_type_from_onnx(int64_t code);
 int32_t element_type_to_onnx(element_type type);

@@ -8,18 +8,24 @@
 
 enum { DEFAULT_VARIANT_LIMIT = 16 };
 
-/* The caller's desc may be of an older or a newer version than ours. */
-static pml_status read_desc(const pml_onnx_model_desc *desc, pml_onnx_model_desc *settings) {
-  if (desc->struct_size < sizeof desc->struct_size)
+pml_status read_sized(const char *noun, const void *theirs, void *out_ours, size_t size) {
+  uint32_t given = *(const uint32_t *)theirs;
+  if (given < sizeof given)
     return pml_fail(PML_ERROR_INVALID_ARGUMENT, "struct_size is %u; set it to the struct's sizeof",
-                    desc->struct_size);
-  memcpy(settings, desc, MIN(desc->struct_size, sizeof *settings));
-  for (size_t at = sizeof *settings; at < desc->struct_size; at++)
-    if (((const char *)desc)[at])
+                    given);
+  memset(out_ours, 0, size);
+  memcpy(out_ours, theirs, MIN(given, size));
+  for (size_t at = size; at < given; at++)
+    if (((const char *)theirs)[at])
       return pml_fail(PML_ERROR_UNSUPPORTED,
-                      "the model desc sets a field that this library does not know, at byte %zu",
-                      at);
-  if (settings->open_flags & ~(pml_onnx_open_flags)PML_ONNX_OPEN_MAP_FILES)
+                      "the %s sets a field that this library does not know, at byte %zu", noun, at);
+  return PML_OK;
+}
+
+static pml_status read_desc(const pml_onnx_model_desc *desc, pml_onnx_model_desc *settings) {
+  TRY(read_sized("model desc", desc, settings, sizeof *settings));
+  if (settings->open_flags &
+      ~(pml_onnx_open_flags)(PML_ONNX_OPEN_MAP_FILES | PML_ONNX_OPEN_EXACT_SHAPES))
     return pml_fail(PML_ERROR_INVALID_ARGUMENT, "the open flags 0x%" PRIx64 " hold an unknown one",
                     settings->open_flags);
   return PML_OK;
@@ -41,8 +47,12 @@ pml_status model_create(pml_device *device, const pml_onnx_model_desc *desc,
   model->flags = settings.flags;
   model->open_flags = settings.open_flags;
   model->variant_limit = settings.variant_limit ? settings.variant_limit : DEFAULT_VARIANT_LIMIT;
-  *out_model = model;
-  return PML_OK;
+  pml_status status = runtime_create(model);
+  if (status == PML_OK)
+    *out_model = model;
+  else
+    pml_onnx_model_close(model);
+  return status;
 }
 
 static void drop_reference(void *object) {
@@ -67,7 +77,7 @@ static void drop_file_pages(void *object, const void *data, size_t size) {
 
 void pml_onnx_model_close(pml_onnx_model *model) {
   if (!model) return;
-  variants_close(&model->variants);
+  runtime_close(model->runtime);
   for (uint32_t i = 0; i < model->constants.count; i++) pml_release(model->constants.items[i]);
   pml_release(model->device);
   drop_reference(model);
@@ -135,7 +145,7 @@ pml_status pml_onnx_model_select_outputs(pml_onnx_model *model, uint32_t count,
     ports[i] = (pml_onnx_port){.name = arena_copy_string(&model->pool, names[i]), .rank = PML_NONE};
     if (!ports[i].name) return out_of_memory();
   }
-  variants_close(&model->variants);
+  runtime_reset(model->runtime);
   model->graph.outputs = ports;
   model->graph.output_count = count;
   return PML_OK;

@@ -25,8 +25,7 @@ struct pml_onnx_model {
   onnx_function *functions;
   text missing; /* what it needs and PortML lacks, as a list for the user */
   lookup missing_set;
-  pml_onnx_variant *variants; /* most recently used first */
-  uint64_t request;           /* counts the times that one was asked for */
+  struct runtime *runtime;
 };
 
 pml_status model_create(pml_device *device, const pml_onnx_model_desc *desc,
@@ -38,12 +37,17 @@ void model_note_missing(pml_onnx_model *model, const char *format, ...) PML_PRIN
 /* Finds every node's rule, and fails with the list of what is missing. */
 pml_status model_check(pml_onnx_model *model);
 
-/* Borrowed from the model. */
+/* Borrowed from the model. The caller holds the runtime's compile lock. */
 pml_status model_share_weight(pml_onnx_model *model, onnx_weight *weight,
                               pml_constant **out_constant);
 
-/* Closes a variant and those after it. */
-void variants_close(pml_onnx_variant **link);
+/* run/runtime.c. Resetting forgets all that was compiled, and closing ignores null. */
+pml_status runtime_create(pml_onnx_model *model);
+void runtime_reset(struct runtime *self);
+void runtime_close(struct runtime *self);
+
+/* Copies a caller's struct of an older or a newer version than ours. `noun` is for messages. */
+pml_status read_sized(const char *noun, const void *theirs, void *out_ours, size_t size);
 
 static inline pml_status out_of_memory(void) {
   return pml_fail(PML_ERROR_OUT_OF_MEMORY, "out of memory");

@@ -83,6 +83,24 @@ static pml_status guess_input(const claim *c, arena *pool, const OrtValueInfo *v
   return PML_OK;
 }
 
+typedef struct trial {
+  mapper m;
+  const pml_onnx_tensor *guesses; /* one for each input of the model */
+} trial;
+
+static operand *import_guess(mapper *m, UNUSED scope *root, const char *name) {
+  const onnx_graph *graph = &m->model->graph;
+  for (uint32_t i = 0; i < graph->weight_count; i++)
+    if (!strcmp(graph->weights[i].name, name)) return weight_operand(m, &graph->weights[i]);
+  uint32_t index = 0;
+  while (strcmp(graph->inputs[index].name, name) != 0) index++;
+  return declare_input(m, name, tensor_operand(m, &((trial *)m)->guesses[index]));
+}
+
+static void map_alone(mapper *m) {
+  map_nodes(m, &(scope){.origin = m}, 1, m->model->graph.nodes);
+}
+
 static pml_status try_mapping(const claim *c, pml_onnx_model *model, const OrtNode *node) {
   TRY(describe_model(model, 1, &node, node, BORROW_WEIGHTS));
   ORT_NODE_INPUTS(&model->pool, inputs, node);
@@ -93,10 +111,10 @@ static pml_status try_mapping(const claim *c, pml_onnx_model *model, const OrtNo
     if (inputs[i]) TRY(guess_input(c, &model->pool, inputs[i], &guesses[slot++]));
   for (size_t i = 0; i < outputs_count; i++)
     if (outputs[i]) TRY(describe_declaration(outputs[i], &result));
-  mapper m = {model, guesses};
-  pml_status status = map_model(&m);
-  bool needs_data = m.wanted;
-  mapper_release(&m);
+  trial attempt = {{model, import_guess}, guesses};
+  pml_status status = mapper_run(&attempt.m, map_alone);
+  bool needs_data = attempt.m.interruption.cause;
+  mapper_release(&attempt.m);
   if (needs_data) return pml_fail(PML_ERROR_UNSUPPORTED, "data decides its shape or an attribute");
   /* Guessed sizes need not fit together. ONNX Runtime has checked the node itself. */
   return status == PML_ERROR_INVALID_ARGUMENT ? PML_OK : status;

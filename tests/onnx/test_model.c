@@ -5,13 +5,14 @@
 #include "tests/support/descs.h"
 
 typedef struct budget {
-  int64_t left; /* the allocation that finds this at 0 fails */
+  int64_t left;  /* the allocation that finds this at 0 fails */
+  bool recovers; /* or else all after it do too */
   int64_t live;
 } budget;
 
 static void *allocate_within(void *user_data, size_t size, size_t alignment) {
   budget *account = user_data;
-  if (!account->left--) return NULL;
+  if (account->recovers ? !account->left-- : account->left-- <= 0) return NULL;
   account->live++;
   return memory_allocate(NULL, size, alignment);
 }
@@ -28,8 +29,8 @@ static pml_status specialize(pml_onnx_model *model, uint32_t batch,
 }
 
 static void any_allocation_may_fail(void **state) {
-  for (int64_t allowed = 0;; allowed++) {
-    budget account = {allowed};
+  for (int64_t turn = 0;; turn++) {
+    budget account = {turn / 2, turn % 2};
     pml_allocator allocator = {&account, allocate_within, free_within};
     pml_onnx_model_desc desc = {sizeof desc, .allocator = &allocator};
     pml_onnx_model *model;
@@ -38,8 +39,10 @@ static void any_allocation_may_fail(void **state) {
     if (status == PML_OK) status = specialize(model, 1, &variant);
     pml_onnx_model_close(model);
     assert_int_equal(account.live, 0);
-    assert_int_equal(status, account.left < 0 ? PML_ERROR_OUT_OF_MEMORY : PML_OK);
-    if (status == PML_OK) return;
+    /* After one failure, a compilation evicts what it can and tries again. */
+    if (!account.recovers || status != PML_OK)
+      assert_int_equal(status, account.left < 0 ? PML_ERROR_OUT_OF_MEMORY : PML_OK);
+    if (account.left >= 0) return;
   }
 }
 

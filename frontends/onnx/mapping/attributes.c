@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "frontends/onnx/mapping/extents.h"
 #include "frontends/onnx/operators/signature.h"
 
 operand *optional_input(const mapper *m, uint32_t slot) {
@@ -21,6 +22,11 @@ operand *input_of_rank(mapper *m, uint32_t slot, uint32_t lowest, uint32_t highe
   REQUIRE(m, x->shape.rank <= highest, "input %u has rank %u, above %u", slot, x->shape.rank,
           highest);
   return x;
+}
+
+void require_exact_inputs(mapper *m, uint32_t first) {
+  for (uint32_t slot = first; slot < input_count_of(m); slot++)
+    if (m->call->inputs[slot]) require_exact(m, m->call->inputs[slot]->shape, ALL_AXES);
 }
 
 operand *known_scalar(mapper *m, uint32_t slot) {
@@ -95,6 +101,16 @@ integers required_integers(mapper *m, const char *name, uint32_t slot) {
   return list;
 }
 
+length_list required_lengths(mapper *m, const char *name, uint32_t slot) {
+  operand *x = find_attribute(m, name) ? NULL : optional_input(m, slot);
+  if (x && x->shape.rank <= 1 && known_or_lengths(m, x)->lengths)
+    return (length_list){count_of(x), x->lengths};
+  integers list = required_integers(m, name, slot);
+  true_length *items = NEW(m, true_length, list.count);
+  for (uint32_t i = 0; i < list.count; i++) items[i] = EXACTLY(list.items[i]);
+  return (length_list){list.count, items};
+}
+
 uint32_t checked_axis(mapper *m, int64_t axis, uint32_t rank) {
   REQUIRE(m, axis >= -(int64_t)rank && axis < rank, "rank %u has no axis %" PRId64, rank, axis);
   return (uint32_t)(axis < 0 ? axis + rank : axis);
@@ -125,5 +141,12 @@ void ordered_axes(mapper *m, integers axes, uint32_t count, uint32_t rank,
 dims dims_from(mapper *m, integers sizes) {
   dims shape = {0};
   for (uint32_t i = 0; i < sizes.count; i++) dims_append(m, &shape, sizes.items[i]);
+  return shape;
+}
+
+dims dims_from_lengths(mapper *m, length_list sizes) {
+  dims shape = {0};
+  for (uint32_t i = 0; i < sizes.count; i++)
+    dims_append_size(m, &shape, size_for(m, sizes.items[i], INT64_MAX));
   return shape;
 }

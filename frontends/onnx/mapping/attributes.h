@@ -20,6 +20,9 @@ operand *optional_input(const mapper *m, uint32_t slot);
 operand *input_at(mapper *m, uint32_t slot);
 operand *input_of_rank(mapper *m, uint32_t slot, uint32_t lowest, uint32_t highest);
 
+/* Keeps the axes of all inputs from `first` on exact. */
+void require_exact_inputs(mapper *m, uint32_t first);
+
 /* An input of one element, as a known operand of rank 0. */
 operand *known_scalar(mapper *m, uint32_t slot);
 
@@ -54,6 +57,13 @@ typedef struct integers {
 integers optional_integers(mapper *m, const char *name, uint32_t slot);
 integers required_integers(mapper *m, const char *name, uint32_t slot);
 
+/* The same for a list that may hold lengths. */
+typedef struct length_list {
+  uint32_t count;
+  const true_length *items;
+} length_list;
+length_list required_lengths(mapper *m, const char *name, uint32_t slot);
+
 /* Axes count from the end if negative. */
 uint32_t checked_axis(mapper *m, int64_t axis, uint32_t rank);
 uint32_t attribute_axis(mapper *m, int64_t fallback, const operand *x);
@@ -64,5 +74,6 @@ void ordered_axes(mapper *m, integers axes, uint32_t count, uint32_t rank,
                   uint32_t out_axes[PML_MAX_RANK]);
 
 dims dims_from(mapper *m, integers sizes);
+dims dims_from_lengths(mapper *m, length_list sizes);
 
 #endif

@@ -1,8 +1,8 @@
 /* Indices that come from data. PortML's operators clamp one that is out of range, where ONNX has an
  * error. So a rule states the range, and it is checked in the cheapest place:
  *
- * - known indices while mapping;
- * - a model's input on the host, before the run;
+ * - known indices while mapping, and lengths by guards;
+ * - a segment's input on the host, before the run;
  * - computed indices after the run, by their least and greatest, which the graph gives in one more
  *   output. */
 #ifndef ONNX_MAPPING_BOUNDS_H
@@ -12,16 +12,14 @@
 #include "frontends/onnx/mapping/operand.h"
 
 typedef struct index_range {
-  int64_t lowest, highest;
+  true_length lowest, highest;
 } index_range;
 
 /* For an axis, whose indices count from the end if negative. */
-static inline index_range either_end(uint32_t size) {
-  return (index_range){-(int64_t)size, (int64_t)size - 1};
-}
+index_range either_end(mapper *m, dims shape, uint32_t axis);
 
 static inline index_range up_to(int64_t highest) {
-  return (index_range){0, highest};
+  return (index_range){EXACTLY(0), EXACTLY(highest)};
 }
 
 /* Both return `indices`. `noun` is what the message calls one, and is a literal. */
@@ -35,9 +33,9 @@ typedef struct index_check {
   const onnx_node *node;
   const char *noun;
   index_range range;
-  uint32_t input; /* of the model, or PML_NONE for the graph's extremes */
+  uint32_t input; /* of the mapper, or PML_NONE for the graph's extremes */
   pml_data_type type;
-  uint32_t first, step, count;
+  uint32_t first, step;
 } index_check;
 
 /* What the mapper has gathered. It starts zeroed. */
@@ -61,8 +59,9 @@ typedef struct bounds {
 /* Copies the checks into `pool`, and gives the builder the extremes as its next output, if any. */
 pml_status bounds_take(const mapper *m, arena *pool, bounds *out_bounds);
 
-/* `inputs` has a pointer for each input of the model. */
-pml_status bounds_check_inputs(const bounds *self, const void *const *inputs);
-pml_status bounds_check_extremes(const bounds *self, const int64_t *extremes);
+/* `terms` has the values of the variant's terms in this run. */
+pml_status bounds_check_input(const index_check *check, const pml_onnx_tensor *input,
+                              const int64_t *terms);
+pml_status bounds_check_extremes(const bounds *self, const int64_t *extremes, const int64_t *terms);
 
 #endif

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "frontends/onnx/mapping/append.h"
 #include "frontends/onnx/mapping/fold.h"
 
 operand *scalar_of(mapper *m, element_type type, double value) {
@@ -29,7 +30,9 @@ operand *sequence(mapper *m, uint32_t count, const operand *start, const operand
 }
 
 operand *positions(mapper *m, uint32_t count) {
-  return sequence(m, count, scalar_of(m, PML_INT64, 0), scalar_of(m, PML_INT64, 1));
+  operand **same = REMEMBERED(m, REMEMBER_POSITIONS, count);
+  if (!*same) *same = sequence(m, count, scalar_of(m, PML_INT64, 0), scalar_of(m, PML_INT64, 1));
+  return *same;
 }
 
 operand *align_at(mapper *m, operand *x, uint32_t axis, uint32_t rank) {
@@ -128,7 +131,7 @@ operand *strided_slice(mapper *m, operand *x, const int64_t *starts, const int64
   uint32_t offsets[PML_MAX_RANK], spans[PML_MAX_RANK];
   int32_t strides[PML_MAX_RANK];
   int64_t first = 0, element_steps[PML_MAX_RANK];
-  bool whole = dims_equal(shape, x->shape);
+  bool whole = !memcmp(shape.sizes, x->shape.sizes, shape.rank * sizeof(uint32_t));
   for (uint32_t axis = 0; axis < shape.rank; axis++) {
     int64_t step = shape.sizes[axis] > 1 ? steps[axis] : 1;
     int64_t start = starts[axis], last = start + (shape.sizes[axis] - 1) * step;
@@ -143,8 +146,15 @@ operand *strided_slice(mapper *m, operand *x, const int64_t *starts, const int64
     element_steps[axis] = step * pitch;
     whole &= step == 1;
   }
-  if (whole) return x;
+  if (whole) return tagged(m, x, shape);
   if (fold_view(m, x, first, element_steps, result)) return result;
+  struct {
+    int64_t kind, source, first, steps[PML_MAX_RANK];
+  } key = {REMEMBER_SLICE, handle_of(m, x), first};
+  memcpy(key.steps, element_steps, shape.rank * sizeof *key.steps);
+  operand **same = remembered(m, &key, sizeof key, x->type, shape);
+  if (*same) return *same;
+  *same = result;
   pml_slice1_desc desc = {NULL, NULL, shape.rank, offsets, spans, strides};
   emit_outputs(m, PML_OPERATOR_SLICE1, &desc, OPERANDS(x), OPERANDS(result));
   return result;
@@ -153,6 +163,8 @@ operand *strided_slice(mapper *m, operand *x, const int64_t *starts, const int64
 operand *slice_every(mapper *m, operand *x, uint32_t axis, uint32_t start, int64_t step,
                      uint32_t count) {
   int64_t starts[PML_MAX_RANK] = {0}, steps[PML_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
+  if (!start && step == 1 && count == x->shape.sizes[axis]) return x;
+  require_exact(m, x->shape, AXIS(axis));
   starts[axis] = start;
   steps[axis] = step;
   return strided_slice(m, x, starts, steps, dims_with(x->shape, axis, count));
@@ -162,7 +174,7 @@ operand *slice(mapper *m, operand *x, uint32_t axis, uint32_t start, uint32_t co
   return slice_every(m, x, axis, start, 1, count);
 }
 
-operand *join(mapper *m, uint32_t axis, uint32_t count, operand *const *parts) {
+static operand *join_exact(mapper *m, uint32_t axis, uint32_t count, operand *const *parts) {
   operand **kept = NEW(m, operand *, count);
   pml_join_desc desc = {.axis = axis};
   int64_t length = 0;
@@ -188,8 +200,74 @@ operand *join(mapper *m, uint32_t axis, uint32_t count, operand *const *parts) {
   return emit(m, PML_OPERATOR_JOIN, &desc, first->type, shape, desc.input_count, kept);
 }
 
+operand *join(mapper *m, uint32_t axis, uint32_t count, operand *const *parts) {
+  operand **kept = NEW(m, operand *, count);
+  uint32_t kept_count = 0, rank = 0;
+  axis_set flexible = 0;
+  for (uint32_t i = 0; i < count; i++) {
+    if (!count_of(parts[i])) continue;
+    kept[kept_count++] = parts[i];
+    flexible |= flexible_axes(parts[i]->shape);
+    rank = MAX(rank, parts[i]->shape.rank);
+  }
+  for (uint32_t i = 0; i < count; i++)
+    if (!count_of(parts[i])) {
+      keep_exact_now(m, symbols_along(m, parts[i]->shape, kept_count ? AXIS(axis) : ALL_AXES));
+    } else if (flexible) {
+      REQUIRE(m, parts[i]->shape.rank == rank, "its inputs differ in rank");
+      require_one_type(m, kept[0], parts[i]);
+    }
+  if (!flexible) return join_exact(m, axis, count, parts);
+  /* The first pass finds the narrowest sizes, and the second gives them to all. */
+  for (uint32_t turn = 0; turn < 2 * kept_count; turn++)
+    for (uint32_t other = 0; other < rank; other++)
+      if (other != axis) agree(m, &kept[0], other, &kept[turn % kept_count], other);
+  if (!(flexible & AXIS(axis))) return join_exact(m, axis, kept_count, kept);
+  operand *result = kept[0];
+  for (uint32_t i = 1; i < kept_count; i++) {
+    dims shape = dims_sized(result->shape, axis, size_at(kept[i]->shape, axis));
+    REQUIRE(m, dims_equal(shape, kept[i]->shape), "its inputs cannot be joined");
+    if (result->shape.extents[axis]) {
+      result = append(m, axis, result, kept[i]);
+      continue;
+    }
+    require_prefix(m, shape, AXIS(axis));
+    true_length total = plus(m, EXACTLY(result->shape.sizes[axis]), length_along(m, shape, axis));
+    result = join_exact(m, axis, OPERANDS(untagged(m, result), untagged(m, kept[i])));
+    result = tagged(m, result,
+                    dims_sized(shape, axis, size_within(m, total, result->shape.sizes[axis])));
+  }
+  return result;
+}
+
+/* Pads the axes that are flexible, where spare elements become the first of the padding. */
+static operand *pad_flexible(mapper *m, operand *x, const int64_t *before, const int64_t *after,
+                             pml_padding_mode mode, const operand *value) {
+  dims given = x->shape;
+  for (uint32_t axis = 0; axis < given.rank; axis++) {
+    if (!given.extents[axis] || (!before[axis] && !after[axis])) continue;
+    require_prefix(m, given, AXIS(axis));
+    if (before[axis] < 0 || after[axis] < 0 || mode != PML_PADDING_CONSTANT)
+      require_exact(m, given, AXIS(axis));
+    if (after[axis] && count_of(x))
+      x = where(m, true_elements(m, given, AXIS(axis)), x,
+                value ? constant(m, value->type, NO_DIMS, value->data) : scalar_of(m, x->type, 0));
+  }
+  x = pad(m, untagged(m, x), before, after, mode, value);
+  dims shape = x->shape;
+  for (uint32_t axis = 0; axis < given.rank; axis++) {
+    if (!given.extents[axis]) continue;
+    true_length total = plus(m, length_along(m, given, axis), EXACTLY(before[axis] + after[axis]));
+    shape = dims_sized(shape, axis,
+                       before[axis] || after[axis] ? size_within(m, total, shape.sizes[axis])
+                                                   : size_at(given, axis));
+  }
+  return tagged(m, x, shape);
+}
+
 operand *pad(mapper *m, operand *x, const int64_t *before, const int64_t *after,
              pml_padding_mode mode, const operand *value) {
+  if (flexible_axes(x->shape)) return pad_flexible(m, x, before, after, mode, value);
   uint32_t start[PML_MAX_RANK], end[PML_MAX_RANK], rank = x->shape.rank;
   dims shape = x->shape;
   for (uint32_t axis = 0; axis < rank; axis++) {
@@ -211,31 +289,43 @@ operand *pad(mapper *m, operand *x, const int64_t *before, const int64_t *after,
   return emit(m, PML_OPERATOR_PADDING1, &desc, x->type, shape, OPERANDS(x));
 }
 
+operand *extend_to(mapper *m, operand *x, uint32_t axis, true_length size, double value) {
+  true_length own = length_along(m, x->shape, axis);
+  if (at_most(m, size, own)) return x;
+  dims rest = dims_sized(x->shape, axis, size_for(m, minus(m, size, own), INT64_MAX));
+  return join(m, axis, OPERANDS(x, filled(m, x->type, rest, value)));
+}
+
 operand *gather(mapper *m, operand *x, uint32_t axis, operand *indices) {
   uint32_t count = count_of(indices), rank = x->shape.rank;
-  uint32_t length = x->shape.sizes[axis];
   dims shape = {0};
   dims_extend(m, &shape, x->shape, 0, axis);
   dims_extend(m, &shape, indices->shape, 0, indices->shape.rank);
   dims_extend(m, &shape, x->shape, axis + 1, rank);
-  if (indices->data) in_range(m, "index", indices, either_end(length));
+  indices = untagged(m, stored_positions(m, indices, size_at(x->shape, axis)));
+  x = untagged(m, x);
+  operand *rows;
   if (indices->data && count == 1) {
-    int64_t index = integer_at(indices, 0);
-    return reshape(m, slice(m, x, axis, (uint32_t)(index < 0 ? index + length : index), 1), shape);
+    int64_t size = x->shape.sizes[axis], index = integer_at(indices, 0);
+    rows = slice(m, x, axis, (uint32_t)(index < 0 ? index + size : index), 1);
+  } else {
+    pml_gather_desc desc = {.axis = axis, .index_dimensions = 1};
+    rows = emit(m, PML_OPERATOR_GATHER, &desc, x->type, dims_with(x->shape, axis, count),
+                OPERANDS(x, to_rank(m, reshape(m, indices, DIMS(count)), rank)));
   }
-  pml_gather_desc desc = {.axis = axis, .index_dimensions = 1};
-  operand *list = to_rank(m, reshape(m, indices, DIMS(count)), rank);
-  dims rows = dims_with(x->shape, axis, count);
-  return reshape(m, emit(m, PML_OPERATOR_GATHER, &desc, x->type, rows, OPERANDS(x, list)), shape);
+  return tagged(m, reshape(m, rows, shape), shape);
 }
 
 operand *gather_elements(mapper *m, operand *x, uint32_t axis, operand *indices) {
   REQUIRE(m, indices->shape.rank == x->shape.rank, "the data and the indices differ in rank");
-  for (uint32_t other = 0; other < x->shape.rank; other++)
-    if (other != axis) x = slice(m, x, other, 0, indices->shape.sizes[other]);
+  for (uint32_t other = 0; other < x->shape.rank; other++) {
+    if (other == axis) continue;
+    agree(m, &x, other, &indices, other);
+    x = slice(m, x, other, 0, indices->shape.sizes[other]);
+  }
   pml_gather_elements_desc desc = {.axis = axis};
   return emit(m, PML_OPERATOR_GATHER_ELEMENTS, &desc, x->type, indices->shape,
-              OPERANDS(x, indices));
+              OPERANDS(x, stored_positions(m, indices, size_at(x->shape, axis))));
 }
 
 /* Infinities saturate to an integer type's extremes. */
@@ -258,19 +348,54 @@ operand *reduce(mapper *m, pml_reduce_function function, operand *x, axis_set ax
   uint32_t list[PML_MAX_RANK];
   pml_reduce_desc desc = {.function = function, .axis_count = axis_list(axes, list), .axes = list};
   dims shape = x->shape;
-  for (uint32_t i = 0; i < desc.axis_count; i++) shape.sizes[list[i]] = 1;
+  for (uint32_t i = 0; i < desc.axis_count; i++) shape = dims_with(shape, list[i], 1);
   if (!count_of(x)) return filled(m, x->type, shape, reduction_of_nothing(function, x->type));
   bool needs_float = function == PML_REDUCE_AVERAGE || function == PML_REDUCE_L2 ||
                      function == PML_REDUCE_LOG_SUM || function == PML_REDUCE_LOG_SUM_EXP;
   if (needs_float && !is_float(x))
     return cast(m, reduce(m, function, cast(m, x, PML_FLOAT64), axes), x->type);
+  if (function == PML_REDUCE_AVERAGE && axes & flexible_axes(x->shape)) {
+    operand *sum = reduce(m, PML_REDUCE_SUM, widen(m, x), axes);
+    operand *count = length_scalar(m, PML_INT64, volume_along(m, x->shape, axes));
+    return cast(m, binary(m, OP(DIVIDE), sum, cast(m, count, sum->type)), x->type);
+  }
+  x = fill_spare(m, x, axes,
+                 function == PML_REDUCE_LOG_SUM ? 0 : reduction_of_nothing(function, x->type));
   return emit(m, PML_OPERATOR_REDUCE, &desc, x->type, shape, OPERANDS(x));
+}
+
+operand *standardize(mapper *m, operand *x, axis_set axes, bool centred, float epsilon,
+                     operand *scale, operand *bias) {
+  require_exact(m, x->shape, axes);
+  operand *parameters[] = {scale, bias};
+  for (size_t i = 0; i < COUNT_OF(parameters); i++) {
+    for (uint32_t axis = 0; parameters[i] && axis < x->shape.rank; axis++) {
+      require_exact(m, parameters[i]->shape, AXIS(axis));
+      if (parameters[i]->shape.sizes[axis] != 1) require_exact(m, x->shape, AXIS(axis));
+    }
+  }
+  uint32_t list[PML_MAX_RANK];
+  pml_mean_variance_normalization2_desc desc = {.axis_count = axis_list(axes, list),
+                                                .axes = list,
+                                                .use_mean = centred,
+                                                .use_variance = true,
+                                                .epsilon = epsilon};
+  return emit(m, PML_OPERATOR_MEAN_VARIANCE_NORMALIZATION2, &desc, x->type, x->shape,
+              OPERANDS(x, scale, bias));
 }
 
 operand *softmax(mapper *m, pml_operator_type type, operand *x, axis_set axes) {
   uint32_t list[PML_MAX_RANK];
   pml_axes_activation_desc desc = {.axis_count = axis_list(axes, list), .axes = list};
-  return emit(m, type, &desc, x->type, x->shape, OPERANDS(x));
+  if (type == ACTIVATION(HARDMAX1)) require_exact(m, x->shape, axes);
+  return emit(m, type, &desc, x->type, x->shape, OPERANDS(fill_spare(m, x, axes, -INFINITY)));
+}
+
+void align_depths(mapper *m, operand **a, operand **b) {
+  uint32_t columns = (*a)->shape.rank - 1, rows = (*b)->shape.rank - 2;
+  agree(m, a, columns, b, rows);
+  *a = fill_spare(m, *a, AXIS(columns), 0);
+  *b = fill_spare(m, *b, AXIS(rows), 0);
 }
 
 operand *matmul(mapper *m, operand *a, operand *b) {
@@ -281,6 +406,9 @@ operand *matmul(mapper *m, operand *a, operand *b) {
   uint32_t rank = MAX(a->shape.rank, b->shape.rank), rows = rank - 2, columns = rank - 1;
   a = to_rank(m, a, rank);
   b = to_rank(m, b, rank);
+  for (uint32_t axis = 0; axis < rows; axis++)
+    if (a->shape.sizes[axis] != 1 && b->shape.sizes[axis] != 1) agree(m, &a, axis, &b, axis);
+  align_depths(m, &a, &b);
   REQUIRE(m, a->shape.sizes[columns] == b->shape.sizes[rows],
           "matrices of shapes %s and %s cannot be multiplied", dims_text(m, a->shape),
           dims_text(m, b->shape));

@@ -1,7 +1,9 @@
-/* NumPy-like operations on operands, from which rules compose ONNX's operators. */
+/* NumPy-like operations on operands, from which rules compose ONNX's operators. All are right
+ * for flexible axes, if only by having them kept exact. */
 #ifndef ONNX_MAPPING_COMPOSE_H
 #define ONNX_MAPPING_COMPOSE_H
 
+#include "frontends/onnx/mapping/extents.h"
 #include "frontends/onnx/mapping/mapper.h"
 
 operand *scalar_of(mapper *m, element_type type, double value);
@@ -33,7 +35,8 @@ operand *round_to_even(mapper *m, operand *x);
 /* Float32 for a float16 operand, and otherwise the operand itself. */
 operand *widen(mapper *m, operand *x);
 
-/* Element i of an axis is the input's starts[axis] + i * steps[axis], which must exist. */
+/* Element i of an axis is the input's starts[axis] + i * steps[axis], which must exist. The
+ * result has the extents of `shape`. */
 operand *strided_slice(mapper *m, operand *x, const int64_t *starts, const int64_t *steps,
                        dims shape);
 operand *slice_every(mapper *m, operand *x, uint32_t axis, uint32_t start, int64_t step,
@@ -45,6 +48,9 @@ operand *join(mapper *m, uint32_t axis, uint32_t count, operand *const *parts);
 operand *pad(mapper *m, operand *x, const int64_t *before, const int64_t *after,
              pml_padding_mode mode, const operand *value);
 
+/* Pads the end of an axis with `value`, if it is shorter than `size`. */
+operand *extend_to(mapper *m, operand *x, uint32_t axis, true_length size, double value);
+
 /* These clamp an index at run time. One from the model's data goes through bounds.h first. */
 operand *gather(mapper *m, operand *x, uint32_t axis, operand *indices);
 operand *gather_elements(mapper *m, operand *x, uint32_t axis, operand *indices);
@@ -52,9 +58,16 @@ operand *gather_elements(mapper *m, operand *x, uint32_t axis, operand *indices)
 /* Reduced axes stay, with size 1. */
 operand *reduce(mapper *m, pml_reduce_function function, operand *x, axis_set axes);
 
+/* Over each of `axes`: less the mean if `centred`, and over the root mean square. `scale` and
+ * `bias` have the rank of `x`, or are null. */
+operand *standardize(mapper *m, operand *x, axis_set axes, bool centred, float epsilon,
+                     operand *scale, operand *bias);
+
 /* Softmax1, LogSoftmax1 or Hardmax1. */
 operand *softmax(mapper *m, pml_operator_type type, operand *x, axis_set axes);
 
+/* Readies two factors for the sum over a's last axis and b's last but one. */
+void align_depths(mapper *m, operand **a, operand **b);
 operand *matmul(mapper *m, operand *a, operand *b);
 
 #endif

@@ -3,18 +3,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "frontends/onnx/operators/rules.h"
 #include "frontends/onnx/operators/signature.h"
 
 /* Of nodes, graphs and weights, once functions and loops are unrolled. */
 enum { WORK_LIMIT = 1 << 18 };
-
-typedef struct scope {
-  const struct scope *outer; /* whose values are visible here */
-  const call *caller;        /* of the function that this lies in */
-  lookup names;
-  ARENA_LIST(operand *) values;
-} scope;
 
 const char *node_label(const onnx_node *node) {
   return *node->info.name || !node->info.output_count ? node->info.name : node->info.outputs[0];
@@ -60,16 +54,54 @@ void *allocated(mapper *m, void *memory) {
   return memory;
 }
 
-operand *known(mapper *m, operand *x) {
-  if (x->data) return x;
-  if (x->input == PML_NONE && m->answers_used < m->answer_count) {
-    x->data = m->answers[m->answers_used++];
-    x->handle = PML_NONE;
-    x->varies = false;
-    return x;
-  }
-  m->wanted = x;
+void interrupt(mapper *m, interruption reason) {
+  m->interruption = reason;
+  m->interruption.innermost = m->call;
+  m->interruption.outermost = m->outermost;
   escape(m, PML_OK);
+}
+
+operand *known_or_lengths(mapper *m, operand *x) {
+  if (x->varies && !x->data) interrupt(m, (interruption){NEEDS_ELEMENTS, .wanted = x});
+  require_exact(m, x->shape, ALL_AXES);
+  if (x->data || x->lengths) return x;
+  keep_exact(m, x->symbols);
+  if (m->answers_used == m->answer_count) interrupt(m, (interruption){NEEDS_ELEMENTS, .wanted = x});
+  x->data = m->answers[m->answers_used++];
+  x->handle = PML_NONE;
+  return x;
+}
+
+/* A truth value needs only a guard. */
+operand *known(mapper *m, operand *x) {
+  if (known_or_lengths(m, x)->data) return x;
+  if (x->type != BOOLEAN) keep_exact(m, x->symbols);
+  uint8_t *truths = NEW(m, uint8_t, count_of(x));
+  for (uint32_t i = 0; i < count_of(x); i++) truths[i] = holds(m, x->lengths[i]);
+  *x = *constant(m, BOOLEAN, x->shape, truths);
+  return x;
+}
+
+operand **remembered(mapper *m, const void *key, size_t key_size, element_type type, dims shape) {
+  pml_guid hash = {0};
+  uint32_t form[2 + 2 * PML_MAX_RANK] = {type, shape.rank};
+  for (size_t axis = 0; axis < shape.rank; axis++) {
+    form[2 + 2 * axis] = shape.sizes[axis];
+    form[3 + 2 * axis] = shape.extents[axis];
+  }
+  hash_add(&hash, key, key_size);
+  HASH_ADD(&hash, form);
+  uint32_t place = lookup_find(&m->memory_places, &hash, sizeof hash);
+  if (place != PML_NONE) return m->memory.items[place];
+  operand **added = NEW(m, operand *, 1);
+  if (!lookup_set(&m->memory_places, &m->pool, &hash, sizeof hash, m->memory.count) ||
+      !ARENA_PUSH(&m->pool, &m->memory, added))
+    allocated(m, NULL);
+  return added;
+}
+
+const host_work *offer_to_host(mapper *m, host_work work) {
+  return m->call->host = allocated(m, arena_copy(&m->pool, &work, 1, sizeof work));
 }
 
 static const onnx_attribute *attribute_in(const onnx_attribute *list, uint32_t count,
@@ -79,11 +111,11 @@ static const onnx_attribute *attribute_in(const onnx_attribute *list, uint32_t c
   return NULL;
 }
 
-static const onnx_attribute *attribute_of(const call *site, const char *name) {
+const onnx_attribute *attribute_of(const call *site, const char *name) {
   const onnx_node *node = site->node;
   const onnx_attribute *found = attribute_in(node->attributes, node->attribute_count, name);
   if (found && found->reference)
-    found = site->scope->caller ? attribute_of(site->scope->caller, found->reference) : NULL;
+    found = site->caller ? attribute_of(site->caller, found->reference) : NULL;
   if (!found && node->function)
     found = attribute_in(node->function->defaults, node->function->default_count, name);
   return found && !found->reference ? found : NULL;
@@ -100,12 +132,15 @@ static void define(mapper *m, scope *here, const char *name, operand *value) {
     check_status(m, out_of_memory());
 }
 
-/* Null for an omitted value. */
-static operand *resolve(mapper *m, const scope *here, const char *name) {
+operand *mapped_value(mapper *m, const scope *here, const char *name) {
   if (!*name) return NULL;
   for (; here; here = here->outer) {
     uint32_t index = lookup_find(&here->names, name, strlen(name));
     if (index != PML_NONE) return here->values.items[index];
+    if (!here->origin) continue;
+    operand *imported = m->import(m, (scope *)here, name);
+    define(m, (scope *)here, name, imported);
+    return imported;
   }
   refuse(m, PML_ERROR_INVALID_ARGUMENT, "'%s' is no input, weight or output of a node", name);
 }
@@ -124,49 +159,75 @@ static void check_references(mapper *m, const onnx_node *node) {
   }
 }
 
+static void note_maker(const call *site, operand *output) {
+  for (uint32_t i = 0; i < site->node->input_count; i++)
+    if (site->inputs[i] == output) return;
+  if (!output->maker) output->maker = site;
+}
+
+operand *made_from(const operand *x, const char *operator_name, uint32_t slot) {
+  const onnx_node *node = x && x->maker ? x->maker->node : NULL;
+  if (!node || *node->domain || strcmp(node->info.operator_name, operator_name) != 0) return NULL;
+  return slot < node->input_count ? x->maker->inputs[slot] : NULL;
+}
+
 static void map_node(mapper *m, scope *here, const onnx_node *node) {
   uint32_t output_count = node->info.output_count;
-  call site = {node, here, NEW(m, operand *, node->input_count), NEW(m, operand *, output_count)};
-  const call *outer = m->call;
-  m->call = &site;
+  call *site = NEW(m, call, 1), *outer = m->call;
+  *site = (call){node, here->caller, here, NEW(m, operand *, node->input_count),
+                 NEW(m, operand *, output_count)};
+  m->call = site;
+  if (!outer) m->outermost = site;
   for (uint32_t i = 0; i < node->input_count; i++)
-    site.inputs[i] = resolve(m, here, node->inputs[i]);
+    site->inputs[i] = mapped_value(m, here, node->inputs[i]);
   if (node->function) {
     const onnx_graph *body = &node->function->body;
+    offer_to_host(m, (host_work){HOST_CALL, {body}});
     operand **results =
-        map_graph(m, body, (scope){.caller = &site}, node->input_count, site.inputs);
+        map_graph(m, body, (scope){.caller = site}, node->input_count, site->inputs);
     for (uint32_t i = 0; i < output_count && i < body->output_count; i++)
-      site.outputs[i] = results[i];
+      site->outputs[i] = results[i];
   } else {
     check_references(m, node);
     operand *first = node->rule->map(m, node->rule->variant);
-    if (first && output_count) site.outputs[0] = first;
+    if (first && output_count) site->outputs[0] = first;
+    if (first) note_maker(site, first);
   }
   for (uint32_t i = 0; i < output_count; i++) {
-    REQUIRE(m, site.outputs[i] || !*node->info.outputs[i], "it has no output %u", i);
-    define(m, here, node->info.outputs[i], site.outputs[i]);
+    REQUIRE(m, site->outputs[i] || !*node->info.outputs[i], "it has no output %u", i);
+    define(m, here, node->info.outputs[i], site->outputs[i]);
   }
   m->call = outer;
+  if (!outer) m->outermost = NULL;
+}
+
+static void count_unrolled(mapper *m, uint64_t count) {
+  if (count > WORK_LIMIT - m->unrolled)
+    UNSUPPORTED(m, "a model that unrolls to over %d nodes", WORK_LIMIT);
+  m->unrolled += (uint32_t)count;
+}
+
+void map_nodes(mapper *m, scope *here, uint32_t count, const onnx_node *nodes) {
+  count_unrolled(m, count);
+  for (uint32_t i = 0; i < count; i++) map_node(m, here, &nodes[i]);
 }
 
 static operand **map_graph(mapper *m, const onnx_graph *graph, scope here, uint32_t count,
                            operand *const *inputs) {
-  uint64_t work = (uint64_t)m->work + 1 + graph->weight_count + graph->node_count;
-  if (work > WORK_LIMIT) UNSUPPORTED(m, "a model that unrolls to over %d nodes", WORK_LIMIT);
-  if (m->depth > ONNX_NESTING_LIMIT)
+  count_unrolled(m, 1 + (uint64_t)graph->weight_count);
+  if (m->depth >= ONNX_NESTING_LIMIT)
     UNSUPPORTED(m, "nesting graphs and functions over %d deep", ONNX_NESTING_LIMIT);
   REQUIRE(m, count <= graph->input_count, "its body takes %u inputs, not %u", graph->input_count,
           count);
-  m->work = (uint32_t)work;
   m->depth++;
   for (uint32_t i = 0; i < graph->input_count; i++)
     define(m, &here, graph->inputs[i].name, i < count ? inputs[i] : NULL);
   for (uint32_t i = 0; i < graph->weight_count; i++)
     define(m, &here, graph->weights[i].name, weight_operand(m, &graph->weights[i]));
-  for (uint32_t i = 0; i < graph->node_count; i++) map_node(m, &here, &graph->nodes[i]);
+  map_nodes(m, &here, graph->node_count, graph->nodes);
   operand **outputs = NEW(m, operand *, graph->output_count);
   for (uint32_t i = 0; i < graph->output_count; i++) {
-    outputs[i] = resolve(m, &here, graph->outputs[i].name);
+    outputs[i] = mapped_value(m, &here, graph->outputs[i].name);
     REQUIRE(m, outputs[i], "graph output %u has no value", i);
   }
   m->depth--;
@@ -178,31 +239,25 @@ operand **map_subgraph(mapper *m, const onnx_graph *graph, uint32_t count, opera
   return map_graph(m, graph, (scope){outer, outer->caller}, count, inputs);
 }
 
-static operand *declare_input(mapper *m, uint32_t index) {
-  operand *x = tensor_operand(m, &m->inputs[index]);
-  if (x->data) return x;
+operand *declare_input(mapper *m, const char *name, operand *x) {
+  if (!ARENA_PUSH(&m->pool, &m->inputs, x)) allocated(m, NULL);
+  if (x->data || x->lengths) return x;
   dims shape = x->shape.rank ? x->shape : DIMS(1);
-  x->input = index;
+  x->input = m->inputs.count - 1;
   x->varies = true;
-  x->handle = pml_builder_input(m->builder, m->model->graph.inputs[index].name, storage_of(x->type),
-                                shape.rank, shape.sizes);
+  x->handle = pml_builder_input(m->builder, name, storage_of(x->type), shape.rank, shape.sizes);
   check_status(m, pml_builder_status(m->builder));
+  m->port_count++;
   return x;
 }
 
-static void map_main_graph(mapper *m) {
-  const onnx_graph *graph = &m->model->graph;
-  check_status(m, pml_device_create_builder(m->model->device, &m->builder));
-  operand **inputs = m->input_operands = NEW(m, operand *, graph->input_count);
-  for (uint32_t i = 0; i < graph->input_count; i++) inputs[i] = declare_input(m, i);
-  m->outputs = map_graph(m, graph, (scope){0}, graph->input_count, inputs);
-  bounds_finish_mapping(m);
-}
-
-pml_status map_model(mapper *m) {
+pml_status mapper_run(mapper *m, void (*work)(mapper *m)) {
   m->pool.allocator = &m->model->allocator;
-  if (!setjmp(m->escape)) map_main_graph(m);
-  m->call = NULL;
+  if (!setjmp(m->escape)) {
+    check_status(m, pml_device_create_builder(m->model->device, &m->builder));
+    work(m);
+  }
+  m->call = m->outermost = NULL;
   return m->status;
 }
 

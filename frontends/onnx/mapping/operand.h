@@ -9,13 +9,15 @@
 #include <portml/builder.h>
 
 #include "base/shape.h"
-#include "frontends/onnx/description.h"
+#include "frontends/onnx/mapping/lengths.h"
 
-typedef struct mapper mapper;
+/* 0 for an exact axis. See extents.h for the others, whose sizes are capacities. */
+typedef uint16_t extent_id;
 
 typedef struct dims {
   uint32_t rank;
   uint32_t sizes[PML_MAX_RANK];
+  extent_id extents[PML_MAX_RANK];
 } dims;
 #define DIMS(...) ((dims){COUNT_OF(((uint32_t[]){__VA_ARGS__})), {__VA_ARGS__}})
 #define NO_DIMS ((dims){0})
@@ -23,21 +25,27 @@ typedef struct dims {
 /* A set of axes, one bit each. */
 typedef uint32_t axis_set;
 #define AXIS(axis) ((axis_set)1 << (axis))
+#define ALL_AXES (~(axis_set)0)
 #define AXES_FROM(first, rank) ((AXIS(rank) - 1) & ~(AXIS(first) - 1))
 
 typedef struct operand {
   element_type type;
-  dims shape;          /* the product of its sizes other than 0 fits 32 bits */
-  const void *data;    /* its dense elements, if they are known */
-  onnx_weight *weight; /* the owner of `data`, if that is a whole weight */
-  pml_value handle;    /* PML_NONE until the builder needs it */
-  uint32_t input;      /* the run-time input that it is a view of, or PML_NONE */
-  bool varies;         /* depends on some run-time input */
+  dims shape;                 /* the product of its sizes other than 0 fits 32 bits */
+  const void *data;           /* its dense elements, if they are known */
+  const true_length *lengths; /* or these, if the host works them out for each run */
+  onnx_weight *weight;        /* the owner of `data`, if that is a whole weight */
+  pml_value handle;           /* PML_NONE until the builder needs it */
+  uint32_t input;             /* the run-time input that it is a view of, or PML_NONE */
+  bool varies;                /* depends on the elements of some run-time input */
+  bool rewritten;           /* follows from recognized attention, and so may be rounded otherwise */
+  symbol_set symbols;       /* that its elements depend on */
+  const struct call *maker; /* the node whose output it is, or null */
+  const struct operand *appends_to; /* the input whose place it can take, or null */
 } operand;
 
 #define OPERANDS(...) COUNT_OF(((operand *[]){__VA_ARGS__})), ((operand *[]){__VA_ARGS__})
 
-/* Shapes. */
+/* Shapes. Axes keep their extents, except for a size that is given as a number. */
 uint32_t dims_product(dims shape, uint32_t first, uint32_t end);
 bool dims_equal(dims a, dims b);
 dims dims_with(dims shape, uint32_t axis, uint32_t size);
@@ -67,6 +75,16 @@ operand *constant(mapper *m, element_type type, dims shape, const void *data);
 operand *tensor_operand(mapper *m, const pml_onnx_tensor *tensor);
 operand *weight_operand(mapper *m, onnx_weight *weight);
 
+/* Of int64, int32 or BOOLEAN. It is a constant if all of them are. */
+operand *lengths_operand(mapper *m, element_type type, dims shape, const true_length *items);
+operand *length_scalar(mapper *m, element_type type, true_length n);
+
+/* Its type and its capacities, without data. */
+pml_onnx_tensor form_of(const operand *x);
+
+/* Whether it is a run-time input as that was given. */
+bool is_whole_input(const mapper *m, const operand *x);
+
 pml_value handle_of(mapper *m, operand *x);
 
 /* Elements of a known operand. */
@@ -74,7 +92,10 @@ pml_scalar element_at(const operand *x, uint64_t index);
 int64_t integer_at(const operand *x, uint64_t index);
 double real_at(const operand *x, uint64_t index);
 
-/* Views. */
+/* The same, or one of its lengths. */
+true_length length_at(const operand *x, uint64_t index);
+
+/* Views. A reshape works out the extents by itself. */
 operand *reshape(mapper *m, operand *x, dims shape);
 operand *transpose(mapper *m, operand *x, const uint32_t *permutation);
 operand *broadcast(mapper *m, operand *x, dims shape);

@@ -1,4 +1,7 @@
-/* Control flow. A graph has none, so conditions must be known and loops are unrolled. */
+/* Control flow. A graph has none, so a branch is taken while mapping, once its condition is known.
+ * A short loop of known length is unrolled, and any other is the host's. */
+#include <string.h>
+
 #include "frontends/onnx/operators/rules.h"
 
 typedef ARENA_LIST(operand *) operand_list;
@@ -12,9 +15,11 @@ static bool is_true(mapper *m, operand *condition) {
   return integer_at(known(m, condition), 0);
 }
 
-RULE(map_if) {
-  const onnx_graph *branch =
-      graph_attribute(m, is_true(m, input_at(m, 0)) ? "then_branch" : "else_branch");
+FLEXIBLE_RULE(map_if) {
+  const host_work *work = offer_to_host(
+      m,
+      (host_work){HOST_IF, {graph_attribute(m, "then_branch"), graph_attribute(m, "else_branch")}});
+  const onnx_graph *branch = work->bodies[!is_true(m, input_at(m, 0))];
   operand **results = map_subgraph(m, branch, 0, NULL);
   for (uint32_t i = 0; i < branch->output_count; i++) set_output(m, i, results[i]);
   return NULL;
@@ -42,6 +47,19 @@ static iteration start_iteration(mapper *m, uint32_t argument_count, uint32_t fi
   return loop;
 }
 
+static void leave_to_host_unless(mapper *m, bool condition) {
+  if (!condition) interrupt(m, (interruption){NEEDS_HOST});
+}
+
+static bool is_short(const mapper *m, const iteration *loop, int64_t step_count) {
+  return step_count <= m->unroll_limit / (1 + loop->body->node_count + loop->body->weight_count);
+}
+
+/* A value that is the same in every run, and that the mapper folds or can have computed. */
+static bool is_fixed(const operand *x) {
+  return !x->varies && !x->symbols;
+}
+
 static void step(mapper *m, iteration *loop) {
   operand **results = map_subgraph(m, loop->body, loop->body->input_count, loop->arguments);
   for (uint32_t i = 0; i < loop->carried_count; i++) loop->carried[i] = *results++;
@@ -49,15 +67,11 @@ static void step(mapper *m, iteration *loop) {
     if (!ARENA_PUSH(&m->pool, &loop->collected[i], results[i])) allocated(m, NULL);
 }
 
-/* The type and shape that a step would give. As in ONNX Runtime, a free size counts as 0. */
+/* The type and shape that a step would give. */
 static operand *form_of_step(mapper *m, iteration *loop, uint32_t index) {
   const pml_onnx_port *port = &loop->body->outputs[loop->carried_count + index];
-  if (port->type && port->rank != PML_NONE) {
-    dims shape = {0};
-    for (uint32_t axis = 0; axis < port->rank; axis++)
-      dims_append(m, &shape, MAX(port->sizes[axis], 0));
-    return new_operand(m, element_type_of(port->type, port->boolean), shape);
-  }
+  pml_onnx_tensor form;
+  if (declared_form(port, &form)) return tensor_operand(m, &form);
   m->pending.rehearsals++;
   if (!loop->rehearsed)
     loop->rehearsed = map_subgraph(m, loop->body, loop->body->input_count, loop->arguments);
@@ -83,17 +97,38 @@ static operand *stack(mapper *m, iteration *loop, uint32_t index, int64_t named_
   return join(m, axis, steps.count, parts);
 }
 
-RULE(map_loop) {
+/* Whether the body gives back the condition that it was given. */
+static bool passes_condition_on(const onnx_graph *body) {
+  const char *name = body->outputs[0].name;
+  for (uint32_t i = body->node_count; i--;) {
+    const onnx_node *node = &body->nodes[i];
+    if (!node->function && !strcmp(node->info.operator_name, "Identity") && node->input_count &&
+        node->info.output_count && !strcmp(node->info.outputs[0], name))
+      name = node->inputs[0];
+  }
+  return !strcmp(name, body->inputs[1].name);
+}
+
+FLEXIBLE_RULE(map_loop) {
   enum { LIMIT, CONDITION, FIRST_STATE };
   uint32_t count = MAX(input_count_of(m), FIRST_STATE);
   iteration loop = start_iteration(m, count, CONDITION, count - CONDITION);
+  offer_to_host(m, (host_work){HOST_LOOP, {loop.body}});
+  for (uint32_t i = FIRST_STATE; i < count; i++) loop.arguments[i] = input_at(m, i);
+  leave_to_host_unless(m, !optional_input(m, LIMIT) || is_fixed(input_at(m, LIMIT)));
   int64_t limit = optional_input(m, LIMIT) ? integer_at(known_scalar(m, LIMIT), 0) : INT64_MAX;
   operand *condition = optional_input(m, CONDITION);
   bool only_counts = optional_input(m, LIMIT) && !condition;
   loop.arguments[0] = scalar_of(m, PML_INT64, 0);
   loop.arguments[CONDITION] = condition ? condition : scalar_of(m, BOOLEAN, 1);
-  for (uint32_t i = FIRST_STATE; i < count; i++) loop.arguments[i] = input_at(m, i);
-  for (int64_t i = 0; i < limit && (only_counts || is_true(m, loop.arguments[CONDITION])); i++) {
+  REQUIRE(m, optional_input(m, LIMIT) || condition || !passes_condition_on(loop.body),
+          "it never ends");
+  leave_to_host_unless(m, !only_counts || is_short(m, &loop, limit));
+  for (int64_t i = 0; i < limit; i++) {
+    leave_to_host_unless(m, only_counts || (i ? loop.arguments[CONDITION]->data != NULL
+                                              : is_fixed(loop.arguments[CONDITION])));
+    if (!only_counts && !is_true(m, loop.arguments[CONDITION])) break;
+    leave_to_host_unless(m, is_short(m, &loop, i + 1));
     loop.arguments[0] = scalar_of(m, PML_INT64, (double)i);
     step(m, &loop);
   }
@@ -103,27 +138,35 @@ RULE(map_loop) {
   return NULL;
 }
 
-static int64_t list_item(mapper *m, const char *name, uint32_t index) {
-  integers list = optional_integers(m, name, PML_NONE);
-  REQUIRE(m, !list.count || index < list.count, "'%s' is too short", name);
-  return list.count ? list.items[index] : 0;
+static const host_work *offer_scan(mapper *m, const iteration *loop, uint32_t scanned) {
+  static const char *const names[SCAN_LIST_COUNT] = {"scan_input_axes", "scan_input_directions",
+                                                     "scan_output_axes", "scan_output_directions"};
+  host_work work = {HOST_SCAN, {loop->body}, scanned};
+  for (uint32_t i = 0; i < input_count_of(m); i++) input_at(m, i);
+  for (scan_list which = 0; which < SCAN_LIST_COUNT; which++) {
+    const onnx_attribute *list = work.scan_lists[which] =
+        attribute_of_kind(m, names[which], ONNX_INTS);
+    uint32_t needed = which < SCAN_OUTPUT_AXES ? scanned : loop->collected_count;
+    REQUIRE(m, !list || !list->count || list->count >= needed, "'%s' is too short", names[which]);
+    bool directions = which == SCAN_INPUT_DIRECTIONS || which == SCAN_OUTPUT_DIRECTIONS;
+    for (uint32_t i = 0; directions && i < needed; i++)
+      REQUIRE(m, (uint64_t)scan_setting(&work, which, i) <= 1, "'%s' may hold only 0 and 1",
+              names[which]);
+  }
+  return offer_to_host(m, work);
 }
 
-static bool is_reversed(mapper *m, const char *name, uint32_t index) {
-  int64_t direction = list_item(m, name, index);
-  REQUIRE(m, direction == 0 || direction == 1, "'%s' may hold only 0 and 1", name);
-  return direction;
-}
-
-RULE(map_scan) {
+FLEXIBLE_RULE(map_scan) {
   uint32_t count = input_count_of(m), scanned = attribute_positive(m, "num_scan_inputs", 0);
   REQUIRE(m, scanned <= count, "it scans %u of %u inputs", scanned, count);
   uint32_t states = count - scanned, length = 0, *axes = NEW(m, uint32_t, scanned);
   iteration loop = start_iteration(m, count, 0, states);
+  const host_work *work = offer_scan(m, &loop, scanned);
   for (uint32_t i = 0; i < states; i++) loop.carried[i] = input_at(m, i);
   for (uint32_t i = 0; i < scanned; i++) {
     dims shape = input_at(m, states + i)->shape;
-    axes[i] = checked_axis(m, list_item(m, "scan_input_axes", i), shape.rank);
+    axes[i] = checked_axis(m, scan_setting(work, SCAN_INPUT_AXES, i), shape.rank);
+    leave_to_host_unless(m, !shape.extents[axes[i]] && is_short(m, &loop, shape.sizes[axes[i]]));
     REQUIRE(m, !i || shape.sizes[axes[i]] == length, "its scanned inputs differ in length");
     length = shape.sizes[axes[i]];
     if (!length)
@@ -132,7 +175,7 @@ RULE(map_scan) {
   }
   for (uint32_t time = 0; time < length; time++) {
     for (uint32_t i = 0; i < scanned; i++) {
-      uint32_t index = is_reversed(m, "scan_input_directions", i) ? length - 1 - time : time;
+      uint32_t index = scan_setting(work, SCAN_INPUT_DIRECTIONS, i) ? length - 1 - time : time;
       operand *row = slice(m, input_at(m, states + i), axes[i], index, 1);
       loop.arguments[states + i] = drop_axes(m, row, AXIS(axes[i]));
     }
@@ -141,8 +184,8 @@ RULE(map_scan) {
   for (uint32_t i = 0; i < states; i++) set_output(m, i, loop.carried[i]);
   for (uint32_t i = 0; i < loop.collected_count; i++)
     set_output(m, states + i,
-               stack(m, &loop, i, list_item(m, "scan_output_axes", i),
-                     is_reversed(m, "scan_output_directions", i)));
+               stack(m, &loop, i, scan_setting(work, SCAN_OUTPUT_AXES, i),
+                     scan_setting(work, SCAN_OUTPUT_DIRECTIONS, i)));
   return NULL;
 }
 

@@ -15,14 +15,16 @@ static pml_convolution_desc convolution_desc(mapper *m, const window *frame,
 }
 
 operand *convolve(mapper *m, operand *x, operand *filter, operand *bias) {
+  require_exact_inputs(m, 1);
+  require_exact(m, x->shape, AXIS(1));
   window frame = window_read(m, x, filter);
   dims shape = dims_with(window_slide(m, &frame, x->shape), 1, filter->shape.sizes[0]);
   pml_convolution_desc desc = convolution_desc(m, &frame, no_padding);
   return emit(m, PML_OPERATOR_CONVOLUTION, &desc, x->type, shape,
-              OPERANDS(x, filter, align_at(m, bias, 1, shape.rank)));
+              OPERANDS(window_edges(m, &frame, x, 0), filter, align_at(m, bias, 1, shape.rank)));
 }
 
-RULE(map_convolution) {
+FLEXIBLE_RULE(map_convolution) {
   return convolve(m, input_at(m, 0), input_at(m, 1), optional_input(m, 2));
 }
 

@@ -40,11 +40,11 @@ static operand *activate(mapper *m, const activation *kind, operand *x) {
   return emit(m, kind->type, &desc, x->type, x->shape, OPERANDS(x));
 }
 
-RULE(map_activation) {
+FLEXIBLE_RULE(map_activation) {
   return activate(m, activation_named(m->call->node->info.operator_name), input_at(m, 0));
 }
 
-RULE(map_mish) {
+FLEXIBLE_RULE(map_mish) {
   operand *x = input_at(m, 0), *softplus = activate(m, activation_named("Softplus"), x);
   return binary(m, OP(MULTIPLY), x, unary(m, ACTIVATION(TANH), softplus));
 }
@@ -60,7 +60,7 @@ static operand *gelu(mapper *m, operand *given) {
   return cast(m, binary(m, OP(MULTIPLY), x, gate), given->type);
 }
 
-RULE(map_gelu) {
+FLEXIBLE_RULE(map_gelu) {
   return gelu(m, input_at(m, 0));
 }
 
@@ -70,11 +70,11 @@ static operand *gated(mapper *m, operand *gate) {
   return cast(m, binary(m, OP(MULTIPLY), gate, widen(m, value)), value->type);
 }
 
-RULE(map_gelu_gate) {
+FLEXIBLE_RULE(map_gelu_gate) {
   return gated(m, gelu(m, widen(m, input_at(m, 0))));
 }
 
-RULE(map_swish_gate) {
+FLEXIBLE_RULE(map_swish_gate) {
   return gated(m, activate(m, activation_named("Swish"), widen(m, input_at(m, 0))));
 }
 
@@ -84,7 +84,7 @@ static operand *identity_near_zero(mapper *m, operand *x, operand *elsewhere) {
 }
 
 /* Elu is exp(x) - 1 below 0, and exp(x) - 1 is -exp(x) * (exp(-x) - 1). */
-RULE(map_exp_minus_one) {
+FLEXIBLE_RULE(map_exp_minus_one) {
   operand *given = input_at(m, 0), *x = widen(m, given);
   operand *below = activate(m, activation_named("Elu"), unary(m, OP(NEGATE), unary(m, OP(ABS), x)));
   operand *above = binary(m, OP(MULTIPLY), unary(m, OP(NEGATE), below), unary(m, OP(EXP), x));
@@ -93,7 +93,7 @@ RULE(map_exp_minus_one) {
 }
 
 /* log(1 + x) is 2 * atanh(x / (2 + x)), which loses nothing to the sum where x is small. */
-RULE(map_log_one_plus) {
+FLEXIBLE_RULE(map_log_one_plus) {
   operand *given = input_at(m, 0), *x = widen(m, given);
   operand *half = unary(m, OP(ATANH), binary(m, OP(DIVIDE), x, with_scalar(m, OP(ADD), x, 2)));
   operand *y =
@@ -102,21 +102,21 @@ RULE(map_log_one_plus) {
   return cast(m, identity_near_zero(m, x, y), given->type);
 }
 
-RULE(map_shrink) {
+FLEXIBLE_RULE(map_shrink) {
   operand *given = input_at(m, 0), *x = is_float(given) ? given : cast(m, given, PML_FLOAT64);
   pml_activation_shrink_desc desc = {.bias = attribute_float(m, "bias", 0),
                                      .threshold = attribute_float(m, "lambd", 0.5f)};
   return cast(m, emit(m, ACTIVATION(SHRINK), &desc, x->type, x->shape, OPERANDS(x)), given->type);
 }
 
-RULE(map_parameterized_relu) {
+FLEXIBLE_RULE(map_parameterized_relu) {
   operand *x = input_at(m, 0), *slope = input_at(m, 1);
   if (opset_of(m) < 7 && slope->shape.rank == 1 && x->shape.rank > 1)
     slope = align_at(m, slope, 1, x->shape.rank);
   return binary(m, ACTIVATION(PARAMETERIZED_RELU), x, slope);
 }
 
-RULE(map_unary) {
+FLEXIBLE_RULE(map_unary) {
   return unary(m, variant, input_at(m, 0));
 }
 
@@ -127,25 +127,25 @@ static operand *second_input(mapper *m) {
   return align_at(m, b, attribute_axis(m, 0, a), a->shape.rank);
 }
 
-RULE(map_binary) {
+FLEXIBLE_RULE(map_binary) {
   return binary(m, variant, input_at(m, 0), second_input(m));
 }
 
-RULE(map_variadic) {
+FLEXIBLE_RULE(map_variadic) {
   operand *result = input_at(m, 0);
   for (uint32_t i = 1; i < input_count_of(m); i++)
     result = binary(m, variant, result, input_at(m, i));
   return result;
 }
 
-RULE(map_mean) {
+FLEXIBLE_RULE(map_mean) {
   operand *first = input_at(m, 0), *sum = widen(m, first);
   for (uint32_t i = 1; i < input_count_of(m); i++)
     sum = binary(m, OP(ADD), sum, widen(m, input_at(m, i)));
   return cast(m, with_scalar(m, OP(DIVIDE), sum, input_count_of(m)), first->type);
 }
 
-RULE(map_modulus) {
+FLEXIBLE_RULE(map_modulus) {
   return map_binary(m, attribute_int(m, "fmod", 0) ? OP(MODULUS_TRUNCATE) : OP(MODULUS_FLOOR));
 }
 
@@ -159,7 +159,7 @@ static element_type unsigned_like(element_type type) {
   }
 }
 
-RULE(map_bit_shift) {
+FLEXIBLE_RULE(map_bit_shift) {
   required_attribute(m, "direction", ONNX_STRING);
   bool right = attribute_choice(m, "direction");
   pml_operator_type shift = right ? OP(BIT_SHIFT_RIGHT) : OP(BIT_SHIFT_LEFT);
@@ -179,7 +179,7 @@ static bool is_literal(const operand *value, const operand *x) {
   return value->data && count_of(value) == 1 && value->shape.rank <= x->shape.rank;
 }
 
-RULE(map_pow) {
+FLEXIBLE_RULE(map_pow) {
   operand *x = input_at(m, 0), *exponent = second_input(m);
   if (!is_float(x) || !is_literal(exponent, x) ||
       real_at(exponent, 0) != (float)real_at(exponent, 0))
@@ -197,7 +197,7 @@ static operand *clip_bound(mapper *m, uint32_t slot, const char *name, double si
   return scalar_of(m, type, side * largest);
 }
 
-RULE(map_clip) {
+FLEXIBLE_RULE(map_clip) {
   operand *x = input_at(m, 0);
   operand *low = clip_bound(m, 1, "min", -1), *high = clip_bound(m, 2, "max", 1);
   if (x->data || !is_literal(low, x) || !is_literal(high, x) || low->type != x->type ||
@@ -209,16 +209,16 @@ RULE(map_clip) {
   return emit(m, OP(CLIP1), &desc, x->type, x->shape, OPERANDS(x));
 }
 
-RULE(map_sign) {
+FLEXIBLE_RULE(map_sign) {
   operand *x = input_at(m, 0), *sign = unary(m, OP(SIGN), x);
   return is_float(x) ? where(m, unary(m, OP(IS_NAN), x), x, sign) : sign;
 }
 
-RULE(map_round) {
+FLEXIBLE_RULE(map_round) {
   return round_to_even(m, input_at(m, 0));
 }
 
-RULE(map_is_infinity) {
+FLEXIBLE_RULE(map_is_infinity) {
   operand *x = input_at(m, 0);
   bool positive = attribute_int(m, "detect_positive", 1);
   bool negative = attribute_int(m, "detect_negative", 1);
@@ -229,19 +229,19 @@ RULE(map_is_infinity) {
   return emit(m, OP(IS_INFINITY), &desc, BOOLEAN, x->shape, OPERANDS(x));
 }
 
-RULE(map_where) {
+FLEXIBLE_RULE(map_where) {
   return where(m, input_at(m, 0), input_at(m, 1), input_at(m, 2));
 }
 
-RULE(map_cast) {
+FLEXIBLE_RULE(map_cast) {
   return cast(m, input_at(m, 0), attribute_type(m, "to", 0));
 }
 
-RULE(map_cast_like) {
+FLEXIBLE_RULE(map_cast_like) {
   return cast(m, input_at(m, 0), input_at(m, 1)->type);
 }
 
-RULE(map_bit_cast) {
+FLEXIBLE_RULE(map_bit_cast) {
   return bit_cast(m, input_at(m, 0), attribute_type(m, "to", 0));
 }
 

@@ -24,10 +24,11 @@ RULE(map_constant) {
   UNSUPPORTED(m, "a value that is not dense numbers");
 }
 
-RULE(map_constant_of_shape) {
+FLEXIBLE_RULE(map_constant_of_shape) {
   const onnx_attribute *value = attribute_of_kind(m, "value", ONNX_TENSOR);
   operand *element = value ? weight_operand(m, value->tensor) : scalar_of(m, PML_FLOAT32, 0);
-  return broadcast(m, reshape(m, element, NO_DIMS), dims_from(m, required_integers(m, "shape", 0)));
+  return broadcast(m, reshape(m, element, NO_DIMS),
+                   dims_from_lengths(m, required_lengths(m, "shape", 0)));
 }
 
 static double range_length(const operand *start, const operand *limit, const operand *step) {
@@ -41,7 +42,29 @@ static double range_length(const operand *start, const operand *limit, const ope
   return (double)divide_up(span, stride < 0 ? -(uint64_t)stride : (uint64_t)stride);
 }
 
-RULE(map_range) {
+/* A rising range of integers, whose ends are lengths. */
+static operand *range_between(mapper *m, operand *start, const operand *limit, operand *step) {
+  true_length stride = length_at(step, 0);
+  true_length span = greater(m, EXACTLY(0), minus(m, length_at(limit, 0), length_at(start, 0)));
+  axis_size size = size_for(
+      m, combine(m, OP(DIVIDE), plus(m, span, EXACTLY(stride.now - 1)), stride), INT64_MAX);
+  operand *steps =
+      sequence(m, size.capacity, start->data ? start : scalar_of(m, step->type, 0), step);
+  steps = tagged(m, steps, dims_sized(steps->shape, 0, size));
+  return start->data ? steps : binary(m, OP(ADD), steps, reshape(m, start, NO_DIMS));
+}
+
+static bool is_modest(const operand *x) {
+  return count_of(x) == 1 && !is_float(x) && length_at(x, 0).now == (int32_t)length_at(x, 0).now;
+}
+
+FLEXIBLE_RULE(map_range) {
+  operand *first = known_or_lengths(m, input_at(m, 0)), *end = known_or_lengths(m, input_at(m, 1));
+  operand *stride = known_scalar(m, 2);
+  if ((first->lengths || end->lengths) && first->type == stride->type &&
+      end->type == stride->type && is_modest(first) && is_modest(end) && is_modest(stride) &&
+      integer_at(stride, 0) > 0)
+    return range_between(m, first, end, stride);
   operand *start = known_scalar(m, 0), *limit = known_scalar(m, 1), *step = known_scalar(m, 2);
   REQUIRE(m, start->type == limit->type && start->type == step->type, "its inputs differ in type");
   REQUIRE(m, real_at(step, 0) != 0, "its step is 0");
@@ -68,10 +91,20 @@ RULE(map_eye_like) {
   return emit(m, PML_OPERATOR_DIAGONAL_MATRIX1, &desc, type, x->shape, OPERANDS(NULL));
 }
 
-RULE(map_trilu) {
+FLEXIBLE_RULE(map_trilu) {
   operand *x = input_of_rank(m, 0, 2, PML_MAX_RANK);
-  int32_t offset = optional_input(m, 1) ? clamped_diagonal(integer_at(known_scalar(m, 1), 0)) : 0;
+  require_prefix(m, x->shape, AXES_FROM(x->shape.rank - 2, x->shape.rank));
   bool upper = attribute_int(m, "upper", 1);
+  operand *k = optional_input(m, 1);
+  if (k && !k->data && count_of(k) == 1) {
+    operand *diagonals = binary(m, OP(SUBTRACT), positions_along(m, x->shape, x->shape.rank - 1),
+                                positions_along(m, x->shape, x->shape.rank - 2));
+    operand *kept =
+        binary(m, upper ? OP(LOGICAL_GREATER_THAN_OR_EQUAL) : OP(LOGICAL_LESS_THAN_OR_EQUAL),
+               diagonals, reshape(m, k, NO_DIMS));
+    return where(m, kept, x, scalar_of(m, x->type, 0));
+  }
+  int32_t offset = k ? clamped_diagonal(integer_at(known_scalar(m, 1), 0)) : 0;
   pml_diagonal_matrix1_desc desc = {.value_data_type = storage_of(x->type),
                                     .diagonal_fill_begin = upper ? INT32_MIN : offset + 1,
                                     .diagonal_fill_end = upper ? offset : INT32_MAX};

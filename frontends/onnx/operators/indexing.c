@@ -2,16 +2,16 @@
 #include "frontends/onnx/operators/rules.h"
 
 static operand *indices_along(mapper *m, const operand *x, uint32_t axis) {
-  return in_range(m, "index", input_at(m, 1), either_end(x->shape.sizes[axis]));
+  return in_range(m, "index", input_at(m, 1), either_end(m, x->shape, axis));
 }
 
-RULE(map_gather) {
+FLEXIBLE_RULE(map_gather) {
   operand *x = input_at(m, 0);
   uint32_t axis = attribute_axis(m, 0, x);
   return gather(m, x, axis, indices_along(m, x, axis));
 }
 
-RULE(map_gather_elements) {
+FLEXIBLE_RULE(map_gather_elements) {
   operand *x = input_at(m, 0);
   uint32_t axis = attribute_axis(m, 0, x);
   return gather_elements(m, x, axis, indices_along(m, x, axis));
@@ -28,12 +28,27 @@ static dims addressed_shape(mapper *m, const operand *x, const operand *indices,
   return shape;
 }
 
-RULE(map_gather_nd) {
+/* Checks coordinates for the axes of `x` from `first` on, and returns them for its capacities. */
+static operand *stored_coordinates(mapper *m, operand *indices, const operand *x, uint32_t first) {
+  uint32_t last = indices->shape.rank - 1, depth = indices->shape.sizes[last];
+  require_exact(m, indices->shape, AXIS(last));
+  coordinates_in(m, indices, x->shape, first);
+  if (!(flexible_axes(x->shape) & AXES_FROM(first, first + depth))) return indices;
+  operand *columns[PML_MAX_RANK];
+  for (uint32_t i = 0; i < depth; i++)
+    columns[i] = stored_positions(m, cast(m, slice(m, indices, last, i, 1), PML_INT32),
+                                  size_at(x->shape, first + i));
+  return join(m, last, depth, columns);
+}
+
+FLEXIBLE_RULE(map_gather_nd) {
   operand *x = input_of_rank(m, 0, 1, PML_MAX_RANK),
           *indices = input_of_rank(m, 1, 1, PML_MAX_RANK);
   uint32_t batch = checked_size(m, attribute_int(m, "batch_dims", 0));
+  addressed_shape(m, x, indices, batch);
+  for (uint32_t axis = 0; axis < batch; axis++) agree(m, &x, axis, &indices, axis);
   dims shape = addressed_shape(m, x, indices, batch), padded = {0};
-  coordinates_in(m, indices, x->shape, batch);
+  indices = stored_coordinates(m, indices, x, batch);
   uint32_t rank = MAX(shape.rank, MAX(x->shape.rank, indices->shape.rank));
   while (padded.rank + shape.rank < rank) dims_append(m, &padded, 1);
   dims_extend(m, &padded, shape, 0, shape.rank);
@@ -65,12 +80,7 @@ RULE(map_scatter_elements) {
   return scatter_elements(m, x, axis, indices_along(m, x, axis), input_at(m, 2));
 }
 
-RULE(map_scatter_nd) {
-  operand *x = input_of_rank(m, 0, 1, PML_MAX_RANK),
-          *indices = input_of_rank(m, 1, 1, PML_MAX_RANK);
-  operand *updates = reshape(m, input_at(m, 2), addressed_shape(m, x, indices, 0));
-  coordinates_in(m, indices, x->shape, 0);
-  if (!count_of(updates)) return x;
+static operand *scatter_rows(mapper *m, operand *x, operand *indices, operand *updates) {
   uint32_t rank = MAX(updates->shape.rank, MAX(x->shape.rank, indices->shape.rank));
   pml_scatter_nd_desc desc = {.input_dimension_count = x->shape.rank,
                               .indices_dimension_count = indices->shape.rank};
@@ -78,6 +88,34 @@ RULE(map_scatter_nd) {
   operand *result = emit(m, PML_OPERATOR_SCATTER_ND, &desc, x->type, target->shape,
                          OPERANDS(target, to_rank(m, indices, rank), to_rank(m, updates, rank)));
   return reshape(m, result, x->shape);
+}
+
+FLEXIBLE_RULE(map_scatter_nd) {
+  operand *x = input_of_rank(m, 0, 1, PML_MAX_RANK),
+          *indices = input_of_rank(m, 1, 1, PML_MAX_RANK);
+  operand *updates = input_at(m, 2);
+  uint32_t last = indices->shape.rank - 1, depth = indices->shape.sizes[last];
+  if (addressed_shape(m, x, indices, 0).rank != updates->shape.rank) require_exact_inputs(m, 0);
+  for (uint32_t axis = 0;
+       flexible_axes(updates->shape) | flexible_axes(indices->shape) | flexible_axes(x->shape) &&
+       axis < updates->shape.rank;
+       axis++)
+    agree(m, &updates, axis, axis < last ? &indices : &x, axis < last ? axis : depth + axis - last);
+  updates = reshape(m, updates, addressed_shape(m, x, indices, 0));
+  indices = stored_coordinates(m, indices, x, 0);
+  if (!count_of(updates)) return x;
+  operand *is_true = true_elements(m, indices->shape, ALL_AXES);
+  if (!is_true) return scatter_rows(m, x, indices, updates);
+  /* Spare updates go to one more row, which is then dropped. */
+  int64_t none[PML_MAX_RANK] = {0}, one[PML_MAX_RANK] = {1};
+  operand *table = pad(m, untagged(m, x), none, one, PML_PADDING_CONSTANT, NULL);
+  operand *first = slice(m, indices, last, 0, 1);
+  first = where(m, with_scalar(m, OP(LOGICAL_LESS_THAN), first, 0),
+                with_scalar(m, OP(ADD), first, x->shape.sizes[0]), first);
+  first = where(m, is_true, first, scalar_of(m, first->type, x->shape.sizes[0]));
+  indices = join(m, last, OPERANDS(first, slice(m, indices, last, 1, depth - 1)));
+  return tagged(m, slice(m, scatter_rows(m, table, indices, updates), 0, 0, x->shape.sizes[0]),
+                x->shape);
 }
 
 RULE(map_tensor_scatter) {
@@ -120,28 +158,17 @@ RULE(map_reverse_sequence) {
   return gather_elements(m, x, time, broadcast(m, indices, x->shape));
 }
 
-/* The row-major positions of the elements that are not 0. Only their number need be known. */
+/* The row-major positions of the elements that are not 0. Unless `x` is a constant, their number
+ * changes from run to run, and the node is the host's. */
 static operand *nonzero_positions(mapper *m, operand *x) {
-  if (x->data) {
-    int64_t *found = NEW(m, int64_t, count_of(x));
-    uint32_t count = 0;
-    for (uint32_t i = 0; i < count_of(x); i++)
-      if (real_at(x, i) != 0) found[count++] = i;
-    return constant(m, PML_INT64, DIMS(count), found);
-  }
-  operand *marks = cast(m, cast(m, reshape(m, x, DIMS(count_of(x))), BOOLEAN), PML_UINT32);
-  uint32_t count = (uint32_t)integer_at(known(m, reduce(m, PML_REDUCE_SUM, marks, AXIS(0))), 0);
-  /* Each marked element goes to its rank among them, from 1, and the others all to place 0. */
-  pml_cumulative_desc desc = {0};
-  operand *ranks =
-      emit(m, PML_OPERATOR_CUMULATIVE_SUMMATION, &desc, marks->type, marks->shape, OPERANDS(marks));
-  operand *places = filled(m, PML_UINT32, DIMS(checked_size(m, count + 1LL)), 0);
-  places = scatter_elements(m, places, 0, binary(m, OP(MULTIPLY), ranks, marks),
-                            cast(m, positions(m, count_of(x)), PML_UINT32));
-  return cast(m, slice(m, places, 0, 1, count), PML_INT64);
+  if (x->varies || x->symbols || flexible_axes(x->shape)) interrupt(m, (interruption){NEEDS_HOST});
+  pml_data_type type = storage_of(known(m, x)->type);
+  int64_t *found = NEW(m, int64_t, count_of(x));
+  return constant(m, PML_INT64, DIMS(find_nonzero(type, x->data, count_of(x), found)), found);
 }
 
-RULE(map_nonzero) {
+FLEXIBLE_RULE(map_nonzero) {
+  offer_to_host(m, (host_work){HOST_NONZERO});
   operand *x = input_of_rank(m, 0, 1, PML_MAX_RANK),
           *found = to_rank(m, nonzero_positions(m, x), 2);
   operand *rows[PML_MAX_RANK];
@@ -152,13 +179,17 @@ RULE(map_nonzero) {
   return join(m, 0, x->shape.rank, rows);
 }
 
-RULE(map_compress) {
+FLEXIBLE_RULE(map_compress) {
+  offer_to_host(m, (host_work){HOST_COMPRESS, .axis = attribute_of_kind(m, "axis", ONNX_INT)});
   operand *x = input_at(m, 0);
   if (!find_attribute(m, "axis")) x = reshape(m, x, DIMS(count_of(x)));
   uint32_t axis = attribute_axis(m, 0, x);
   operand *keep = input_of_rank(m, 1, 1, 1);
-  keep = slice(m, keep, 0, 0, MIN(count_of(keep), x->shape.sizes[axis]));
-  return gather(m, x, axis, nonzero_positions(m, keep));
+  operand *kept = nonzero_positions(m, keep);
+  require_exact(m, x->shape, AXIS(axis));
+  uint32_t count = count_of(kept);
+  while (count && integer_at(kept, count - 1) >= x->shape.sizes[axis]) count--;
+  return gather(m, x, axis, constant(m, PML_INT64, DIMS(count), kept->data));
 }
 
 const onnx_rule indexing_rules[] = {

@@ -14,7 +14,7 @@ static operand *negative_log_likelihood(mapper *m, operand *scores) {
     ignored = binary(m, OP(LOGICAL_EQUALS), target, index);
     target = where(m, ignored, scalar_of(m, PML_INT64, 0), target);
   }
-  in_range(m, "class", target, either_end(scores->shape.sizes[1]));
+  in_range(m, "class", target, either_end(m, scores->shape, 1));
   operand *picked = gather_elements(m, scores, 1, insert_axis(m, target, 1));
   operand *loss = unary(m, OP(NEGATE), drop_axes(m, picked, AXIS(1)));
   if (optional_input(m, 2)) {

@@ -1,17 +1,18 @@
 /* Slices, joins, padding and other rearrangements that shapes alone decide. */
 #include "frontends/onnx/operators/rules.h"
 
-RULE(map_concat) {
+FLEXIBLE_RULE(map_concat) {
   operand *widest = input_at(m, 0);
   for (uint32_t i = 1; i < input_count_of(m); i++)
     if (input_at(m, i)->shape.rank > widest->shape.rank) widest = input_at(m, i);
   return join(m, attribute_axis(m, 1, widest), input_count_of(m), m->call->inputs);
 }
 
-RULE(map_split) {
+FLEXIBLE_RULE(map_split) {
   operand *x = input_at(m, 0);
   uint32_t axis = attribute_axis(m, 0, x), length = x->shape.sizes[axis], start = 0;
   uint32_t count = output_count_of(m);
+  require_exact(m, x->shape, AXIS(axis));
   integers sizes = optional_integers(m, "split", 1);
   REQUIRE(m, attribute_int(m, "num_outputs", count) == count, "'num_outputs' is not %u", count);
   REQUIRE(m, sizes.count || opset_of(m) >= 18 || (count && length % count == 0),
@@ -29,14 +30,42 @@ RULE(map_split) {
   return NULL;
 }
 
-static int64_t clamped_index(int64_t index, int64_t length, int64_t lowest, int64_t highest) {
-  if (index < 0) index += length;
-  return MIN(MAX(index, lowest), highest);
+static true_length clamped_index(mapper *m, true_length index, true_length size, int64_t lowest,
+                                 true_length highest) {
+  if (!at_most(m, EXACTLY(0), index)) index = plus(m, index, size);
+  return lesser(m, greater(m, index, EXACTLY(lowest)), highest);
 }
 
-RULE(map_slice) {
+/* The elements of one axis that a slice takes. */
+typedef struct selection {
+  true_length first, count;
+  int64_t step;
+} selection;
+
+static selection select_along(mapper *m, true_length size, true_length start, true_length end,
+                              int64_t step) {
+  REQUIRE(m, step, "a step is 0");
+  int64_t backward = step < 0;
+  true_length highest = minus(m, size, EXACTLY(backward));
+  true_length first = clamped_index(m, start, size, 0, highest);
+  end = clamped_index(m, end, size, -backward, highest);
+  true_length span = greater(m, EXACTLY(0), backward ? minus(m, first, end) : minus(m, end, first));
+  int64_t stride = (int64_t)MIN(backward ? -(uint64_t)step : (uint64_t)step, UINT32_MAX);
+  return (selection){
+      first, combine(m, OP(DIVIDE), plus(m, span, EXACTLY(stride - 1)), EXACTLY(stride)), step};
+}
+
+/* For a start that is known only at run time. */
+static operand *gather_selection(mapper *m, operand *x, uint32_t axis, selection taken) {
+  dims line = dims_sized(DIMS(0), 0, size_for(m, taken.count, x->shape.sizes[axis]));
+  operand *steps = with_scalar(m, OP(MULTIPLY), positions_along(m, line, 0), (double)taken.step);
+  x = tagged(m, x, dims_with(x->shape, axis, x->shape.sizes[axis]));
+  return gather(m, x, axis, binary(m, OP(ADD), steps, length_scalar(m, PML_INT64, taken.first)));
+}
+
+FLEXIBLE_RULE(map_slice) {
   operand *x = input_at(m, 0);
-  integers starts = required_integers(m, "starts", 1), ends = required_integers(m, "ends", 2);
+  length_list starts = required_lengths(m, "starts", 1), ends = required_lengths(m, "ends", 2);
   integers strides = optional_integers(m, NULL, 4);
   REQUIRE(m, ends.count == starts.count && (!strides.items || strides.count == starts.count),
           "its starts, ends and steps differ in length");
@@ -46,21 +75,26 @@ RULE(map_slice) {
   dims shape = x->shape;
   for (uint32_t i = 0; i < starts.count; i++) {
     uint32_t axis = axes[i];
-    int64_t length = shape.sizes[axis], step = strides.items ? strides.items[i] : 1;
-    REQUIRE(m, step, "a step is 0");
-    int64_t backward = step < 0;
-    int64_t first = clamped_index(starts.items[i], length, 0, length - backward);
-    int64_t end = clamped_index(ends.items[i], length, -backward, length - backward);
-    int64_t span = MAX(backward ? first - end : end - first, 0);
-    firsts[axis] = first;
-    steps[axis] = step;
-    shape.sizes[axis] =
-        (uint32_t)divide_up((uint64_t)span, backward ? -(uint64_t)step : (uint64_t)step);
+    true_length size = length_along(m, shape, axis);
+    selection taken =
+        select_along(m, size, starts.items[i], ends.items[i], strides.items ? strides.items[i] : 1);
+    if (taken.step == 1 && taken.count.term == size.term && taken.count.now == size.now) continue;
+    require_prefix(m, shape, AXIS(axis));
+    if (taken.first.term) {
+      x = gather_selection(m, x, axis, taken);
+      shape = dims_sized(shape, axis, size_at(x->shape, axis));
+      continue;
+    }
+    firsts[axis] = taken.first.now;
+    steps[axis] = taken.step;
+    int64_t room = taken.step > 0 ? (shape.sizes[axis] - firsts[axis] - 1) / taken.step + 1
+                                  : 1 - firsts[axis] / taken.step;
+    shape = dims_sized(shape, axis, size_for(m, taken.count, room));
   }
   return strided_slice(m, x, firsts, steps, shape);
 }
 
-RULE(map_pad) {
+FLEXIBLE_RULE(map_pad) {
   static const pml_padding_mode modes[] = {PML_PADDING_CONSTANT, PML_PADDING_EDGE,
                                            PML_PADDING_REFLECTION, PML_PADDING_WRAP};
   pml_padding_mode mode = modes[attribute_choice(m, "mode")];
@@ -93,15 +127,21 @@ RULE(map_center_crop_pad) {
   return pad(m, x, before, after, PML_PADDING_CONSTANT, NULL);
 }
 
-RULE(map_tile) {
+FLEXIBLE_RULE(map_tile) {
   operand *x = input_at(m, 0);
-  dims repeats = dims_from(m, required_integers(m, "repeats", 1)), shape = x->shape;
+  dims repeats = dims_from_lengths(m, required_lengths(m, "repeats", 1)), shape = x->shape;
   REQUIRE(m, repeats.rank == shape.rank, "it has %u repeats for rank %u", repeats.rank, shape.rank);
   bool stretches_only = true;
   for (uint32_t axis = 0; axis < shape.rank; axis++) {
     stretches_only &= shape.sizes[axis] == 1 || repeats.sizes[axis] == 1;
     uint64_t size = (uint64_t)shape.sizes[axis] * repeats.sizes[axis];
-    shape.sizes[axis] = checked_size(m, (int64_t)MIN(size, INT64_MAX));
+    if (shape.sizes[axis] == 1) {
+      shape = dims_sized(shape, axis, size_at(repeats, axis));
+    } else if (repeats.sizes[axis] != 1) {
+      require_exact(m, shape, AXIS(axis));
+      require_exact(m, repeats, AXIS(axis));
+      shape.sizes[axis] = checked_size(m, (int64_t)MIN(size, INT64_MAX));
+    }
   }
   if (stretches_only) return broadcast(m, x, shape);
   pml_tile_desc desc = {.repeats_count = repeats.rank, .repeats = repeats.sizes};

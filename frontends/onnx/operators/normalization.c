@@ -15,21 +15,14 @@ static operand *normalize(mapper *m, operand *x, axis_set axes, bool centred, op
     if (scale) unit = binary(m, OP(MULTIPLY), unit, scale);
     return bias ? binary(m, OP(ADD), unit, bias) : unit;
   }
-  uint32_t list[PML_MAX_RANK];
-  pml_mean_variance_normalization2_desc desc = {.axis_count = axis_list(axes, list),
-                                                .axes = list,
-                                                .use_mean = centred,
-                                                .use_variance = true,
-                                                .epsilon = epsilon_of(m)};
-  return emit(m, PML_OPERATOR_MEAN_VARIANCE_NORMALIZATION2, &desc, x->type, x->shape,
-              OPERANDS(x, scale, bias));
+  return standardize(m, x, axes, centred, epsilon_of(m), scale, bias);
 }
 
 static operand *variance_about(mapper *m, operand *x, operand *mean, axis_set axes) {
   return reduce(m, PML_REDUCE_AVERAGE, binary(m, OP(DIFFERENCE_SQUARE), x, mean), axes);
 }
 
-RULE(map_layer_normalization) {
+FLEXIBLE_RULE(map_layer_normalization) {
   operand *x = input_at(m, 0);
   uint32_t rank = x->shape.rank;
   axis_set axes = AXES_FROM(attribute_axis(m, -1, x), rank);
@@ -45,7 +38,7 @@ RULE(map_layer_normalization) {
                    to_rank(m, optional_input(m, 2), rank));
 }
 
-RULE(map_rms_normalization) {
+FLEXIBLE_RULE(map_rms_normalization) {
   operand *x = input_at(m, 0), *scale = to_rank(m, input_at(m, 1), x->shape.rank);
   axis_set axes = AXES_FROM(attribute_axis(m, -1, x), x->shape.rank);
   if (scale->type == x->type) return normalize(m, x, axes, false, scale, NULL);
@@ -53,7 +46,17 @@ RULE(map_rms_normalization) {
   return binary(m, OP(MULTIPLY), cast(m, unit, scale->type), scale);
 }
 
-RULE(map_instance_normalization) {
+FLEXIBLE_RULE(map_skip_rms_normalization) {
+  enum { INPUT, SKIP, SCALE, BIAS };
+  operand *x = binary(m, OP(ADD), input_of_rank(m, INPUT, 2, 3), input_at(m, SKIP));
+  if (optional_input(m, BIAS)) x = binary(m, OP(ADD), x, input_at(m, BIAS));
+  set_output(m, 3, x);
+  uint32_t rank = x->shape.rank;
+  return standardize(m, x, AXIS(rank - 1), false, attribute_float(m, "epsilon", 1e-12f),
+                     to_rank(m, input_at(m, SCALE), rank), NULL);
+}
+
+FLEXIBLE_RULE(map_instance_normalization) {
   operand *x = input_of_rank(m, 0, 3, PML_MAX_RANK);
   uint32_t rank = x->shape.rank;
   return normalize(m, x, AXES_FROM(2, rank), true, align_at(m, input_at(m, 1), 1, rank),
@@ -66,9 +69,11 @@ static operand *group_parameter(mapper *m, uint32_t slot, uint32_t groups) {
   return reshape(m, values, DIMS(1, groups, count_of(values) / groups, 1));
 }
 
-RULE(map_group_normalization) {
+FLEXIBLE_RULE(map_group_normalization) {
   operand *x = input_of_rank(m, 0, 2, PML_MAX_RANK);
   uint32_t groups = attribute_positive(m, "num_groups", 0);
+  require_exact(m, x->shape, ~AXIS(0));
+  require_exact_inputs(m, 1);
   dims shape = DIMS(x->shape.sizes[0], groups, x->shape.sizes[1] / groups,
                     dims_product(x->shape, 2, x->shape.rank));
   operand *result = normalize(m, reshape(m, x, shape), AXES_FROM(2, 4), true,
@@ -76,7 +81,7 @@ RULE(map_group_normalization) {
   return reshape(m, result, x->shape);
 }
 
-RULE(map_mean_variance_normalization) {
+FLEXIBLE_RULE(map_mean_variance_normalization) {
   static const int64_t usual[] = {0, 2, 3};
   operand *given = input_at(m, 0), *x = widen(m, given);
   integers named = optional_integers(m, "axes", PML_NONE);
@@ -98,12 +103,14 @@ static void update_statistic(mapper *m, uint32_t slot, operand *current) {
                     with_scalar(m, OP(MULTIPLY), current, 1 - momentum)));
 }
 
-RULE(map_batch_normalization) {
+FLEXIBLE_RULE(map_batch_normalization) {
   enum { SCALE = 1, BIAS, MEAN, VARIANCE, SLOT_COUNT };
   if (opset_of(m) < 14 && output_is_used(m, 1)) UNSUPPORTED(m, "training mode before opset 14");
   operand *given = input_of_rank(m, 0, 1, PML_MAX_RANK), *x = given, *parameters[SLOT_COUNT];
   if (input_at(m, SCALE)->type != x->type || input_at(m, MEAN)->type != x->type) x = widen(m, x);
   uint32_t rank = x->shape.rank;
+  require_exact_inputs(m, SCALE);
+  require_exact(m, x->shape, input_at(m, SCALE)->shape.rank > 1 ? ~AXIS(0) : AXIS(rank > 1));
   for (uint32_t slot = SCALE; slot < SLOT_COUNT; slot++)
     parameters[slot] = align_at(m, cast(m, input_at(m, slot), x->type), rank > 1, rank);
   if (attribute_int(m, "training_mode", 0)) {
@@ -136,10 +143,11 @@ RULE(map_local_response_normalization) {
 
 /* Each row is first scaled towards 1, so that its squares stay in range, and the epsilon only acts
  * on a row of zeros. Float16 has that room already, since it is summed in float32. */
-RULE(map_lp_normalization) {
+FLEXIBLE_RULE(map_lp_normalization) {
   operand *x = input_at(m, 0);
   pml_lp_normalization_desc desc = {
       .axis = attribute_axis(m, -1, x), .epsilon = FLT_MIN, .p = attribute_positive(m, "p", 2)};
+  x = fill_spare(m, x, AXIS(desc.axis), 0);
   if (x->type != PML_FLOAT16) {
     double limit = x->type == PML_FLOAT64 ? 1e300 : 1e30;
     operand *peak = reduce(m, PML_REDUCE_MAX, unary(m, OP(ABS), x), AXIS(desc.axis));
@@ -150,7 +158,7 @@ RULE(map_lp_normalization) {
 }
 
 /* Before opset 13, these took all the axes from the named one on. */
-RULE(map_softmax) {
+FLEXIBLE_RULE(map_softmax) {
   operand *x = input_at(m, 0);
   if (opset_of(m) >= 13) return softmax(m, variant, x, AXIS(attribute_axis(m, -1, x)));
   return softmax(m, variant, x, AXES_FROM(attribute_axis(m, 1, x), x->shape.rank));
@@ -171,6 +179,10 @@ const onnx_rule normalization_rules[] = {
     {"LpNormalization", 1, 22, "input", "axis p=1|2", map_lp_normalization},
     {"MeanVarianceNormalization", 9, 29, "X", "axes epsilon@29", map_mean_variance_normalization},
     {"RMSNormalization", 23, 23, "X scale", "axis epsilon stash_type=TYPE", map_rms_normalization},
+    {"SimplifiedLayerNormalization", 1, 1, "X scale", "axis epsilon stash_type=TYPE",
+     map_rms_normalization},
     {"Softmax", 1, 13, "input", "axis", map_softmax, ACTIVATION(SOFTMAX1)},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", 1, 1, "input skip gamma bias", "epsilon",
+     map_skip_rms_normalization},
     {NULL},
 };

@@ -1,3 +1,5 @@
+#include <math.h>
+
 #include "frontends/onnx/operators/window.h"
 
 #define WINDOW_FIELDS(frame)                                                                       \
@@ -18,10 +20,12 @@ static operand *column_major(mapper *m, operand *indices, dims shape) {
   return result;
 }
 
-RULE(map_max_pool) {
+FLEXIBLE_RULE(map_max_pool) {
   operand *x = input_at(m, 0);
   window frame = window_read(m, x, NULL);
   dims shape = window_slide(m, &frame, x->shape);
+  if (output_is_used(m, 1)) require_exact_inputs(m, 0);
+  x = window_edges(m, &frame, x, -INFINITY);
   pml_max_pooling2_desc desc = {WINDOW_FIELDS(frame)};
   operand *values = new_operand(m, x->type, shape);
   operand *indices = output_is_used(m, 1) ? new_operand(m, PML_INT64, shape) : NULL;
@@ -63,12 +67,17 @@ static operand *absorb_padding(mapper *m, operand *x, window *frame) {
   return pad(m, x, before, after, PML_PADDING_CONSTANT, NULL);
 }
 
-RULE(map_average_pool) {
+FLEXIBLE_RULE(map_average_pool) {
   operand *x = input_at(m, 0);
   window frame = window_read(m, x, NULL);
   dims shape = window_slide(m, &frame, x->shape);
   pml_average_pooling1_desc desc = {
       WINDOW_FIELDS(frame), .include_padding = attribute_int(m, "count_include_pad", 0) != 0};
+  for (uint32_t axis = 0; axis < frame.count; axis++)
+    if (frame.after[axis] &&
+        (!desc.include_padding || frame.overhang[0] || frame.overhang[1] || frame.overhang[2]))
+      require_exact(m, x->shape, AXIS(2 + axis));
+  x = window_edges(m, &frame, x, 0);
   /* What ceil_mode adds never counts in the divisor. */
   if (desc.include_padding && (frame.overhang[0] || frame.overhang[1] || frame.overhang[2])) {
     x = absorb_padding(m, x, &frame);
@@ -85,7 +94,7 @@ RULE(map_lp_pool) {
   return emit(m, PML_OPERATOR_LP_POOLING1, &desc, x->type, shape, OPERANDS(x));
 }
 
-RULE(map_global_pool) {
+FLEXIBLE_RULE(map_global_pool) {
   operand *x = input_of_rank(m, 0, 2, PML_MAX_RANK);
   return reduce(m, variant, x, AXES_FROM(2, x->shape.rank));
 }

@@ -5,6 +5,8 @@ static operand *spread(mapper *m, operand *parameter, const operand *x) {
   if (!parameter) return NULL;
   if (count_of(parameter) == 1) return reshape(m, parameter, NO_DIMS);
   uint32_t axis = attribute_axis(m, 1, x);
+  require_exact(m, parameter->shape, ALL_AXES);
+  require_exact(m, x->shape, parameter->shape.rank == 1 ? AXIS(axis) : ALL_AXES);
   if (!attribute_int(m, "block_size", 0)) return align_at(m, parameter, axis, x->shape.rank);
   REQUIRE(m, parameter->shape.rank == x->shape.rank, "blocked parameters need the input's rank");
   operand *blocks = with_scalar(m, OP(DIVIDE), positions(m, x->shape.sizes[axis]),
@@ -22,7 +24,7 @@ static operand *quantize(mapper *m, operand *x, operand *scale, operand *zero, e
   return emit(m, OP(QUANTIZE_LINEAR), NULL, type, x->shape, OPERANDS(x, scale, zero));
 }
 
-RULE(map_quantize) {
+FLEXIBLE_RULE(map_quantize) {
   operand *x = input_at(m, 0), *zero = spread(m, optional_input(m, 2), x);
   element_type type = zero ? zero->type : attribute_type(m, "output_dtype", PML_UINT8);
   REQUIRE(m, attribute_type(m, "output_dtype", type) == type,
@@ -34,7 +36,7 @@ RULE(map_quantize) {
   return quantize(m, x, scalar_of(m, precision, 1), zero, type);
 }
 
-RULE(map_dequantize) {
+FLEXIBLE_RULE(map_dequantize) {
   operand *x = input_at(m, 0), *scale = spread(m, input_at(m, 1), x);
   element_type type = attribute_type(m, "output_dtype", scale->type);
   if (type != scale->type) scale = widen(m, scale);
@@ -43,7 +45,7 @@ RULE(map_dequantize) {
   return cast(m, result, type);
 }
 
-RULE(map_dynamic_quantize) {
+FLEXIBLE_RULE(map_dynamic_quantize) {
   operand *x = input_at(m, 0);
   axis_set all = AXES_FROM(0, x->shape.rank);
   operand *low = with_scalar(m, OP(MIN), drop_axes(m, reduce(m, PML_REDUCE_MIN, x, all), all), 0);
@@ -84,6 +86,8 @@ static operand *integer_matmul(mapper *m, integer_slots slots) {
   uint32_t b_axis = MAX(input_of_rank(m, slots.b, 1, PML_MAX_RANK)->shape.rank, 2) - 2;
   operand *a = centred(m, slots.a, slots.a_zero, 2, PML_FLOAT32), *sums = NULL;
   operand *b = centred(m, slots.b, slots.b_zero, 1, PML_FLOAT32);
+  require_exact(m, a->shape, AXIS(a_axis));
+  require_exact(m, b->shape, AXIS(b_axis));
   uint32_t terms = a->shape.sizes[a_axis];
   if (terms <= EXACT_TERMS || terms != b->shape.sizes[b_axis])
     return cast(m, matmul(m, a, b), PML_INT32);
@@ -116,11 +120,11 @@ static operand *requantize(mapper *m, operand *sums, uint32_t a_from_end, uint32
   return quantize(m, scaled, scalar_of(m, scaled->type, 1), zero, zero->type);
 }
 
-RULE(map_integer_matmul) {
+FLEXIBLE_RULE(map_integer_matmul) {
   return integer_matmul(m, plain_slots);
 }
 
-RULE(map_integer_convolution) {
+FLEXIBLE_RULE(map_integer_convolution) {
   return integer_convolution(m, plain_slots);
 }
 

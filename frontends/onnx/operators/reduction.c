@@ -1,34 +1,40 @@
 /* Reductions, scans and selection along axes. */
+#include <math.h>
+
 #include "frontends/onnx/operators/rules.h"
 
 static operand *apply_keepdims(mapper *m, operand *reduced, axis_set axes) {
   return attribute_int(m, "keepdims", 1) ? reduced : drop_axes(m, reduced, axes);
 }
 
-RULE(map_reduce) {
+FLEXIBLE_RULE(map_reduce) {
   operand *x = input_at(m, 0);
   axis_set axes = checked_axes(m, optional_integers(m, "axes", 1), x->shape.rank);
   if (!axes && !attribute_int(m, "noop_with_empty_axes", 0)) axes = AXES_FROM(0, x->shape.rank);
   return apply_keepdims(m, reduce(m, variant, x, axes), axes);
 }
 
-RULE(map_arg_extreme) {
+FLEXIBLE_RULE(map_arg_extreme) {
   operand *x = input_at(m, 0);
   uint32_t axis = attribute_axis(m, 0, x);
   bool last = attribute_int(m, "select_last_index", 0);
   pml_arg_extreme_desc desc = {.axis_count = 1,
                                .axes = &axis,
                                .axis_direction = last ? PML_AXIS_DECREASING : PML_AXIS_INCREASING};
+  /* Spare elements come last, and so lose every tie that the first wins. */
+  (last ? require_exact : require_prefix)(m, x->shape, AXIS(axis));
+  x = fill_spare(m, x, AXIS(axis), variant == PML_OPERATOR_ARGMAX ? -INFINITY : INFINITY);
   operand *found = emit(m, variant, &desc, PML_INT64, dims_with(x->shape, axis, 1), OPERANDS(x));
   return apply_keepdims(m, found, AXIS(axis));
 }
 
-RULE(map_cumulative) {
+FLEXIBLE_RULE(map_cumulative) {
   operand *x = input_at(m, 0);
   pml_cumulative_desc desc = {
       .axis = checked_axis(m, integer_at(known_scalar(m, 1), 0), x->shape.rank),
       .axis_direction = attribute_int(m, "reverse", 0) ? PML_AXIS_DECREASING : PML_AXIS_INCREASING,
       .exclusive = attribute_int(m, "exclusive", 0) != 0};
+  x = fill_spare(m, x, AXIS(desc.axis), variant == PML_OPERATOR_CUMULATIVE_PRODUCT);
   return emit(m, variant, &desc, x->type, x->shape, OPERANDS(x));
 }
 
@@ -53,13 +59,14 @@ RULE(map_cumulative_log_sum_exp) {
   return cast(m, x, given->type);
 }
 
-RULE(map_top_k) {
+FLEXIBLE_RULE(map_top_k) {
   operand *x = input_at(m, 0);
   int64_t k = opset_of(m) < 10 ? attribute_positive(m, "k", 0) : integer_at(known_scalar(m, 1), 0);
   pml_top_k1_desc desc = {.axis = attribute_axis(m, -1, x),
                           .k = checked_size(m, k),
                           .axis_direction = attribute_int(m, "largest", 1) ? PML_AXIS_DECREASING
                                                                            : PML_AXIS_INCREASING};
+  require_exact(m, x->shape, AXIS(desc.axis));
   dims shape = dims_with(x->shape, desc.axis, desc.k);
   operand *values = new_operand(m, x->type, shape), *indices = new_operand(m, PML_INT64, shape);
   emit_outputs(m, PML_OPERATOR_TOP_K1, &desc, OPERANDS(x), OPERANDS(values, indices));

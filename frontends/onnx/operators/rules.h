@@ -15,16 +15,27 @@ typedef struct onnx_rule {
   uint32_t variant; /* tells apart the operators that share a function */
 } onnx_rule;
 
-/* Starts the function of a rule. */
-#define RULE(name) static operand *name(mapper *m, __attribute__((unused)) uint32_t variant)
+/* Starts the function of a rule, which sees only exact axes. */
+#define RULE(name)                                                                                 \
+  FLEXIBLE_RULE(name##_exactly);                                                                   \
+  FLEXIBLE_RULE(name) {                                                                            \
+    require_exact_inputs(m, 0);                                                                    \
+    return name##_exactly(m, variant);                                                             \
+  }                                                                                                \
+  FLEXIBLE_RULE(name##_exactly)
+
+/* The same for one that is right for flexible axes too (extents.h). It gives its result their
+ * extents, and never takes a capacity for a length. */
+#define FLEXIBLE_RULE(name)                                                                        \
+  static operand *name(mapper *m, __attribute__((unused)) uint32_t variant)
 
 extern const onnx_rule attention_rules[], control_rules[], convolution_rules[], einsum_rules[],
     element_wise_rules[], generation_rules[], indexing_rules[], loss_rules[], matrix_rules[],
-    movement_rules[], normalization_rules[], pooling_rules[], quantization_rules[],
-    recurrent_rules[], reduction_rules[], resize_rules[], sampling_rules[], shape_rules[],
-    signal_rules[];
+    microsoft_rules[], movement_rules[], normalization_rules[], pooling_rules[],
+    quantization_rules[], recurrent_rules[], reduction_rules[], resize_rules[], sampling_rules[],
+    shape_rules[], signal_rules[];
 
-/* Null if there is none. */
+/* Null if there is none. Outside ONNX's own domain, a name starts with its domain and a dot. */
 const onnx_rule *rule_named(const char *name);
 
 #endif

@@ -5,24 +5,24 @@ static uint32_t clamped_axis(int64_t axis, int64_t rank) {
   return (uint32_t)(axis < 0 ? MAX(axis + rank, 0) : MIN(axis, rank));
 }
 
-RULE(map_shape) {
+FLEXIBLE_RULE(map_shape) {
   dims shape = input_at(m, 0)->shape;
   uint32_t end = clamped_axis(attribute_int(m, "end", shape.rank), shape.rank), count = 0;
-  int64_t *sizes = NEW(m, int64_t, shape.rank);
+  true_length sizes[PML_MAX_RANK];
   for (uint32_t axis = clamped_axis(attribute_int(m, "start", 0), shape.rank); axis < end; axis++)
-    sizes[count++] = shape.sizes[axis];
-  return constant(m, PML_INT64, DIMS(count), sizes);
+    sizes[count++] = length_along(m, shape, axis);
+  return lengths_operand(m, PML_INT64, DIMS(count), sizes);
 }
 
-RULE(map_size) {
-  return scalar_of(m, PML_INT64, count_of(input_at(m, 0)));
+FLEXIBLE_RULE(map_size) {
+  return length_scalar(m, PML_INT64, volume_along(m, input_at(m, 0)->shape, ALL_AXES));
 }
 
-RULE(map_identity) {
+FLEXIBLE_RULE(map_identity) {
   return input_at(m, 0);
 }
 
-RULE(map_dropout) {
+FLEXIBLE_RULE(map_dropout) {
   operand *x = input_at(m, 0);
   if (optional_input(m, 2) && integer_at(known_scalar(m, 2), 0) &&
       (!optional_input(m, 1) || real_at(known_scalar(m, 1), 0) != 0))
@@ -33,34 +33,42 @@ RULE(map_dropout) {
   return x;
 }
 
-RULE(map_reshape) {
+/* The sizes are matched with the input's by their true lengths, and so get its capacities. */
+FLEXIBLE_RULE(map_reshape) {
   operand *x = input_at(m, 0);
-  integers sizes = required_integers(m, "shape", 1);
+  length_list given = required_lengths(m, "shape", 1);
   bool zero_copies = !attribute_int(m, "allowzero", 0);
   uint32_t inferred = PML_NONE;
+  true_length sizes[PML_MAX_RANK + 1];
   dims shape = {0};
-  for (uint32_t axis = 0; axis < sizes.count; axis++) {
-    int64_t size = sizes.items[axis];
-    if (!size && zero_copies) size = x->shape.sizes[checked_axis(m, axis, x->shape.rank)];
-    if (size == -1 && inferred == PML_NONE) inferred = axis;
-    dims_append(m, &shape, inferred == axis ? 1 : size);
+  for (uint32_t axis = 0; axis < given.count; axis++) {
+    true_length size = given.items[axis];
+    if (at_most(m, size, EXACTLY(0))) same_length(m, size, EXACTLY(size.now));
+    if (!size.now && zero_copies)
+      size = length_along(m, x->shape, checked_axis(m, axis, x->shape.rank));
+    if (size.now == -1 && inferred == PML_NONE) inferred = axis;
+    sizes[axis] = size;
+    dims_append(m, &shape, inferred == axis ? 1 : size.now);
   }
   if (inferred != PML_NONE) {
     uint64_t others = shape_element_count(shape.rank, shape.sizes);
     REQUIRE(m, others, "a size of -1 beside one of 0 is ambiguous");
-    shape.sizes[inferred] = (uint32_t)(count_of(x) / others);
+    shape.sizes[inferred] = (uint32_t)((uint64_t)volume_along(m, x->shape, ALL_AXES).now / others);
   }
+  shape = regroup_lengths(m, x->shape, shape);
+  for (uint32_t axis = 0; axis < shape.rank; axis++)
+    if (axis != inferred) same_length(m, sizes[axis], length_along(m, shape, axis));
   return reshape(m, x, shape);
 }
 
-RULE(map_flatten) {
+FLEXIBLE_RULE(map_flatten) {
   operand *x = input_at(m, 0);
   uint32_t rank = x->shape.rank;
   uint32_t axis = attribute_int(m, "axis", 1) == rank ? rank : attribute_axis(m, 1, x);
   return reshape(m, x, DIMS(dims_product(x->shape, 0, axis), dims_product(x->shape, axis, rank)));
 }
 
-RULE(map_squeeze) {
+FLEXIBLE_RULE(map_squeeze) {
   operand *x = input_at(m, 0);
   integers named = optional_integers(m, "axes", 1);
   axis_set ones = 0, axes = checked_axes(m, named, x->shape.rank);
@@ -70,7 +78,7 @@ RULE(map_squeeze) {
   return drop_axes(m, x, named.count ? axes : ones);
 }
 
-RULE(map_unsqueeze) {
+FLEXIBLE_RULE(map_unsqueeze) {
   operand *x = input_at(m, 0);
   integers named = required_integers(m, "axes", 1);
   if (named.count > PML_MAX_RANK - x->shape.rank) UNSUPPORTED(m, "a rank above %d", PML_MAX_RANK);
@@ -83,7 +91,7 @@ RULE(map_unsqueeze) {
   return reshape(m, x, shape);
 }
 
-RULE(map_transpose) {
+FLEXIBLE_RULE(map_transpose) {
   operand *x = input_at(m, 0);
   integers named = optional_integers(m, "perm", PML_NONE);
   uint32_t permutation[PML_MAX_RANK], rank = x->shape.rank;
@@ -92,9 +100,9 @@ RULE(map_transpose) {
   return transpose(m, x, permutation);
 }
 
-RULE(map_expand) {
+FLEXIBLE_RULE(map_expand) {
   operand *x = input_at(m, 0);
-  dims shape = dims_from(m, required_integers(m, "shape", 1));
+  dims shape = dims_from_lengths(m, required_lengths(m, "shape", 1));
   return broadcast(m, x, dims_broadcast(m, x->shape, shape));
 }
 

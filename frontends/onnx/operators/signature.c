@@ -72,7 +72,10 @@ gap input_gap(const onnx_node *node) {
   uint32_t slot = 0;
   word input;
   for (const char *cursor = node->rule->inputs; next_word(&cursor, node->opset, &input); slot++)
-    if (*input.ending == '.') return (gap){0};
+    if (*input.ending == '.')
+      return (gap){0};
+    else if (*input.name == '-' && slot < node->input_count && *node->inputs[slot])
+      break;
   for (; slot < node->input_count; slot++)
     if (*node->inputs[slot]) return gap_of("input %u of %s", slot, node->rule->name);
   return (gap){0};

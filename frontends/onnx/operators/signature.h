@@ -7,7 +7,8 @@
  *   axes@1-17       in opsets 1 to 17
  *   mode=edge|wrap  an integer or a string with only these values; see attribute_choice
  *   to=TYPE         an integer that stands for a type
- *   parts...        any number of inputs */
+ *   parts...        any number of inputs
+ *   -               an input that must be omitted */
 #ifndef ONNX_OPERATORS_SIGNATURE_H
 #define ONNX_OPERATORS_SIGNATURE_H
 

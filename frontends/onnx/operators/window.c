@@ -54,11 +54,21 @@ void window_split_padding(mapper *m, window *frame, uint32_t axis, int64_t total
   frame->after[axis] = whole - frame->before[axis];
 }
 
+operand *window_edges(mapper *m, const window *frame, operand *x, double value) {
+  axis_set padded = 0;
+  for (uint32_t axis = 0; axis < frame->count; axis++)
+    if (frame->after[axis]) padded |= AXIS(2 + axis);
+  return fill_spare(m, x, padded, value);
+}
+
 dims window_slide(mapper *m, window *frame, dims input) {
   bool rounds_up = attribute_int(m, "ceil_mode", 0);
   dims output = input;
   for (uint32_t axis = 0; axis < frame->count; axis++) {
     int64_t length = input.sizes[2 + axis], stride = frame->strides[axis];
+    require_prefix(m, input, AXIS(2 + axis));
+    if (stride > 1 && (rounds_up || frame->padding >= PAD_SAME_UPPER))
+      require_exact(m, input, AXIS(2 + axis));
     int64_t reach = window_reach(m, frame, axis);
     if (frame->padding >= PAD_SAME_UPPER)
       window_split_padding(m, frame, axis, (length - 1) / stride * stride + reach - length,
@@ -72,6 +82,10 @@ dims window_slide(mapper *m, window *frame, dims input) {
     frame->overhang[axis] = (uint32_t)overhang;
     frame->after[axis] = checked_size(m, frame->after[axis] + overhang);
     output.sizes[2 + axis] = checked_size(m, (room + overhang) / stride + 1);
+    if (!input.extents[2 + axis]) continue;
+    true_length true_room = plus(m, length_along(m, input, 2 + axis), EXACTLY(room - length));
+    true_length count = plus(m, combine(m, OP(DIVIDE), true_room, EXACTLY(stride)), EXACTLY(1));
+    output = dims_sized(output, 2 + axis, size_within(m, count, output.sizes[2 + axis]));
   }
   return output;
 }

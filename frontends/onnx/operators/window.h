@@ -34,6 +34,9 @@ void window_split_padding(mapper *m, window *frame, uint32_t axis, int64_t total
 /* Settles the padding, and returns `input` with the spatial sizes of the output. */
 dims window_slide(mapper *m, window *frame, dims input);
 
+/* Gives the spare elements that a window can reach the value of the padding that they stand for. */
+operand *window_edges(mapper *m, const window *frame, operand *x, double value);
+
 /* A forward convolution by the node's attributes. `bias` may be null. */
 operand *convolve(mapper *m, operand *x, operand *filter, operand *bias);
 
