@@ -14,7 +14,8 @@ endif()
 
 set(package ${PROJECT_BINARY_DIR}/python/portml)
 add_library(portml_python MODULE
-  native/arrays.c native/builder.c native/device.c native/model.c native/module.c native/schema.c)
+  native/arrays.c native/builder.c native/device.c native/model.c native/module.c
+  native/resident.c native/run.c native/schema.c)
 target_link_libraries(portml_python PRIVATE Python::Module portml_onnx portml_base)
 target_link_options(portml_python PRIVATE LINKER:-z,undefs) # the interpreter has Python's symbols
 set_target_properties(portml_python PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so

@@ -65,27 +65,35 @@ int as_shape(PyObject *sizes, void *out_tensor) {
 }
 
 /* NumPy aligns to 16 bytes, and vector stores that span cache lines take twice as long. */
-PyObject *array_like(const pml_onnx_tensor *form) {
+PyObject *array_like(const pml_onnx_tensor *form, void **out_memory) {
   enum { CACHE_LINE = 64, WORTH_ALIGNING = 32 << 10 };
   unsigned long long size = pml_onnx_tensor_size(form);
-  if (size < WORTH_ALIGNING)
-    return PyObject_CallFunction(make_empty, "NN", shape_object(form->rank, form->sizes),
-                                 dtype_object(form->type, form->boolean));
-  PyObject *bytes =
-      PyObject_CallFunction(make_empty, "KN", size + CACHE_LINE, dtype_object(PML_UINT8, false));
+  bool aligns = size >= WORTH_ALIGNING;
+  PyObject *owner =
+      aligns ? PyObject_CallFunction(make_empty, "KN", size + CACHE_LINE,
+                                     dtype_object(PML_UINT8, false))
+             : PyObject_CallFunction(make_empty, "NN", shape_object(form->rank, form->sizes),
+                                     dtype_object(form->type, form->boolean));
   Py_buffer view;
   PyObject *array = NULL;
-  if (bytes && PyObject_GetBuffer(bytes, &view, PyBUF_SIMPLE) == 0) {
-    array = PyObject_CallFunction(array_type, "NNOi", shape_object(form->rank, form->sizes),
-                                  dtype_object(form->type, form->boolean), bytes,
-                                  (int)(-(uintptr_t)view.buf % CACHE_LINE));
+  if (owner && PyObject_GetBuffer(owner, &view, PyBUF_CONTIG) == 0) {
+    int lead = aligns ? (int)(-(uintptr_t)view.buf % CACHE_LINE) : 0;
+    *out_memory = (char *)view.buf + lead;
+    array = aligns
+                ? PyObject_CallFunction(array_type, "NNOi", shape_object(form->rank, form->sizes),
+                                        dtype_object(form->type, form->boolean), owner, lead)
+                : Py_NewRef(owner);
     PyBuffer_Release(&view);
   }
-  Py_XDECREF(bytes);
+  Py_XDECREF(owner);
   return array;
 }
 
 static bool hold_next(PyObject *array, int flags, held_arrays *held) {
+  if ((held->residents[held->count] = resident_array(array))) {
+    held->count++;
+    return true;
+  }
   Py_buffer *view = &held->views[held->count];
   pml_onnx_tensor *tensor = &held->tensors[held->count];
   PyObject *dtype = PyObject_GetAttr(array, dtype_attribute);
@@ -104,7 +112,8 @@ bool arrays_hold(PyObject *list, bool writable, held_arrays *held) {
   held->views = PyMem_Calloc((size_t)count, sizeof *held->views);
   held->tensors = PyMem_Calloc((size_t)count, sizeof *held->tensors);
   held->data = PyMem_Calloc((size_t)count, sizeof *held->data);
-  if (!held->views || !held->tensors || !held->data) return PyErr_NoMemory();
+  held->residents = PyMem_Calloc((size_t)count, sizeof(void *));
+  if (!held->views || !held->tensors || !held->data || !held->residents) return PyErr_NoMemory();
   for (Py_ssize_t i = 0; i < count; i++)
     if (!hold_next(PyList_GetItem(list, i), writable ? PyBUF_CONTIG : PyBUF_CONTIG_RO, held))
       return false;
@@ -116,4 +125,5 @@ void arrays_release(held_arrays *held) {
   PyMem_Free(held->views);
   PyMem_Free(held->tensors);
   PyMem_Free(held->data);
+  PyMem_Free(held->residents);
 }

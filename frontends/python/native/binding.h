@@ -17,7 +17,8 @@
                         __attribute__((unused)) PyObject *arguments)
 #define METHOD(name)                                                                               \
   { #name, name, METH_VARARGS, NULL }
-extern PyMethodDef device_methods[], model_methods[], builder_methods[], schema_methods[];
+extern PyMethodDef device_methods[], model_methods[], run_methods[], resident_methods[],
+    builder_methods[], schema_methods[];
 
 /* True for PML_OK. Otherwise raises the status's exception with the C message. */
 bool succeeded(pml_status status);
@@ -70,14 +71,23 @@ typedef struct held_arrays {
   Py_buffer *views;
   pml_onnx_tensor *tensors;
   void **data;
+  pml_onnx_array **residents; /* for each that is a portml.Array, and so has none of the others */
 } held_arrays;
 
 /* `held` starts zeroed, and is released whether or not this succeeds. */
 bool arrays_hold(PyObject *list, bool writable, held_arrays *held);
 void arrays_release(held_arrays *held);
 
-/* An uninitialized array. */
-PyObject *array_like(const pml_onnx_tensor *form);
+/* An uninitialized array, and where its elements are. */
+PyObject *array_like(const pml_onnx_tensor *form, void **out_memory);
+
+bool resident_type_add(PyObject *module);
+
+/* Null for any other object than a portml.Array. */
+pml_onnx_array *resident_array(PyObject *object);
+
+/* An instance of a subclass of Resident, which takes over the reference. */
+PyObject *wrap_array(PyObject *type, pml_onnx_array *array);
 
 /* A (name, operator, provider, reason) tuple for each node that runs. `compiled` may be null. */
 PyObject *route_list(pml_compiled_operator *compiled);

@@ -1,4 +1,4 @@
-/* ONNX models. The caller sees to it that one thread at a time uses each. */
+/* Opening ONNX models, and what they declare. */
 #include "frontends/python/native/binding.h"
 
 static void close_model(PyObject *capsule) {
@@ -10,12 +10,13 @@ FUNCTION(open_model) {
   const char *path;
   pml_onnx_model_desc desc = {sizeof desc};
   unsigned long long variant_limit;
-  int map_files;
-  if (!PyArg_ParseTuple(arguments, "O&yIKp", as_pml_device, &device, &path, &desc.flags,
-                        &variant_limit, &map_files))
+  int map_files, exact_shapes;
+  if (!PyArg_ParseTuple(arguments, "O&yIKpp", as_pml_device, &device, &path, &desc.flags,
+                        &variant_limit, &map_files, &exact_shapes))
     return NULL;
   desc.variant_limit = variant_limit;
-  desc.open_flags = map_files ? PML_ONNX_OPEN_MAP_FILES : 0;
+  desc.open_flags =
+      (map_files ? PML_ONNX_OPEN_MAP_FILES : 0) | (exact_shapes ? PML_ONNX_OPEN_EXACT_SHAPES : 0);
   pml_onnx_model *model;
   CALL_UNLOCKED(pml_onnx_model_open(device, path, &desc, &model));
   PyObject *capsule = PyCapsule_New(model, "pml_onnx_model", close_model);
@@ -63,59 +64,5 @@ FUNCTION(list_ports) {
   return list;
 }
 
-static PyObject *fill_outputs(pml_onnx_variant *variant, const held_arrays *inputs,
-                              PyObject *results, held_arrays *outputs) {
-  if (!results || !arrays_hold(results, true, outputs)) return NULL;
-  CALL_UNLOCKED(pml_onnx_variant_run(variant, (const void *const *)inputs->data, outputs->data));
-  return Py_NewRef(results);
-}
-
-static PyObject *run_variant(pml_onnx_variant *variant, const held_arrays *inputs) {
-  PyObject *arrays = PyList_New(0);
-  for (uint32_t i = 0; arrays && pml_onnx_variant_get_output(variant, i); i++)
-    append_to(&arrays, array_like(pml_onnx_variant_get_output(variant, i)));
-  held_arrays outputs = {0};
-  PyObject *results = fill_outputs(variant, inputs, arrays, &outputs);
-  arrays_release(&outputs);
-  Py_XDECREF(arrays);
-  return results;
-}
-
-static PyObject *explain_variant(pml_onnx_variant *variant, const held_arrays *inputs) {
-  PyObject *specialized = PyList_New(0);
-  for (uint32_t i = 0; specialized && i < inputs->count; i++)
-    if (pml_onnx_variant_get_input(variant, i)->data)
-      append_to(&specialized, PyLong_FromUnsignedLong(i));
-  if (!specialized) return NULL;
-  return Py_BuildValue("NN", route_list(pml_onnx_variant_get_compiled_operator(variant)),
-                       specialized);
-}
-
-typedef PyObject *variant_action(pml_onnx_variant *variant, const held_arrays *inputs);
-
-static PyObject *specialize(pml_onnx_model *model, const held_arrays *inputs, variant_action *act) {
-  pml_onnx_variant *variant;
-  CALL_UNLOCKED(pml_onnx_model_specialize(model, inputs->count, inputs->tensors, &variant));
-  return act(variant, inputs);
-}
-
-static PyObject *with_variant(PyObject *arguments, variant_action *act) {
-  pml_onnx_model *model;
-  PyObject *arrays;
-  if (!PyArg_ParseTuple(arguments, "O&O", as_pml_onnx_model, &model, &arrays)) return NULL;
-  held_arrays inputs = {0};
-  PyObject *result = arrays_hold(arrays, false, &inputs) ? specialize(model, &inputs, act) : NULL;
-  arrays_release(&inputs);
-  return result;
-}
-
-FUNCTION(run_model) {
-  return with_variant(arguments, run_variant);
-}
-
-FUNCTION(explain_model) {
-  return with_variant(arguments, explain_variant);
-}
-
-PyMethodDef model_methods[] = {METHOD(open_model), METHOD(select_outputs), METHOD(list_ports),
-                               METHOD(run_model),  METHOD(explain_model),  {NULL}};
+PyMethodDef model_methods[] = {
+    METHOD(open_model), METHOD(select_outputs), METHOD(list_ports), {NULL}};

@@ -34,9 +34,11 @@ PyObject *wrap_object(void *object, const char *type_name) {
 PyMODINIT_FUNC PyInit__native(void);
 PyMODINIT_FUNC PyInit__native(void) {
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "portml._native", NULL, -1};
-  PyMethodDef *tables[] = {device_methods, model_methods, builder_methods, schema_methods, NULL};
+  PyMethodDef *tables[] = {device_methods,  model_methods,  run_methods, resident_methods,
+                           builder_methods, schema_methods, NULL};
   PyObject *module = arrays_import() ? PyModule_Create(&definition) : NULL;
   if (module && PyModule_AddStringConstant(module, "version", pml_version()) < 0) Py_CLEAR(module);
+  if (module && !resident_type_add(module)) Py_CLEAR(module);
   for (PyMethodDef **table = tables; module && *table; table++)
     if (PyModule_AddFunctions(module, *table) < 0) Py_CLEAR(module);
   return module;

@@ -4,6 +4,7 @@ session = portml.Session("model.onnx")
 outputs = session.run({"image": array})
 """
 
+from ._array import Array
 from ._builder import Builder, Graph, Value
 from ._descs import Activation, Tensor
 from ._device import Adapter, Device, Provider, providers
@@ -28,6 +29,7 @@ __version__ = _version
 __all__ = [
     "Activation",
     "Adapter",
+    "Array",
     "Builder",
     "CancelledError",
     "Device",

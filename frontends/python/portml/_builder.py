@@ -16,7 +16,7 @@ from ._device import Device, execution_flags
 from ._errors import InvalidArgumentError
 from ._lock import ForkSafeLock
 from ._operators import FieldKind, Operator, operator_named
-from ._ports import Array, Port, arrays_for, as_array
+from ._ports import HostArray, Port, arrays_for, as_array
 from ._session import Route
 
 _ABSENT = 0xFFFFFFFF
@@ -214,7 +214,7 @@ class Graph:
     def outputs(self) -> tuple[Port, ...]:
         return tuple(Port(*output) for output in self._outputs)
 
-    def run(self, inputs: Mapping[str, ArrayLike]) -> list[Array]:
+    def run(self, inputs: Mapping[str, ArrayLike]) -> list[HostArray]:
         """New arrays, in the order of `outputs`. Other Python threads run meanwhile."""
         arrays = arrays_for(self._inputs, inputs)
         for port, array in zip(self._inputs, arrays, strict=True):

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ._errors import InvalidArgumentError, OutOfRangeError
 
-Array = NDArray[Any]
+HostArray = NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Port:
     shape: tuple[int | str | None, ...] | None
 
 
-def _inferred(value: ArrayLike) -> Array:
+def _inferred(value: ArrayLike) -> HostArray:
     """As np.asarray, which rounds integers to float64 if some are int64 and some uint64."""
     array = np.asarray(value, order="C")
     if array.dtype == np.float64 and array.size and abs(array).max() >= 2**53:
@@ -40,7 +40,7 @@ def _check_range(least: int, most: int, dtype: np.dtype[Any]) -> None:
         raise OutOfRangeError(f"{least if least < limits.min else most} does not fit {dtype}")
 
 
-def _converted(array: Array, dtype: np.dtype[Any]) -> Array:
+def _converted(array: HostArray, dtype: np.dtype[Any]) -> HostArray:
     """Rounding to a float is the only change of value that passes."""
     if dtype.kind in "iu" and array.size:
         _check_range(int(array.min()), int(array.max()), dtype)
@@ -58,7 +58,7 @@ def _is_masked(value: object) -> bool:
     return hasattr(value, "mask") and np.ma.is_masked(value)
 
 
-def as_array(value: ArrayLike, dtype: np.dtype[Any] | None = None) -> Array:
+def as_array(value: ArrayLike, dtype: np.dtype[Any] | None = None) -> HostArray:
     """A C-contiguous array in native byte order, which is `value` itself where it can be.
 
     What has a dtype keeps it. Python's numbers and lists take `dtype` if they fit it, unless that
@@ -80,17 +80,23 @@ def as_array(value: ArrayLike, dtype: np.dtype[Any] | None = None) -> Array:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def _input_array(port: Port, value: ArrayLike) -> Array:
+def _input_array(port: Port, value: ArrayLike) -> HostArray:
     try:
         return as_array(value, port.dtype)
     except InvalidArgumentError as error:
         raise type(error)(f"input {port.name!r}: {error}") from None
 
 
-def arrays_for(ports: Sequence[Port], inputs: Mapping[str, ArrayLike]) -> list[Array]:
+def arrays_for(
+    ports: Sequence[Port], inputs: Mapping[str, ArrayLike], kept: type | None = None
+) -> list[Any]:
+    """NumPy's arrays in the ports' order, except that instances of `kept` stay as they are."""
     if len(inputs) == len(ports):
         try:
-            return [_input_array(port, inputs[port.name]) for port in ports]
+            return [
+                value if type(value := inputs[port.name]) is kept else _input_array(port, value)
+                for port in ports
+            ]
         except KeyError:
             pass
     names = [port.name for port in ports]

@@ -4,14 +4,15 @@ import os
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Literal, overload
 
 from numpy.typing import ArrayLike
 
 from . import _native
+from ._array import Array
 from ._device import Device, PathLike, execution_flags
 from ._errors import InvalidArgumentError
-from ._lock import ForkSafeLock
-from ._ports import Array, Port, arrays_for
+from ._ports import HostArray, Port, arrays_for
 
 
 @dataclass(frozen=True)
@@ -28,14 +29,16 @@ class Route:
 class Explanation:
     routes: list[Route]
     specialized_inputs: list[str]  # those whose values, and not only shapes, are compiled in
+    axes: list[str]  # each that has a capacity, and each that a node keeps exact
 
 
 class Session:
-    """An ONNX model on a device. Threads may share a session; their runs take turns.
+    """An ONNX model on a device. Threads may share a session, and run it at the same time.
 
     `providers` and `threads` make a Device, or `device` gives one. `outputs` names values to give
-    in place of the model's outputs. The model is compiled when it first meets a set of input
-    shapes, and the last `variant_limit` such variants are kept, sharing their weights.
+    in place of the model's outputs. The model is compiled for the shapes that it meets, with room
+    to spare along the axes that change unless `exact_shapes` is set, and the last `variant_limit`
+    such variants are kept.
     `map_files` uses the model's files in place of a snapshot, so they must not change.
     """
 
@@ -51,20 +54,25 @@ class Session:
         meta_commands: bool = True,
         variant_limit: int = 16,
         map_files: bool = False,
+        exact_shapes: bool = False,
     ) -> None:
         if device and (providers is not None or threads is not None):
             raise InvalidArgumentError("give providers and threads to the device, not beside it")
         if variant_limit < 1:
             raise InvalidArgumentError(f"variant_limit cannot be {variant_limit}")
-        device = device or Device(providers, threads=threads)
+        self.device = device = device or Device(providers, threads=threads)
         flags = execution_flags(half_precision, meta_commands)
         self._model = _native.open_model(
-            device._handle, os.fsencode(path), flags, min(variant_limit, sys.maxsize), map_files
+            device._handle,
+            os.fsencode(path),
+            flags,
+            min(variant_limit, sys.maxsize),
+            map_files,
+            exact_shapes,
         )
         if outputs is not None:
             names = [outputs] if isinstance(outputs, str) else list(outputs)
             _native.select_outputs(self._model, names)
-        self._lock = ForkSafeLock()
         self.inputs = self._ports(outputs=False)
         self.outputs = self._ports(outputs=True)
 
@@ -74,16 +82,42 @@ class Session:
             for name, dtype, shape in _native.list_ports(self._model, outputs)
         )
 
-    def run(self, inputs: Mapping[str, ArrayLike]) -> list[Array]:
-        """New arrays, in the order of `outputs`. Other Python threads run meanwhile."""
-        arrays = arrays_for(self.inputs, inputs)
-        with self._lock.current:
-            return _native.run_model(self._model, arrays)
+    @overload
+    def run(
+        self, inputs: Mapping[str, ArrayLike], *, resident: Literal[False] = False
+    ) -> list[HostArray]: ...
+    @overload
+    def run(self, inputs: Mapping[str, ArrayLike], *, resident: Literal[True]) -> list[Array]: ...
+    @overload
+    def run(
+        self, inputs: Mapping[str, ArrayLike], *, resident: bool
+    ) -> list[HostArray] | list[Array]: ...
+    def run(
+        self, inputs: Mapping[str, ArrayLike], *, resident: bool = False
+    ) -> list[HostArray] | list[Array]:
+        """New arrays, in the order of `outputs`: NumPy's or, if `resident`, ones that stay on the
+        device. Other Python threads run meanwhile, and Ctrl-C ends it."""
+        arrays = arrays_for(self.inputs, inputs, Array)
+        if resident:
+            return _native.run_resident(self._model, arrays, Array)
+        return _native.run_model(self._model, arrays)
+
+    def cancel(self) -> None:
+        """Has the runs that are now in progress raise CancelledError."""
+        _native.cancel_runs(self._model)
+
+    @property
+    def compilation_count(self) -> int:
+        return _native.count_compilations(self._model)
 
     def explain(self, inputs: Mapping[str, ArrayLike]) -> Explanation:
-        """Compiles the model for these inputs without running it, and tells what was decided."""
-        arrays = arrays_for(self.inputs, inputs)
-        with self._lock.current:
-            routes, specialized = _native.explain_model(self._model, arrays)
-        names = [self.inputs[index].name for index in specialized]
-        return Explanation([Route(*route) for route in routes], names)
+        """Compiles the model for these inputs, and tells what was decided. It runs only what it
+        must in order to learn a shape or a condition."""
+        seen = _native.explain_model(self._model, arrays_for(self.inputs, inputs, Array))
+        segments = {serial: (routes, axes) for serial, routes, _, axes in seen}.values()
+        specialized = {name for _, _, names, _ in seen for name in names}
+        return Explanation(
+            [Route(*route) for routes, _ in segments for route in routes],
+            [port.name for port in self.inputs if port.name in specialized],
+            [line for _, axes in segments for line in axes.splitlines()],
+        )
