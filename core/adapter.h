@@ -19,7 +19,7 @@ typedef struct adapter {
   pml_status failure; /* why it cannot be opened */
   char failure_message[512];
   _Atomic uint64_t last_ticket;
-  struct adapter *next_open; /* in the whole process */
+  struct adapter *next_open;                  /* in the whole process */
   _Atomic(struct storage *) spare_staging[2]; /* for uploads and for readbacks; may be null */
 
   /* Fixed once it is open, but for the table in a forked child. */

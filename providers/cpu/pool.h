@@ -39,7 +39,7 @@ void cpu_team_run_narrow(cpu_team *team, uint32_t width, uint32_t task_count, cp
                          const void *context);
 
 /* Both are private to cpu_pool_yield. */
-extern __attribute__((visibility("hidden"))) atomic_uint cpu_pool_extra_runs;
+extern atomic_uint cpu_pool_extra_runs;
 void cpu_pool_serve_others(void);
 
 /* A long task calls this every 0.1 ms or so. A worker that is now owed to another run goes there,
