@@ -1,14 +1,9 @@
 /* A group of claimed nodes, run as an ONNX model of its own on ONNX Runtime's host tensors. */
-#include "base/fork.h"
 #include "frontends/onnxruntime/describe.h"
 
 typedef struct partition {
   OrtNodeComputeInfo callbacks;
-  fork_mutex lock; /* ONNX Runtime lets threads run one session at once */
   pml_onnx_model *model;
-  pml_onnx_tensor *inputs;
-  const void **input_data;
-  void **output_data;
 } partition;
 
 static pml_status make_output(OrtKernelContext *context, uint32_t index,
@@ -26,27 +21,29 @@ static pml_status make_output(OrtKernelContext *context, uint32_t index,
   return PML_OK;
 }
 
-static pml_status run(partition *self, OrtKernelContext *context) {
-  const onnx_graph *graph = &self->model->graph;
-  for (uint32_t i = 0; i < graph->input_count; i++) {
+static pml_status place_outputs(void *context, uint32_t count, const pml_onnx_tensor *forms,
+                                void **out_memory) {
+  for (uint32_t i = 0; i < count; i++) TRY(make_output(context, i, &forms[i], &out_memory[i]));
+  return PML_OK;
+}
+
+static pml_status run(pml_onnx_model *model, OrtKernelContext *context, pml_onnx_tensor *inputs) {
+  pml_onnx_run_desc desc = {sizeof desc, .input_count = model->graph.input_count, .inputs = inputs,
+                            .place_outputs = place_outputs, .user_data = context};
+  for (uint32_t i = 0; i < desc.input_count; i++) {
     const OrtValue *value;
     ORT_TRY(ort->KernelContext_GetInput(context, i, &value));
-    TRY(describe_value(value, &self->inputs[i]));
-    self->input_data[i] = self->inputs[i].data;
+    TRY(describe_value(value, &inputs[i]));
   }
-  pml_onnx_variant *variant;
-  TRY(pml_onnx_model_specialize(self->model, graph->input_count, self->inputs, &variant));
-  for (uint32_t i = 0; i < graph->output_count; i++)
-    TRY(make_output(context, i, pml_onnx_variant_get_output(variant, i), &self->output_data[i]));
-  return pml_onnx_variant_run(variant, self->input_data, self->output_data);
+  return pml_onnx_model_run(model, &desc, NULL);
 }
 
 static OrtStatus *ORT_API_CALL compute(OrtNodeComputeInfo *callbacks, UNUSED void *state,
                                        OrtKernelContext *context) {
-  partition *self = (partition *)callbacks;
-  fork_mutex_lock(&self->lock);
-  pml_status status = run(self, context);
-  fork_mutex_unlock(&self->lock);
+  pml_onnx_model *model = ((partition *)callbacks)->model;
+  pml_onnx_tensor *inputs = MEMORY_NEW(NULL, pml_onnx_tensor, model->graph.input_count);
+  pml_status status = inputs ? run(model, context, inputs) : out_of_memory();
+  memory_free(NULL, inputs);
   return status_to_ort(status);
 }
 
@@ -63,11 +60,7 @@ static pml_status describe_partition(partition *self, const OrtGraph *graph, con
   arena *pool = &self->model->pool;
   ORT_LIST(pool, OrtNode, nodes, graph, Graph_GetNumNodes, Graph_GetNodes);
   /* ONNX Runtime then frees its own copy of the weights. */
-  TRY(describe_model(self->model, nodes_count, nodes, fused, COPY_WEIGHTS));
-  self->inputs = ARENA_NEW(pool, pml_onnx_tensor, self->model->graph.input_count);
-  self->input_data = ARENA_NEW(pool, const void *, self->model->graph.input_count);
-  self->output_data = ARENA_NEW(pool, void *, self->model->graph.output_count);
-  return pool->failed ? out_of_memory() : PML_OK;
+  return describe_model(self->model, nodes_count, nodes, fused, COPY_WEIGHTS);
 }
 
 pml_status partition_create(const execution_provider *provider, const OrtGraph *graph,
@@ -87,6 +80,5 @@ pml_status partition_create(const execution_provider *provider, const OrtGraph *
 void partition_release(OrtNodeComputeInfo *callbacks) {
   partition *self = (partition *)callbacks;
   pml_onnx_model_close(self->model);
-  fork_mutex_destroy(&self->lock);
   memory_free(NULL, self);
 }

@@ -14,10 +14,14 @@ typedef struct settings {
   ARENA_LIST(pml_option) options;
 } settings;
 
+static pml_status check_switch(const char *key, const char *value) {
+  if (!strcmp(value, "0") || !strcmp(value, "1")) return PML_OK;
+  return pml_fail(PML_ERROR_INVALID_ARGUMENT, "option '%s' is 0 or 1, not '%s'", key, value);
+}
+
 static pml_status set_flag(const char *key, const char *value, const char *setting_value,
                            uint32_t flag, uint32_t *flags) {
-  if (strcmp(value, "0") != 0 && strcmp(value, "1") != 0)
-    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "option '%s' is 0 or 1, not '%s'", key, value);
+  TRY(check_switch(key, value));
   if (!strcmp(value, setting_value)) *flags |= flag;
   return PML_OK;
 }
@@ -41,11 +45,15 @@ static pml_status apply_option(settings *chosen, const char *key, const char *va
                     &chosen->model.flags);
   if (!strcmp(key, "meta_commands"))
     return set_flag(key, value, "0", PML_EXECUTION_DISABLE_META_COMMANDS, &chosen->model.flags);
+  if (!strcmp(key, "exact_shapes")) {
+    if (!strcmp(value, "1")) chosen->model.open_flags |= PML_ONNX_OPEN_EXACT_SHAPES;
+    return check_switch(key, value);
+  }
   const char *dot = strchr(key, '.');
   if (!dot && strcmp(key, "threads") != 0)
     return pml_fail(PML_ERROR_INVALID_ARGUMENT,
                     "there is no option '%s'; there are providers, threads, fallback, "
-                    "half_precision, meta_commands, variant_limit and PROVIDER.KEY",
+                    "half_precision, meta_commands, exact_shapes, variant_limit and PROVIDER.KEY",
                     key);
   pml_option option = {NULL, dot ? dot + 1 : key, value};
   if (dot) option.provider = arena_format(&chosen->pool, "%.*s", (int)(dot - key), key);

@@ -150,6 +150,7 @@ def test_threads_share_a_session(open_session):
         ("providers", "nonesuch"),
         ("fallback", "maybe"),
         ("variant_limit", "-1"),
+        ("exact_shapes", "always"),
         ("colour", "colour"),
     ],
 )
