@@ -1,3 +1,6 @@
 portml_add_test(cpu_pool SOURCES test_pool.c LIBRARIES portml_cpu_pool)
+if(PORTML_SANITIZERS MATCHES thread)
+  target_compile_definitions(test_cpu_pool PRIVATE UNDER_THREAD_SANITIZER)
+endif()
 portml_add_test(cpu_provider SOURCES test_provider.c LIBRARIES PortML::portml)
 add_dependencies(test_cpu_provider portml_cpu_manifest)

@@ -168,7 +168,7 @@ static void idle_workers_sleep_and_wake(void **state) {
 }
 
 static void a_forked_child_gets_workers_of_its_own(void **state) {
-#ifdef __SANITIZE_THREAD__
+#ifdef UNDER_THREAD_SANITIZER
   skip(); /* it ends a child that starts threads */
 #endif
   for (int runs_jobs = 0; runs_jobs < 2; runs_jobs++) {
