@@ -101,7 +101,7 @@ def test_rows_times_weights_at_every_count_of_panels(device, dtype, rows):
 @pytest.mark.parametrize("dtype", TYPES)
 @pytest.mark.parametrize("index_type", [np.int32, np.uint32, np.int64, np.uint64])
 def test_a_table_that_is_also_a_products_weights(device, dtype, index_type):
-    builder, table = pml.Builder(device), normal(dtype, 77, 19) / dtype(4)
+    builder, table = pml.Builder(device), normal(dtype, 77, 1019) / dtype(32)
     limits = np.iinfo(index_type)
     picks = {0: 0, 15: 15, 32: 32, 76: 76, 77: 76, limits.max: 76}
     if limits.min:

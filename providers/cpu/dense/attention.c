@@ -31,6 +31,7 @@ typedef struct job {
   real *scratch;
   size_t head;
   real *keys;
+  key_limits limits;
   key_span packed; /* starts on a panel */
   bool measured;
   real key_magnitude; /* once measured; not finite if a key or a value is not */
@@ -38,7 +39,8 @@ typedef struct job {
 
 static void open_group(job *work) {
   const attention *plan = work->plan;
-  work->packed = dense_seen_keys(work->call, work->head / plan->heads, 0, plan->queries);
+  work->limits = dense_key_limits(work->call, work->head / plan->heads);
+  work->packed = seen_keys(&work->limits, 0, plan->queries);
   work->packed.first -= work->packed.first % PANEL;
   work->measured = false;
   work->keys = work->scratch;
@@ -123,15 +125,16 @@ static void drop_masked_keys(job *work, const real *query, softmax_row *row) {
 static key_span start_rows(job *work, size_t first, const dense_product *queries,
                            softmax_row *rows) {
   const attention *plan = work->plan;
-  size_t batch = work->head / plan->heads;
+  cpu_tile spare = {work->scratch + plan->masks_offset, (ptrdiff_t)plan->score_stride, 1};
+  cpu_tile mask = dense_read_mask(work->call, work->head, first, queries->rows,
+                                  seen_keys(&work->limits, first, queries->rows), spare);
   key_span all = {SIZE_MAX, 0};
   for (size_t i = 0; i < queries->rows; i++) {
-    rows[i] = dense_start_softmax(work->call, work->head, first + i,
-                                  dense_seen_keys(work->call, batch, first + i, 1),
-                                  work->scratch + plan->masks_offset + i * plan->score_stride);
+    rows[i] = (softmax_row){seen_keys(&work->limits, first + i, 1)};
+    if (!rows[i].seen.end) continue;
+    if (mask.data) rows[i].mask = cpu_tile_at(&mask, sizeof(real), i, 0).data;
     drop_masked_keys(work, queries->left + i * queries->left_stride, &rows[i]);
-    if (rows[i].seen.end)
-      all = (key_span){MIN(all.first, rows[i].seen.first), MAX(all.end, rows[i].seen.end)};
+    all = (key_span){MIN(all.first, rows[i].seen.first), MAX(all.end, rows[i].seen.end)};
   }
   return make_span(all.first - all.first % PANEL, all.end);
 }

@@ -19,9 +19,26 @@ static inline size_t span_length(key_span span) {
   return span.end - span.first;
 }
 
-/* What the windows and the length leave to some of `count` queries of a batch. */
-#define dense_seen_keys REAL_SYMBOL(dense_seen_keys)
-key_span dense_seen_keys(const cpu_call *call, size_t batch, size_t query, size_t count);
+/* What decides which keys the queries of one batch see. */
+typedef struct key_limits {
+  int64_t length;
+  int64_t first, end; /* of the first query's window */
+} key_limits;
+
+#define dense_key_limits REAL_SYMBOL(dense_key_limits)
+key_limits dense_key_limits(const cpu_call *call, size_t batch);
+
+/* What any of `count` queries sees. */
+static inline key_span seen_keys(const key_limits *limits, size_t query, size_t count) {
+  int64_t first = limits->first + (int64_t)query, end = limits->end + (int64_t)(query + count - 1);
+  return make_span((size_t)MAX(first, 0), (size_t)MAX(MIN(end, limits->length), 0));
+}
+
+/* The mask of `count` queries as rows of `real`, indexed by key and valid over `keys`; or null
+ * data. One that cannot be read in place is copied to `spare`. */
+#define dense_read_mask REAL_SYMBOL(dense_read_mask)
+cpu_tile dense_read_mask(const cpu_call *call, size_t head, size_t query, size_t count,
+                         key_span keys, cpu_tile spare);
 
 /* One query's softmax over some keys. */
 typedef struct softmax_row {
@@ -29,11 +46,6 @@ typedef struct softmax_row {
   const real *mask;   /* indexed by key, and valid where seen; may be null */
   real greatest, sum; /* the weights are exp(score - greatest) */
 } softmax_row;
-
-/* Finds the row's mask. One that cannot be read in place is copied to `spare`, a row of keys. */
-#define dense_start_softmax REAL_SYMBOL(dense_start_softmax)
-softmax_row dense_start_softmax(const cpu_call *call, size_t head, size_t query, key_span seen,
-                                real *spare);
 
 /* Turns rows of products with the keys `all` into weights, which are 0 where a key is not seen.
  * Each row of `scores` needs a vector of room after its end. */

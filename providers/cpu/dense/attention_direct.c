@@ -49,8 +49,8 @@ static real *results_of(const cpu_call *call, size_t part) {
 static void attend_part(const cpu_call *call, unit own, size_t part, real *scratch, real *results) {
   const direct_attention *plan = call->kernel;
   const ir_view *views = call->step->inputs;
-  size_t batch = own.group / plan->groups;
-  key_span whole = dense_seen_keys(call, batch, 0, plan->queries);
+  key_limits limits = dense_key_limits(call, own.group / plan->groups);
+  key_span whole = seen_keys(&limits, 0, plan->queries);
   uint32_t parts = (uint32_t)plan->part_count;
   key_span all = {whole.first + cpu_share_start(span_length(whole), parts, (uint32_t)part),
                   whole.first + cpu_share_start(span_length(whole), parts, (uint32_t)part + 1)};
@@ -62,9 +62,10 @@ static void attend_part(const cpu_call *call, unit own, size_t part, real *scrat
     size_t head = (own.first_row + i) / plan->queries, query = (own.first_row + i) % plan->queries;
     cpu_tile from = dense_tile(&views[QUERY], call->inputs[QUERY], head, query, 0);
     cpu_load_tile(scratch + i * plan->query_stride, 0, &from, views[QUERY].type, 1, plan->depth);
-    key_span seen = dense_seen_keys(call, batch, query, 1);
+    key_span seen = seen_keys(&limits, query, 1);
     seen = make_span(MAX(seen.first, all.first), MIN(seen.end, all.end));
-    rows[i] = dense_start_softmax(call, head, query, seen, masks + i * plan->score_stride);
+    cpu_tile spare = {masks + i * plan->score_stride, 0, 1};
+    rows[i] = (softmax_row){seen, dense_read_mask(call, head, query, 1, seen, spare).data};
   }
 
   cpu_tile keys = dense_tile(&views[KEY], call->inputs[KEY], own.group, all.first, 0);

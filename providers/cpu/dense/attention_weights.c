@@ -7,26 +7,30 @@ static int64_t read_position(const cpu_call *call, uint32_t slot, size_t batch, 
   return positions ? positions[(ptrdiff_t)batch * call->step->inputs[slot].strides[0]] : otherwise;
 }
 
-key_span dense_seen_keys(const cpu_call *call, size_t batch, size_t query, size_t count) {
-  const ir_attention *rules = &call->step->attention;
-  int64_t keys = call->step->inputs[KEY].sizes[2];
-  int64_t first = 0, end = MIN(read_position(call, IR_ATTENTION_LENGTHS, batch, keys), keys);
-  int64_t position = read_position(call, IR_ATTENTION_OFFSETS, batch, 0) + (int64_t)query;
-  if (rules->left_window != PML_NONE) first = MAX(position - rules->left_window, 0);
-  if (rules->right_window != PML_NONE)
-    end = MIN(position + (int64_t)count + rules->right_window, end);
-  return make_span((size_t)first, (size_t)MAX(end, 0));
+static int64_t reach_of(uint32_t window) {
+  return window == PML_NONE ? INT64_MAX / 2 : window;
 }
 
-softmax_row dense_start_softmax(const cpu_call *call, size_t head, size_t query, key_span seen,
-                                real *spare) {
+key_limits dense_key_limits(const cpu_call *call, size_t batch) {
+  const ir_attention *rules = &call->step->attention;
+  int64_t keys = call->step->inputs[KEY].sizes[2];
+  int64_t offset = read_position(call, IR_ATTENTION_OFFSETS, batch, 0);
+  return (key_limits){MIN(read_position(call, IR_ATTENTION_LENGTHS, batch, keys), keys),
+                      offset - reach_of(rules->left_window),
+                      offset + reach_of(rules->right_window) + 1};
+}
+
+cpu_tile dense_read_mask(const cpu_call *call, size_t head, size_t query, size_t count,
+                         key_span keys, cpu_tile spare) {
   const ir_view *view = &call->step->inputs[MASK];
-  if (!call->inputs[MASK] || !seen.end) return (softmax_row){seen};
+  if (!call->inputs[MASK] || !keys.end) return (cpu_tile){0};
   cpu_tile mask = dense_tile(view, call->inputs[MASK], head, query, 0);
-  if (view->type == REAL_TYPE && mask.column_stride == 1) return (softmax_row){seen, mask.data};
-  mask = cpu_tile_at(&mask, data_type_size(view->type), 0, seen.first);
-  cpu_load_tile(spare + seen.first, 0, &mask, view->type, 1, span_length(seen));
-  return (softmax_row){seen, spare};
+  if (view->type == REAL_TYPE && mask.column_stride == 1) return mask;
+  if (!mask.row_stride) spare.row_stride = 0, count = 1;
+  mask = cpu_tile_at(&mask, data_type_size(view->type), 0, keys.first);
+  cpu_load_tile((real *)spare.data + keys.first, spare.row_stride, &mask, view->type, count,
+                span_length(keys));
+  return spare;
 }
 
 /* Scales, caps and masks a row of scores. Its padding becomes -infinity. Returns the greatest, or

@@ -148,8 +148,9 @@ static void choose_blocks(const cpu_compiler *compiler, dense_gemm *gemm) {
   size_t level1 = compiler->level1_size / sizeof(real);
   size_t level2 = compiler->level2_size / sizeof(real);
   dense_grid *grid = &gemm->plan.grid;
+  size_t left_room = gemm->widens ? level2 * 2 / 3 : level2 / 3; /* each block widens anew */
   grid->row_block =
-      dense_even_block(grid->rows, level2 / 3 / MAX(gemm->depth_block, 256), TILE_ROWS);
+      dense_even_block(grid->rows, left_room / MAX(gemm->depth_block, 256), TILE_ROWS);
   grid->column_block = grid->columns;
   if (!gemm->epilogue.output_stride)
     grid->column_block = dense_even_block(grid->columns, level2 / 4 / grid->row_block, PANEL);

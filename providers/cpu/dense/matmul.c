@@ -28,6 +28,12 @@ static void transpose_product(dense_draft *draft) {
     *view = dense_swap_last_axes(view);
 }
 
+/* Weights so small that they stay in the cache are better widened once. */
+static bool stays_half(const cpu_compiler *compiler, const ir_view *source) {
+  return real_is_half(source->type) && ir_is_weight(compiler->program, source) &&
+         ir_view_element_count(source) * sizeof(real) > compiler->level2_size / 8;
+}
+
 /* Packs each distinct right matrix once. */
 static void pack_right(cpu_compiler *compiler, dense_draft *draft, const dense_gemm *gemm) {
   ir_view source = dense_swap_last_axes(&draft->inputs[1]);
@@ -36,9 +42,8 @@ static void pack_right(cpu_compiler *compiler, dense_draft *draft, const dense_g
     if (source.strides[axis] == 0) source.sizes[axis] = 1;
   ir_view distinct = source, *views = &distinct;
   ir_views_coalesce(&views, 1, 0, batch_rank);
-  bool stays_half = real_is_half(source.type) && ir_is_weight(compiler->program, &source);
-  ir_view packed = stays_half ? dense_emit_half_packing(compiler, &distinct)
-                              : dense_emit_packing(compiler, &distinct, 1);
+  ir_view packed = stays_half(compiler, &distinct) ? dense_emit_half_packing(compiler, &distinct)
+                                                   : dense_emit_packing(compiler, &distinct, 1);
   dense_use_packed(draft, &packed);
 
   int64_t stride = (int64_t)(round_up(gemm->plan.grid.columns, PANEL) * gemm->depth);
