@@ -3,7 +3,8 @@ add_library(portml_common STATIC
   lower/attention.c
   lower/element_wise.c lower/fill.c lower/indexing.c lower/linear.c lower/lower.c lower/movement.c
   lower/power.c lower/recurrent.c lower/resample.c lower/rows.c lower/window.c
-  optimize/attention.c optimize/copies.c optimize/dataflow.c optimize/fusion.c optimize/joins.c
+  optimize/attention.c optimize/copies.c optimize/dataflow.c optimize/fusion.c optimize/halves.c
+  optimize/joins.c
   optimize/known.c optimize/layout.c optimize/match.c optimize/optimize.c optimize/padding.c
-  optimize/patterns.c optimize/siblings.c optimize/weights.c)
+  optimize/patterns.c optimize/repeats.c optimize/siblings.c optimize/weights.c)
 target_link_libraries(portml_common PUBLIC portml_base)

@@ -14,6 +14,19 @@ void read_through_copies(dataflow *flow) {
   }
 }
 
+/* Exporters widen float16 before a norm, which computes in float32 either way. */
+void read_through_casts(dataflow *flow) {
+  if (!flow->program->target.launches_are_costly) return;
+  for (uint32_t position = 0; position < flow->steps.count; position++) {
+    ir_step *step = flow->steps.items[position];
+    if (!step || step->kind != IR_NORMALIZE || step->inputs->type != PML_FLOAT32) continue;
+    const ir_step *cast = dataflow_producer(flow, step->inputs);
+    if (cast && cast->kind == IR_MAP && cast->expression.instruction_count == 1 &&
+        cast->expression.operand_count == 1 && cast->expression.operands->type == PML_FLOAT16)
+      ir_view_translate(step->inputs, cast->outputs, cast->expression.operands, step->inputs);
+  }
+}
+
 static bool keeps_fastest_axis(const ir_view *source, const ir_view *destination) {
   for (uint32_t axis = 0; axis < source->rank; axis++)
     if (source->sizes[axis] > 1 && source->strides[axis] == 1 && destination->strides[axis] != 1)

@@ -8,6 +8,7 @@ void ir_optimize(ir_program *program);
 
 /* copies.c */
 void read_through_copies(dataflow *flow);
+void read_through_casts(dataflow *flow);
 void write_through_copies(dataflow *flow);
 
 /* joins.c and padding.c */
@@ -21,6 +22,10 @@ void recognize_attention(dataflow *flow);
 /* fusion.c */
 void fuse_maps(dataflow *flow);
 void fuse_epilogues(dataflow *flow);
+
+/* repeats.c and halves.c, which fuse maps again if they change any */
+void share_repeated_maps(dataflow *flow);
+void merge_halves(dataflow *flow);
 
 /* weights.c */
 void fold_into_weights(dataflow *flow);
