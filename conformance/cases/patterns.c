@@ -133,6 +133,63 @@ static void self_attention(draft *d) {
   attend(d, query, key, linear(d, x, width), heads);
 }
 
+/* One token or a few, normalized as a decoder's layers start. */
+static view few_tokens(draft *d, uint32_t width) {
+  view x = variable(d, SHAPE(1, d->variant < 2 ? 1 : between(d, 1, 5), width), UNIFORM(-2, 2));
+  return inner(d, unusual(d, 3) ? spelled_layer_norm(d, x) : spelled_rms_norm(d, x));
+}
+
+static void split_in_two(draft *d, view x, view out_halves[2]) {
+  shape half = x.shape;
+  half.sizes[half.rank - 1] /= 2;
+  begin_node(d, PML_OPERATOR_SPLIT);
+  set(d, "axis", half.rank - 1);
+  attach(d, "input", x);
+  for (uint32_t i = 0; i < 2; i++) out_halves[i] = produce(d, "outputs", dense_view(x.type, half));
+  end_node(d);
+}
+
+static void gated_token(draft *d) {
+  uint32_t features = d->variant < 2 ? 64 : PICK(d, uint32_t, 24, 96, 100, 1024);
+  view x = few_tokens(d, d->variant < 2 ? 48 : PICK(d, uint32_t, 30, 64, 100, 576)), halves[2];
+  if (d->variant % 2)
+    split_in_two(d, linear(d, x, 2 * features), halves);
+  else
+    for (uint32_t i = 0; i < 2; i++) halves[i] = linear(d, x, features);
+  view gate =
+      commuted(d, OP(MULTIPLY), halves[0], unary(d, PML_OPERATOR_ACTIVATION_SIGMOID, halves[0]));
+  linear(d, commuted(d, OP(MULTIPLY), gate, halves[1]), pick_size(d, 100));
+}
+
+static view rotated(draft *d, view x) {
+  view halves[2];
+  split_in_two(d, x, halves);
+  view negated = with(d, OP(MULTIPLY), halves[1], -1);
+  begin_node(d, PML_OPERATOR_JOIN);
+  set(d, "axis", 3);
+  attach(d, "inputs", negated);
+  attach(d, "inputs", halves[0]);
+  view turned = produce(d, "output", dense_view(x.type, x.shape));
+  end_node(d);
+  shape angles = SHAPE(x.shape.sizes[2], width_of(x));
+  view first = commuted(d, OP(MULTIPLY), x, variable(d, angles, UNIFORM(-1, 1)));
+  view second = commuted(d, OP(MULTIPLY), inner(d, turned), variable(d, angles, UNIFORM(-1, 1)));
+  return commuted(d, OP(ADD), first, second);
+}
+
+/* A few rotated queries against many keys, with and without a projection after them. */
+static void token_attention(draft *d) {
+  uint32_t heads = d->variant < 2 ? 1 : between(d, 1, 4), depth = one_in(d, 2) ? 32 : 64;
+  shape keys = SHAPE(1, heads, d->variant < 2 ? 520 : between(d, 1, 2000), depth);
+  view x = few_tokens(d, 40), query = rotated(d, split_heads(linear(d, x, heads * depth), heads));
+  view key = view_permute(variable(d, keys, UNIFORM(-1, 1)), (const uint32_t[]){0, 1, 3, 2});
+  view shares = softmax(d, with(d, OP(MULTIPLY), matmul(d, query, key, NULL), 0.25));
+  view mixed = matmul(d, shares, variable(d, keys, UNIFORM(-1, 2)), NULL);
+  if (d->variant % 2) return;
+  mixed = unary(d, OP(IDENTITY), view_permute(mixed, (const uint32_t[]){0, 2, 1, 3}));
+  linear(d, view_reshape(mixed, SHAPE(1, x.shape.sizes[1], heads * depth)), 40);
+}
+
 static view feature_map(draft *d, uint32_t channels) {
   uint32_t batch = between(d, 1, 2), height = between(d, 5, 18);
   return variable(d, SHAPE(batch, channels, height, between(d, 5, 18)), UNIFORM(-1, 2));
@@ -230,6 +287,8 @@ const scenario pattern_scenarios[] = {
     {"pattern/gelu", PML_FLOAT_TYPES, 2, 16, gelu},
     {"pattern/attention", PML_FLOAT_TYPES, 2, 24, attention},
     {"pattern/self-attention", PML_FLOAT_TYPES, 1, 12, self_attention},
+    {"pattern/gated-token", SINGLE | HALF, 1, 24, gated_token},
+    {"pattern/token-attention", SINGLE | HALF, 2, 24, token_attention},
     {"pattern/residual-block", PML_FLOAT_TYPES, 1, 12, residual_block},
     {"pattern/inverted-residual", PML_FLOAT_TYPES, 1, 12, inverted_residual},
     {"pattern/joined-branches", PML_FLOAT_TYPES, 1, 12, joined_branches},

@@ -7,7 +7,7 @@ add_library(portml_gpu STATIC
   cache.c device.c lower.c provider.c recorder.c trial.c weights.c workspace.c kernel_files.c
   ${PORTML_PLATFORM}/presence.c
   source/accessors.c source/dialect.c source/draft.c source/emit.c source/expand.c
-  source/expressions.c source/library.c
+  source/expressions.c source/key.c source/library.c
   primitives/indexing.c primitives/lanes.c primitives/map.c primitives/normalize.c
   primitives/pieces.c primitives/recurrent.c primitives/reduce.c primitives/top_k.c
   primitives/volume.c)

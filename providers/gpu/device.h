@@ -7,12 +7,15 @@
 #include "base/lookup.h"
 #include "providers/gpu/driver.h"
 
-/* Compiled kernels by their keys. They stay until the device closes. */
+/* Compiled kernels by the hash of their text, and forms by the key of their drafts. They stay until
+ * the device closes. */
 typedef struct gpu_pipelines {
   pthread_mutex_t lock;
   arena arena;
   lookup indices;
   ARENA_LIST(gpu_pipeline *) list;
+  lookup form_indices;
+  ARENA_LIST(const struct gpu_form *) forms;
 } gpu_pipelines;
 
 typedef struct gpu_device {

@@ -59,6 +59,9 @@ void gpu_kernel_use(gpu_kernel *kernel, gpu_features features);
  * small tensors, which are not worth a variant. Call it before binding any. */
 void gpu_kernel_generalize(gpu_kernel *kernel);
 
+/* Makes the sizes that accessors divide by into macros. For sizes that a model's weights fix. */
+void gpu_kernel_specialize(gpu_kernel *kernel);
+
 /* A macro. Each distinct value costs a compilation. */
 void gpu_kernel_define(gpu_kernel *kernel, const char *name, int64_t value);
 
@@ -83,6 +86,13 @@ void gpu_kernel_epilogue(gpu_kernel *kernel, const ir_step *step, const gpu_axes
 
 /* Generates `T name(CONTEXT T)` from an expression that has no operands. */
 void gpu_kernel_function(gpu_kernel *kernel, const char *name, const ir_expression *expression);
+
+/* Binds an expression's operands, and generates `OPERANDS_name fetch_name(coordinates...)` and
+ * `T apply_name(CONTEXT OPERANDS_name, T, T, T)`. The `operand` of an IR_RESULT says which of the
+ * three values it is. fetch4_name and apply4_name take four elements, and a T4 as the first value.
+ */
+void gpu_kernel_formula(gpu_kernel *kernel, const char *name, const ir_expression *expression,
+                        const gpu_axes *axes);
 
 /* Dispatches it `count` times in a row, each after the last, with REPEAT_INDEX counting from 0. */
 void gpu_kernel_repeat(gpu_kernel *kernel, uint32_t count);

@@ -67,6 +67,15 @@ static bool fits(const gpu_device *device, const ir_step *step, const ir_view *v
          (uint64_t)(last - first) < gpu_max_span(device, view->type) / 2;
 }
 
+bool gpu_step_fits(const gpu_device *device, const ir_step *step) {
+  for (uint32_t i = 0; i < ir_step_view_count(step); i++) {
+    const ir_view *view = ir_step_view(step, i), reach = gpu_reach_of(step, view);
+    if (!fits(device, step, view) || (ir_view_present(view) && !gpu_view_fits(device, &reach)))
+      return false;
+  }
+  return true;
+}
+
 /* The axis that takes the view furthest, or PML_NONE if no splitting can make it fit. */
 static uint32_t axis_to_split(const gpu_device *device, const ir_step *step, uint32_t index) {
   step_copy least;

@@ -14,6 +14,9 @@ pml_status gpu_lower_step(gpu_compiler *compiler, const ir_step *step);
 uint32_t gpu_count_pieces(const gpu_compiler *compiler, ir_step *const *steps, uint32_t count);
 pml_status gpu_lower_pieces(gpu_compiler *compiler, ir_step *const *steps, uint32_t count);
 
+/* Whether the step's views need no splitting or staging. */
+bool gpu_step_fits(const gpu_device *device, const ir_step *step);
+
 /* Maps, as ir_emit_copy and ir_emit_fill. */
 pml_status gpu_emit_copy(gpu_compiler *compiler, const ir_view *destination, const ir_view *source);
 pml_status gpu_emit_fill(gpu_compiler *compiler, const ir_view *destination, double value);
@@ -28,6 +31,7 @@ pml_status gpu_emit_image(gpu_compiler *compiler, const ir_view *source, ir_view
 pml_status gpu_dense_open(gpu_device *device, gpu_options *options);
 void gpu_dense_close(gpu_device *device); /* also after a failed open */
 bool gpu_dense_accepts(const gpu_device *device, const ir_step *fused);
+void gpu_fuse_thin_products(gpu_compiler *compiler); /* in the program, before it is lowered */
 pml_status gpu_lower_matmul(gpu_compiler *compiler, const ir_step *step);
 pml_status gpu_lower_convolution(gpu_compiler *compiler, const ir_step *step);
 pml_status gpu_lower_attention(gpu_compiler *compiler, const ir_step *step);

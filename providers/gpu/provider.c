@@ -55,13 +55,14 @@ static void attribute(const ir_program *program, uint32_t first, const ir_step *
     if (!busiest || dispatch->bytes >= busiest->bytes) busiest = dispatch;
   }
   if (!busiest) return;
-  busiest->flops = ir_step_flops(step);
-  if (program->steps.count == first + 1 &&
+  busiest->flops += ir_step_flops(step);
+  if (program->steps.count == first + 1 && !step->kernel &&
       program->steps.items[first]->output_count <= step->output_count)
     busiest->bytes = ir_step_bytes(step);
 }
 
 static pml_status lower_steps(gpu_compiler *compiler) {
+  if (!compiler->checking) gpu_fuse_thin_products(compiler);
   ir_steps steps = ir_take_steps(compiler->program);
   for (uint32_t i = 0, taken; i < steps.count; i += taken) {
     uint32_t first = compiler->program->steps.count;

@@ -81,8 +81,8 @@ static void append_dispatches(gpu_recorder *recorder, const gpu_dispatch *dispat
   for (uint64_t first[3] = {0}; first[2] < dispatch->groups[2];) {
     for (uint32_t axis = 0; axis < 3; axis++) {
       operation.groups[axis] = (uint32_t)MIN(dispatch->groups[axis] - first[axis], limits[axis]);
-      if (dispatch->first_group_slots[axis] != PML_NONE)
-        arguments[dispatch->first_group_slots[axis]] = (uint32_t)first[axis];
+      if (dispatch->form->first_group_slots[axis] != PML_NONE)
+        arguments[dispatch->form->first_group_slots[axis]] = (uint32_t)first[axis];
     }
     operation.arguments =
         arena_copy(&recorder->arena, arguments, operation.argument_count, sizeof *arguments);
@@ -110,7 +110,7 @@ static void record_dispatch(gpu_recorder *recorder, const ir_step *step, const p
                              .group_size = source->group_size,
                              .argument_count = source->argument_count};
   for (uint32_t i = 0; i < source->binding_count; i++) {
-    const gpu_binding *binding = &dispatch->bindings[i];
+    const gpu_binding *binding = &dispatch->form->bindings[i];
     const ir_view *view = ir_step_view(step, binding->view);
     const pml_range *whole = &buffers[view->buffer];
     operation.written_mask |= (uint32_t)(binding->view >= step->input_count) << i;
@@ -122,7 +122,7 @@ static void record_dispatch(gpu_recorder *recorder, const ir_step *step, const p
     arguments[binding->origin_slot] = (uint32_t)(lead + view->offset);
   }
   for (uint32_t repeat = 0; repeat < dispatch->repeat_count; repeat++) {
-    if (dispatch->repeat_slot != PML_NONE) arguments[dispatch->repeat_slot] = repeat;
+    if (dispatch->form->repeat_slot != PML_NONE) arguments[dispatch->form->repeat_slot] = repeat;
     append_dispatches(recorder, dispatch, operation, arguments);
   }
 }

@@ -52,6 +52,29 @@ gpu_code *gpu_find_code(gpu_compiler *compiler, const pml_guid *key, const gpu_s
   return listed ? code : NULL;
 }
 
+const gpu_form *gpu_find_form(gpu_device *device, const pml_guid *key) {
+  gpu_pipelines *known = &device->pipelines;
+  pthread_mutex_lock(&known->lock);
+  uint32_t index = lookup_find(&known->form_indices, key, sizeof *key);
+  const gpu_form *form = index == PML_NONE ? NULL : known->forms.items[index];
+  pthread_mutex_unlock(&known->lock);
+  return form;
+}
+
+const gpu_form *gpu_keep_form(gpu_device *device, const pml_guid *key, const gpu_form *form) {
+  gpu_pipelines *known = &device->pipelines;
+  pthread_mutex_lock(&known->lock);
+  gpu_form *kept = arena_copy(&known->arena, form, 1, sizeof *form);
+  if (kept)
+    kept->numbers =
+        arena_copy(&known->arena, form->numbers, form->number_count, sizeof *form->numbers);
+  bool listed =
+      kept && kept->numbers && ARENA_PUSH(&known->arena, &known->forms, kept) &&
+      lookup_set(&known->form_indices, &known->arena, key, sizeof *key, known->forms.count - 1);
+  pthread_mutex_unlock(&known->lock);
+  return listed ? kept : NULL;
+}
+
 static void dump_source(const gpu_device *device, const gpu_code *code) {
   static const char *const suffixes[] = {
       [GPU_GLSL] = "comp", [GPU_OPENCL_C] = "cl", [GPU_HLSL] = "hlsl"};

@@ -121,7 +121,7 @@ def test_matrix_units_with_deep_steps(check, provider):
     assert choice in check(PADDED, float16=True, gemm_kernel=choice) or provider != "vulkan"
 
 
-@pytest.mark.parametrize("sizes", [(21, 48, 2), (136, 16, 2), (4, 40, 1)])
+@pytest.mark.parametrize("sizes", [(21, 48, 2), (136, 16, 2), (5, 40, 1)])
 def test_attention_on_matrix_units(check, provider, sizes):
     names = check(attention(*sizes), float16=True)
     assert "attention matrix_units" in names or provider != "vulkan"
@@ -150,3 +150,147 @@ def test_a_large_transposed_convolution_runs_as_phases(check, dilation):
     window = {"strides": [2, 2], "pads": [1, 4, 2, 0], "dilations": [dilation, 1]}
     build = convolution((1, 64, 40, 41), (64, 64, 4, 3), "ConvTranspose", **window)
     assert check(build).count("convolution") == 4
+
+
+def project(net, x, inputs, outputs, biased=False):
+    y = net.node("MatMul", x, net.parameter("", (inputs, outputs), inputs**-0.5))
+    return net.node("Add", y, net.parameter("", (outputs,), 0.5)) if biased else y
+
+
+def cut(net, x, start, end, step=1):
+    return net.node("Slice", x, *(net.constant([each]) for each in (start, end, -1, step)))
+
+
+def root_mean_square(net, x, width):
+    """As PyTorch's exporters write it, in float32."""
+    wide = net.node("Cast", x, to=onnx.TensorProto.FLOAT)
+    epsilon = net.node("Constant", value_float=1e-5)
+    mean = net.node("ReduceMean", net.node("Mul", wide, wide), axes=[-1])
+    y = net.node("Div", wide, net.node("Sqrt", net.node("Add", mean, epsilon)))
+    y = net.node("Cast", y, to=onnx.helper.np_dtype_to_tensor_dtype(net.type))
+    return net.node("Mul", net.parameter("", (width,), 0.1, 1), y)
+
+
+def layer_norm(net, x, width):
+    scale, bias = net.parameter("", (width,), 0.1, 1), net.parameter("", (width,), 0.1)
+    return net.node("LayerNormalization", x, scale, bias)
+
+
+def rotate_half(net, x, cos, sin, width):
+    low, high = cut(net, x, 0, width // 2), cut(net, x, width // 2, width)
+    turned = net.node("Concat", net.node("Neg", high), low, axis=-1)
+    return net.node("Add", net.node("Mul", x, cos), net.node("Mul", turned, sin))
+
+
+def turn(net, low, high, cos, sin, width):
+    cos, sin = cut(net, cos, 0, width // 2), cut(net, sin, 0, width // 2)
+    first = net.node("Sub", net.node("Mul", low, cos), net.node("Mul", high, sin))
+    return first, net.node("Add", net.node("Mul", low, sin), net.node("Mul", high, cos))
+
+
+def join_halves(net, x, cos, sin, width):
+    low, high = cut(net, x, 0, width // 2), cut(net, x, width // 2, width)
+    return net.node("Concat", *turn(net, low, high, cos, sin, width), axis=-1)
+
+
+def interleave(net, x, cos, sin, width):
+    pair = turn(net, cut(net, x, 0, width, 2), cut(net, x, 1, width, 2), cos, sin, width)
+    columns = [net.node("Unsqueeze", each, net.constant([-1])) for each in pair]
+    return net.node("Reshape", net.node("Concat", *columns, axis=-1), net.constant([0, 0, 0, -1]))
+
+
+def attend_to_a_cache(rotary, norm, tokens, keys, heads=3, width=16):
+    def build(net):
+        x = net.input("x", (1, tokens, heads * width))
+        cos, sin = (net.input(name, (tokens, width)) for name in ("cos", "sin"))
+        normal = norm(net, x, heads * width)
+        places = np.arange(5, 5 + tokens)[:, None] + np.zeros((1, heads, tokens, width), int)
+
+        def by_head():
+            y = project(net, normal, heads * width, heads * width, norm is layer_norm)
+            y = net.node("Reshape", y, net.constant([1, tokens, heads, width]))
+            return net.node("Transpose", y, perm=[0, 2, 1, 3])
+
+        def append(name, rows):
+            past = net.input(name, (1, heads, keys, width))
+            return net.node("ScatterElements", past, net.constant(places), rows, axis=2)
+
+        query, key, value = by_head(), by_head(), by_head()
+        query, key = (rotary(net, each, cos, sin, width) for each in (query, key))
+        key, value = append("keys", key), append("values", value)
+        scores = net.node("MatMul", query, net.node("Transpose", key, perm=[0, 1, 3, 2]))
+        favours_new_keys = np.where((np.arange(keys) >= 5) & (np.arange(keys) < 9), 0.0, -4.0)
+        scores = net.node("Mul", scores, net.constant(0.25))
+        weights = net.node("Softmax", net.node("Add", scores, net.constant(favours_new_keys)))
+        y = net.node("Transpose", net.node("MatMul", weights, value), perm=[0, 2, 1, 3])
+        y = net.node("Reshape", y, net.constant([1, tokens, -1]))
+        net.node("Add", x, project(net, y, heads * width, heads * width))
+        return (1, tokens, heads * width)
+
+    return build
+
+
+def gated(rows, width, inner, merged):
+    def build(net):
+        x = net.input("x", (rows, width))
+        normal = root_mean_square(net, x, width)
+        if merged:
+            both = project(net, normal, width, 2 * inner)
+            gate, up = cut(net, both, 0, inner), cut(net, both, inner, 2 * inner)
+        else:
+            gate, up = (project(net, normal, width, inner, biased=True) for _ in range(2))
+        y = net.node("Mul", net.node("Mul", gate, net.node("Sigmoid", gate)), up)
+        net.node("Add", x, project(net, y, inner, width))
+        return (rows, width)
+
+    return build
+
+
+@pytest.mark.parametrize(
+    ("rotary", "norm", "tokens", "float16"),
+    [
+        (rotate_half, root_mean_square, 1, True),
+        (join_halves, layer_norm, 3, False),
+        (interleave, root_mean_square, 2, False),
+    ],
+)
+def test_a_thin_product_takes_the_norm_the_rotation_and_the_cache(
+    check, provider, rotary, norm, tokens, float16
+):
+    names = check(attend_to_a_cache(rotary, norm, tokens, 40), float16)
+    # Direct3D 12 has too few bindings for all three tails.
+    assert ("norm tails=3" if provider != "d3d12" else "matmul thin") in names
+    assert "attention split_keys=1" in names
+
+
+@pytest.mark.parametrize("float16", [False, True])
+def test_a_thin_product_merges_the_splits_of_attention(check, float16):
+    build = attend_to_a_cache(rotate_half, root_mean_square, 1, 530, heads=1, width=32)
+    names = check(build, float16)
+    assert "attention split_keys=2" in names
+    assert "merge tails=0" in names
+
+
+@pytest.mark.parametrize(("rows", "merged", "float16"), [(1, False, True), (4, True, False)])
+def test_a_gated_layer_takes_two_kernels(check, rows, merged, float16):
+    first, _ = check(gated(rows, 44, 72, merged), float16).splitlines()
+    assert first.endswith("norm tails=1" if merged else "norm twin tails=1")
+
+
+def test_a_thin_product_of_the_last_token_by_ragged_weights(check):
+    def build(net):
+        normal = layer_norm(net, net.input("x", (5, 300)), 300)
+        project(net, net.node("Slice", normal, net.constant([4]), net.constant([5])), 300, 37)
+        return (1, 37)
+
+    assert check(build, float16=True).startswith("matmul thin")
+
+
+def test_a_thin_product_keeps_a_result_that_others_read(check):
+    def build(net):
+        y = project(net, net.input("x", (2, 700)), 700, 384)
+        low = net.node("Tanh", cut(net, y, 0, 128))
+        net.node("Concat", low, net.node("Softmax", y), axis=-1)
+        return (2, 512)
+
+    assert "tails=1" in check(build)

@@ -1,6 +1,8 @@
 target_sources(portml_gpu PRIVATE
   attention.c
   attention_matrix.c
+  attention_products.c
+  attention_split.c
   convolution.c
   convolution_forms.c
   dense.c
@@ -10,5 +12,7 @@ target_sources(portml_gpu PRIVATE
   gemm_rules.c
   gemm_selection.c
   matmul.c
+  thin_fusion.c
+  thin_product.c
   tuner.c
   tuning_file.c)

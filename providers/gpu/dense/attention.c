@@ -37,7 +37,7 @@ static bool lay_out(const gemm_device *device, const ir_step *step, attention_ti
   uint32_t keys = MAX(tile_keys * out->depth_pitch, out->tile_queries * (tiles.key_threads + 1));
   out->shared_vectors = MAX(out->tile_queries * out->depth_pitch + keys + tile_keys * value_vectors,
                             sums * tiles.threads);
-  uint32_t elements = 4 * out->shared_vectors + tiles.threads * tiles.rows;
+  uint32_t elements = 4 * (out->shared_vectors + 1) + tiles.threads * tiles.rows;
   uint32_t element_size = data_type_size(ir_register_type(step->inputs[QUERY].type));
   return sums <= MAX_SUM_VECTORS && elements * element_size <= device->shared_bytes;
 }
@@ -62,27 +62,48 @@ static bool choose_layout(const gemm_device *device, const ir_step *step, attent
   return found;
 }
 
-static ir_view mask_of(const ir_step *step) {
-  return step->input_count > MASK ? step->inputs[MASK] : (ir_view){0};
+static const gpu_axes axes = {4, {1, 1, 1, 1}};
+
+void attention_bind_inputs(gpu_kernel *kernel, const ir_step *step) {
+  static const char *const names[IR_ATTENTION_INPUT_COUNT] = {"queries", "keys",    "values",
+                                                              "mask",    "lengths", "offsets"};
+  const ir_attention *attention = &step->attention;
+  const ir_view *query = &step->inputs[QUERY], *key = &step->inputs[KEY];
+  bool grouped = query->sizes[1] != key->sizes[1];
+  gpu_kernel_define(kernel, "DEPTH", query->sizes[3]);
+  gpu_kernel_define(kernel, "GROUPED", grouped);
+  gpu_kernel_define(kernel, "CAPPED", attention->soft_cap != 0);
+  gpu_kernel_define(kernel, "WINDOWED", attention_has_window(step));
+  gpu_kernel_argument(kernel, "query_count", query->sizes[2]);
+  gpu_kernel_argument(kernel, "key_count", key->sizes[2]);
+  gpu_kernel_real(kernel, "scale", attention->scale);
+  if (grouped) gpu_kernel_argument(kernel, "heads_per_key", query->sizes[1] / key->sizes[1]);
+  if (attention->soft_cap != 0) gpu_kernel_real(kernel, "soft_cap", attention->soft_cap);
+  if (attention_has_window(step)) {
+    gpu_kernel_argument(kernel, "left_window", (int32_t)attention->left_window);
+    gpu_kernel_argument(kernel, "right_window", (int32_t)attention->right_window);
+  }
+  for (uint32_t slot = 0; slot < IR_ATTENTION_INPUT_COUNT; slot++)
+    gpu_kernel_tensor(kernel, names[slot], &step->inputs[slot], GPU_READ, &axes);
+}
+
+void attention_bind_splits(gpu_kernel *kernel, const ir_step *step, const ir_view *splits,
+                           gpu_access access) {
+  gpu_kernel_define(kernel, "VALUE_WIDTH", step->outputs->sizes[3]);
+  gpu_kernel_define(kernel, "ZEROES_NAN_ROWS", step->attention.zeroes_nan_rows);
+  gpu_kernel_define(kernel, "SPLITS", splits ? splits->sizes[1] : 1);
+  gpu_kernel_tensor(kernel, "splits", splits, access, NULL);
+  if (splits)
+    gpu_kernel_argument(kernel, "head_count", splits->sizes[2]);
+  else
+    gpu_kernel_tensor(kernel, "result", step->outputs, GPU_WRITE, &axes);
 }
 
 pml_status attention_emit(gpu_kernel *kernel, const ir_step *step, uint32_t tile_queries) {
-  static const gpu_axes axes = {4, {1, 1, 1, 1}};
-  const ir_view *query = &step->inputs[QUERY], *value = &step->inputs[VALUE];
-  ir_view mask = mask_of(step);
-  gpu_kernel_define(kernel, "DEPTH", query->sizes[3]);
-  gpu_kernel_define(kernel, "VALUE_WIDTH", value->sizes[3]);
-  gpu_kernel_define(kernel, "ZEROES_NAN_ROWS", step->attention.zeroes_nan_rows);
-  gpu_kernel_argument(kernel, "query_count", query->sizes[2]);
-  gpu_kernel_argument(kernel, "key_count", value->sizes[2]);
-  gpu_kernel_real(kernel, "scale", step->attention.scale);
-  gpu_kernel_tensor(kernel, "queries", query, GPU_READ, &axes);
-  gpu_kernel_tensor(kernel, "keys", &step->inputs[KEY], GPU_READ, &axes);
-  gpu_kernel_tensor(kernel, "values", value, GPU_READ, &axes);
-  gpu_kernel_tensor(kernel, "mask", &mask, GPU_READ, &axes);
-  gpu_kernel_tensor(kernel, "result", &step->outputs[0], GPU_WRITE, &axes);
-  return gpu_kernel_emit(kernel, divide_up(query->sizes[2], tile_queries), query->sizes[1],
-                         query->sizes[0]);
+  const uint32_t *sizes = step->outputs->sizes;
+  attention_bind_inputs(kernel, step);
+  attention_bind_splits(kernel, step, NULL, 0);
+  return gpu_kernel_emit(kernel, divide_up(sizes[2], tile_queries), sizes[1], sizes[0]);
 }
 
 static pml_status lower_fused(gpu_compiler *compiler, const ir_step *step,
@@ -103,63 +124,13 @@ static pml_status lower_fused(gpu_compiler *compiler, const ir_step *step,
   return attention_emit(kernel, step, layout->tile_queries);
 }
 
-/* scores = scale * query x key' + mask */
-static pml_status lower_scores(gpu_compiler *compiler, const ir_step *step, ir_view *scores) {
-  pml_data_type type = scores->type;
-  ir_view mask = mask_of(step);
-  ir_view factors[] = {step->inputs[QUERY], gemm_transpose(&step->inputs[KEY])};
-  ir_instruction instructions[] = {{.opcode = IR_RESULT, .type = type},
-                                   {.opcode = IR_CONSTANT,
-                                    .type = type,
-                                    .value = scalar_from_double(type, step->attention.scale)},
-                                   {.opcode = IR_MULTIPLY, .type = type, .arguments = {0, 1}},
-                                   {.opcode = IR_LOAD, .type = type},
-                                   {.opcode = IR_ADD, .type = type, .arguments = {2, 3}}};
-  bool masked = ir_view_present(&mask);
-  return gpu_lower_step(compiler, &(ir_step){IR_MATMUL,
-                                             2,
-                                             1,
-                                             factors,
-                                             scores,
-                                             {masked ? 5 : 3, masked, instructions, &mask},
-                                             .origin = step->origin});
-}
-
-/* For heads too wide for shared memory. */
-static pml_status lower_in_three(gpu_compiler *compiler, const ir_step *step) {
-  const ir_view *query = &step->inputs[QUERY];
-  uint32_t sizes[] = {query->sizes[0], query->sizes[1], query->sizes[2],
-                      step->inputs[KEY].sizes[2]};
-  pml_data_type type = ir_register_type(query->type);
-  ir_instruction guard[] = {{.opcode = IR_RESULT, .type = type},
-                            {.opcode = IR_IS_NAN, .type = PML_UINT32},
-                            {.opcode = IR_CONSTANT, .type = type},
-                            {.opcode = IR_SELECT, .type = type, .arguments = {1, 2, 0}}};
-  ir_expression unchanged = {1, 0, guard},
-                guarded = {step->attention.zeroes_nan_rows ? 4 : 1, 0, guard};
-  ir_view scores = ir_new_tensor(compiler->program, type, 4, sizes);
-  ir_view factors[] = {ir_new_tensor(compiler->program, query->type, 4, sizes),
-                       step->inputs[VALUE]};
-  TRY(lower_scores(compiler, step, &scores));
-  TRY(gpu_lower_step(compiler,
-                     &(ir_step){IR_NORMALIZE, 1, 1, &scores, &factors[0], guarded,
-                                .normalization = {1, IR_SOFTMAX}, .origin = step->origin}));
-  return gpu_lower_step(compiler, &(ir_step){IR_MATMUL, 2, 1, factors, step->outputs, unchanged,
-                                             .origin = step->origin});
-}
-
 pml_status gpu_lower_attention(gpu_compiler *compiler, const ir_step *step) {
-  const ir_attention *attention = &step->attention;
-  if (step->inputs[KEY].sizes[1] != step->inputs[QUERY].sizes[1] || attention->soft_cap != 0 ||
-      ir_view_present(&step->inputs[IR_ATTENTION_LENGTHS]) ||
-      (attention->left_window & attention->right_window) != PML_NONE)
-    return compiler->device->host->fail(
-        PML_ERROR_UNSUPPORTED, "attention takes no grouped heads, key lengths, window or cap");
   TRY(gemm_check_size(compiler, "the number of keys", step->inputs[KEY].sizes[2]));
   pml_status status;
+  if (attention_try_split(compiler, step, &status)) return status;
   if (attention_try_matrix_units(compiler, step, &status)) return status;
   gemm_device device = dense_describe_device(compiler);
   attention_layout layout;
   if (choose_layout(&device, step, &layout)) return lower_fused(compiler, step, &layout);
-  return lower_in_three(compiler, step);
+  return attention_lower_in_three(compiler, step);
 }

@@ -10,13 +10,21 @@
 #include "providers/gpu/dense/tuning_file.h"
 #include "providers/gpu/lower.h"
 
+/* A model's layers ask about the same few problems, and selecting takes longer than emitting. */
+enum { REMEMBERED_CHOICES = 64 };
+typedef struct default_choice {
+  uint32_t key[8];
+  gemm_choice choice;
+} default_choice;
+
 typedef struct gpu_dense {
   gemm_kind forced_kind;
   bool has_forced_choice;
   gemm_choice forced_choice;
   bool tunes;
-  pthread_mutex_t lock; /* guards `tuning`, and keeps trials from timing each other */
+  pthread_mutex_t lock; /* guards the rest, and keeps trials from timing each other */
   tuning_file tuning;
+  default_choice defaults[REMEMBERED_CHOICES]; /* by a hash of their keys */
 } gpu_dense;
 
 static pml_status read_forced_kernel(gpu_device *device, const char *name) {
@@ -80,6 +88,10 @@ bool gpu_dense_accepts(const gpu_device *device, const ir_step *fused) {
   return ir_step_read_count(fused) + fused->output_count <= device->capabilities.max_bindings;
 }
 
+bool dense_has_forced_kernel(const gpu_device *device) {
+  return device->dense->has_forced_choice || device->dense->forced_kind != GEMM_KIND_ANY;
+}
+
 gemm_device dense_describe_device(const gpu_compiler *compiler) {
   const gpu_capabilities *capabilities = &compiler->device->capabilities;
   gemm_device device = {.device_class = capabilities->device_class,
@@ -113,11 +125,27 @@ static pml_status look_up_or_tune(gpu_compiler *compiler, const ir_step *step,
   return PML_OK;
 }
 
+static gemm_choice default_for(gpu_dense *dense, const gemm_device *device,
+                               const gemm_problem *problem) {
+  default_choice wanted = {{problem->m, problem->n, problem->k, problem->batch, problem->type,
+                            problem->right_constant, problem->convolution, device->matrix_m}};
+  default_choice *kept =
+      &dense->defaults[hash_64(wanted.key, sizeof wanted.key) % REMEMBERED_CHOICES];
+  pthread_mutex_lock(&dense->lock);
+  if (memcmp(kept->key, wanted.key, sizeof wanted.key) != 0) {
+    wanted.choice = gemm_select(device, problem, dense->forced_kind);
+    *kept = wanted;
+  }
+  gemm_choice choice = kept->choice;
+  pthread_mutex_unlock(&dense->lock);
+  return choice;
+}
+
 pml_status dense_lower_with_best_choice(gpu_compiler *compiler, const ir_step *step,
                                         const gemm_problem *problem, gpu_lowering lower) {
   gpu_dense *dense = compiler->device->dense;
   gemm_device device = dense_describe_device(compiler);
-  gemm_choice choice = gemm_select(&device, problem, dense->forced_kind);
+  gemm_choice choice = default_for(dense, &device, problem);
   if (dense->has_forced_choice && gemm_choice_is_valid(&device, problem, &dense->forced_choice)) {
     choice = dense->forced_choice;
   } else if (dense->forced_kind == GEMM_KIND_ANY && !compiler->checking) {

@@ -8,6 +8,9 @@
 /* The device as the selection sees it, without matrix units if the flags forbid them. */
 gemm_device dense_describe_device(const gpu_compiler *compiler);
 
+/* Whether the option gemm_kernel is set. */
+bool dense_has_forced_kernel(const gpu_device *device);
+
 /* Calls `lower` with the gemm_choice that an option forces, or that tuning found, or the default.
  */
 pml_status dense_lower_with_best_choice(gpu_compiler *compiler, const ir_step *step,

@@ -16,11 +16,23 @@ pml_status gemm_check_size(const gpu_compiler *compiler, const char *what, uint6
       PML_ERROR_UNSUPPORTED, "%s is %" PRIu64 ", past the limit of 32-bit GPU indices", what, size);
 }
 
+void gemm_define_all(gpu_kernel *kernel, const gemm_macro *macros, size_t count) {
+  for (size_t i = 0; i < count; i++) gpu_kernel_define(kernel, macros[i].name, macros[i].value);
+}
+
 void gemm_pass_size(gpu_kernel *kernel, const char *name, int64_t value, bool baked) {
   if (baked)
     gpu_kernel_define(kernel, name, value);
   else
     gpu_kernel_argument(kernel, name, value);
+}
+
+uint32_t gemm_streaming_threads(const gemm_device *device) {
+  uint32_t threads = device->device_class == GPU_CLASS_SOFTWARE ? 64
+                     : device->device_class == GPU_CLASS_MOBILE ? 128
+                                                                : 512;
+  while (threads > device->max_threads) threads /= 2;
+  return threads;
 }
 
 /* What many layers have in common is baked in, and the rest stays an argument, so that layers share
@@ -102,27 +114,23 @@ static pml_status emit_split_sum(gpu_compiler *compiler, const gemm_work *work, 
 
 static void define_tiles(gpu_kernel *kernel, const gemm_tiles *tiles,
                          const gemm_geometry *geometry) {
-  const struct {
-    const char *name;
-    uint32_t value;
-  } macros[] = {{"TILE_M", tiles->m},
-                {"TILE_N", tiles->n},
-                {"TILE_K", tiles->k},
-                {"PART_M", tiles->part_m},
-                {"PART_N", tiles->part_n},
-                {"SLICES", tiles->slices},
-                {"STAGES", tiles->stages},
-                {"LANES", geometry->lanes},
-                {"LEFT_PITCH", geometry->left_pitch},
-                {"RIGHT_PITCH", geometry->right_pitch},
-                {"LEFT_PIECES", geometry->left_vectors},
-                {"STAGE_PIECES", geometry->stage_vectors},
-                {"BAND_ROWS", geometry->band_rows},
-                {"BAND_PITCH", geometry->band_pitch},
-                {"EARLY_OPERANDS", tiles->m * tiles->n <= 16 * geometry->threads},
-                {"SHARED_PIECES", geometry->shared_vectors}};
-  for (size_t i = 0; i < COUNT_OF(macros); i++)
-    gpu_kernel_define(kernel, macros[i].name, macros[i].value);
+  const gemm_macro macros[] = {{"TILE_M", tiles->m},
+                               {"TILE_N", tiles->n},
+                               {"TILE_K", tiles->k},
+                               {"PART_M", tiles->part_m},
+                               {"PART_N", tiles->part_n},
+                               {"SLICES", tiles->slices},
+                               {"STAGES", tiles->stages},
+                               {"LANES", geometry->lanes},
+                               {"LEFT_PITCH", geometry->left_pitch},
+                               {"RIGHT_PITCH", geometry->right_pitch},
+                               {"LEFT_PIECES", geometry->left_vectors},
+                               {"STAGE_PIECES", geometry->stage_vectors},
+                               {"BAND_ROWS", geometry->band_rows},
+                               {"BAND_PITCH", geometry->band_pitch},
+                               {"EARLY_OPERANDS", tiles->m * tiles->n <= 16 * geometry->threads},
+                               {"SHARED_PIECES", geometry->shared_vectors}};
+  gemm_define_all(kernel, macros, COUNT_OF(macros));
 }
 
 void gemm_use_matrix_units(gpu_compiler *compiler, gpu_kernel *kernel) {

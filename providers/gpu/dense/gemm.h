@@ -37,6 +37,26 @@ void gemm_bind_result(gpu_kernel *kernel, const gemm_work *work);
 /* What matrix_units.kernel needs. */
 void gemm_use_matrix_units(gpu_compiler *compiler, gpu_kernel *kernel);
 
+/* The largest group of a kernel that reads its operands straight into registers. */
+uint32_t gemm_streaming_threads(const gemm_device *device);
+
+/* The `folds` of slices.kernel for a power of two of slices. */
+static inline uint32_t gemm_fold_count(uint32_t slices) {
+  return 1u << (__builtin_ctz(slices) + 1) / 2;
+}
+
+/* Whether a group has whole subgroups, each of at least `lanes`. */
+static inline bool gemm_can_shuffle(const gpu_device *device, uint32_t lanes, uint32_t threads) {
+  uint32_t size = device->capabilities.subgroup_size;
+  return gpu_has(device, GPU_SUBGROUPS) && size >= lanes && size <= threads;
+}
+
+typedef struct gemm_macro {
+  const char *name;
+  uint32_t value;
+} gemm_macro;
+void gemm_define_all(gpu_kernel *kernel, const gemm_macro *macros, size_t count);
+
 /* A size that kernels read: a macro if `baked`, else an argument. */
 void gemm_pass_size(gpu_kernel *kernel, const char *name, int64_t value, bool baked);
 

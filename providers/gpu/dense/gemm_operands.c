@@ -47,9 +47,7 @@ static pml_status pack_left(gpu_compiler *compiler, gemm_work *work) {
   return PML_OK;
 }
 
-/* Into {batch..., panel, k, GEMM_PANEL_COLUMNS}, where a tile is a few long runs of memory, or else
- * into {batch..., k, padded n}. Neither depends on m or on the tiles. */
-static pml_status pack_right(gpu_compiler *compiler, gemm_operands *found) {
+pml_status gemm_pack_right(gpu_compiler *compiler, gemm_operands *found) {
   gemm_work *work = &found->work;
   ir_view source = work->right;
   uint32_t batch_rank = work->batch_rank;
@@ -96,8 +94,7 @@ static bool packing_pays(const gemm_problem *problem, uint64_t reuse) {
   return reuse >= PACKING_REUSE && terms >= PACKING_TERMS;
 }
 
-/* Whether the padded copy of an operand fits one binding. */
-static bool can_pack(const gpu_compiler *compiler, const ir_view *view, uint32_t batch_rank) {
+bool gemm_can_pack(const gpu_compiler *compiler, const ir_view *view, uint32_t batch_rank) {
   ir_view padded = *view;
   for (uint32_t axis = 0; axis < batch_rank; axis++)
     if (padded.strides[axis] == 0) padded.sizes[axis] = 1;
@@ -113,7 +110,8 @@ static pml_status prepare_input(gpu_compiler *compiler, uint32_t lanes, gemm_ope
   found->left_wide = gpu_view_is_wide(&work->left, 1, lanes);
   uint64_t reuse = (uint64_t)work->problem.n * (work->problem.k / work->channel_count);
   ir_view source = ir_view_permute(&work->left, 5, (const uint32_t[]){0, 2, 3, 4, 1}), packed;
-  if (found->left_wide || !packing_pays(&work->problem, reuse) || !can_pack(compiler, &source, 0))
+  if (found->left_wide || !packing_pays(&work->problem, reuse) ||
+      !gemm_can_pack(compiler, &source, 0))
     return PML_OK;
   TRY(pack_rows(compiler, &source, 0, lanes, &packed));
   work->left = ir_view_permute(&packed, 5, (const uint32_t[]){0, 4, 1, 2, 3});
@@ -136,7 +134,7 @@ static pml_status prepare_left(gpu_compiler *compiler, const gemm_choice *choice
   if (!packs && found->left_wide) return PML_OK;
   found->left_transposed = is_wide(&columns, columns.rank - 1, lanes);
   if (!found->left_transposed && (packs || packing_pays(&work->problem, work->problem.n)) &&
-      can_pack(compiler, &columns, work->batch_rank)) {
+      gemm_can_pack(compiler, &columns, work->batch_rank)) {
     TRY(pack_left(compiler, work));
     found->left_transposed = true;
   }
@@ -153,9 +151,9 @@ static pml_status prepare_right(gpu_compiler *compiler, const gemm_choice *choic
   found->right_wide = is_wide(right, right->rank - 1, lanes);
   bool packs = choice->packing != GEMM_NATIVE ||
                (!found->right_wide && packing_pays(&work->problem, work->problem.m));
-  if (work->problem.convolution || (packs && can_pack(compiler, right, work->batch_rank))) {
+  if (work->problem.convolution || (packs && gemm_can_pack(compiler, right, work->batch_rank))) {
     found->right_wide = true;
-    return pack_right(compiler, found);
+    return gemm_pack_right(compiler, found);
   }
   found->right_transposed = choice->engine == GEMM_MATRIX_VECTOR && !found->right_wide &&
                             is_wide(right, right->rank - 2, lanes);

@@ -13,6 +13,13 @@ typedef struct gemm_operands {
   bool right_wide, right_transposed, right_in_panels, right_is_image;
 } gemm_operands;
 
+/* Whether the padded copy of an operand fits one binding. */
+bool gemm_can_pack(const gpu_compiler *compiler, const ir_view *view, uint32_t batch_rank);
+
+/* Into {batch..., panel, k, GEMM_PANEL_COLUMNS}, where a tile is a few long runs of memory, or else
+ * into {batch..., k, padded n}. Neither depends on m or on the tiles. */
+pml_status gemm_pack_right(gpu_compiler *compiler, gemm_operands *found);
+
 /* Emits the copies that the choice asks for, and those that awkward strides make worthwhile. */
 pml_status gemm_prepare_operands(gpu_compiler *compiler, const gemm_work *work,
                                  const gemm_choice *choice, gemm_operands *out_operands);

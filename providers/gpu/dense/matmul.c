@@ -1,6 +1,6 @@
 #include "base/numeric.h"
 #include "base/try.h"
-#include "providers/gpu/dense/gemm.h"
+#include "providers/gpu/dense/thin.h"
 #include "providers/gpu/lower.h"
 
 enum { FEW_COLUMNS = 4, LONG_DEPTH = 256 };
@@ -50,6 +50,7 @@ static pml_status lower_with(gpu_compiler *compiler, const ir_step *step, const 
 }
 
 pml_status gpu_lower_matmul(gpu_compiler *compiler, const ir_step *step) {
+  if (step->kernel) return thin_product_lower(compiler, step->kernel);
   gemm_problem problem = describe(compiler, step).problem;
   TRY(gemm_check_size(compiler, "the product's element count",
                       ir_view_element_count(&step->outputs[0])));

@@ -51,7 +51,7 @@ static ir_step without_operand(const ir_step *step, uint32_t removed, ir_instruc
   memcpy(instructions, whole->instructions, whole->instruction_count * sizeof *instructions);
   for (ir_instruction *at = instructions; at < instructions + whole->instruction_count; at++) {
     if (at->opcode != IR_LOAD || at->operand < removed) continue;
-    if (at->operand-- == removed) at->opcode = IR_RESULT;
+    if (at->operand-- == removed) *at = (ir_instruction){IR_RESULT, at->type};
   }
   return rest;
 }

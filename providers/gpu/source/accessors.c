@@ -48,25 +48,27 @@ typedef struct accessor {
 
 static const char fields[] = "xyzw";
 
-static const char *new_argument(const accessor *a, const char *what, uint32_t index,
-                                int64_t value) {
-  return gpu_draft_value(a->kernel, GPU_VALUE_GENERATED, (uint32_t)value, "%s_%s%u", a->name, what,
-                         index)
-      ->name;
+static const char *new_value(const accessor *a, gpu_value_kind kind, const char *what,
+                             uint32_t index, uint32_t number) {
+  return gpu_draft_value(a->kernel, kind, number, "%s_%s%u", a->name, what, index)->name;
 }
 
-/* Peels one axis off coordinate `c`. The outermost takes what is left. */
-static void write_axis(const accessor *a, uint32_t c, uint32_t id, bool outermost, uint32_t size,
-                       int64_t stride) {
+/* Peels an axis of the walk off coordinate `c`, or one of size 1 for PML_NONE. The outermost takes
+ * what is left. */
+static void write_axis(const accessor *a, uint32_t c, uint32_t id, bool outermost, uint32_t axis) {
   bool general = a->kernel->general;
+  uint32_t size = axis == PML_NONE ? GPU_NUMBER_ONE : a->tensor->first_number + 2 + 2 * axis;
+  uint32_t stride = axis == PML_NONE ? GPU_NUMBER_ZERO : size + 1;
   if (!outermost) {
-    const char *divisor = new_argument(a, "size", id, size);
+    gpu_value_kind kind = a->kernel->special ? GPU_VALUE_MACRO : GPU_VALUE_GENERATED;
+    const char *divisor = new_value(a, kind, "size", id, size);
     text_format(a->out, "  int rest%u = quotient(i%u, %s);\n  i%u -= rest%u * %s;\n", id, c,
                 divisor, c, id, divisor);
   }
-  if (general || (stride != 0 && stride != 1))
-    text_format(a->out, "  offset_ += i%u * %s;\n", c, new_argument(a, "stride", id, stride));
-  else if (stride)
+  if (general || a->kernel->numbers[stride] > 1)
+    text_format(a->out, "  offset_ += i%u * %s;\n", c,
+                new_value(a, GPU_VALUE_GENERATED, "stride", id, stride));
+  else if (a->kernel->numbers[stride])
     text_format(a->out, "  offset_ += i%u;\n", c);
   if (!outermost) text_format(a->out, "  i%u = rest%u;\n", c, id);
 }
@@ -84,9 +86,7 @@ static void write_offset(const accessor *a) {
     uint32_t depth = a->kernel->general ? general_depth(a->kernel->depths[c]) : count;
     end += count;
     for (uint32_t i = 1; i <= depth; i++)
-      write_axis(a, c, first_id + depth - i, i == depth,
-                 i <= count ? tensor->walk.sizes[end - i] : 1,
-                 i <= count ? tensor->walk.strides[end - i] : 0);
+      write_axis(a, c, first_id + depth - i, i == depth, i <= count ? end - i : PML_NONE);
     first_id += depth;
   }
   text_append(a->out, "  return offset_;\n");
@@ -104,26 +104,23 @@ static void write_write(const accessor *a) {
   text_format(a->out, "  store_%s(offset_%s(%s), value_);\n", a->name, a->name, coordinates(a));
 }
 
-/* How four elements along the last coordinate lie. */
-typedef enum spacing { ADJACENT, REPEATED, EVEN, UNEVEN } spacing;
-
-static spacing spacing_of(const accessor *a) {
-  if (a->kernel->general) return UNEVEN;
-  const gpu_tensor *tensor = a->tensor;
+gpu_spacing gpu_tensor_spacing(const gpu_kernel *kernel, const gpu_tensor *tensor) {
+  if (kernel->general || !tensor->coordinate_count) return GPU_UNEVEN;
   const ir_view *walk = &tensor->walk;
   uint32_t axis_count = tensor->counts[tensor->coordinate_count - 1], last = walk->rank - 1;
-  if (!axis_count) return REPEATED;
-  if (axis_count > 1 && walk->sizes[last] % 4) return UNEVEN;
-  if (!walk->strides[last]) return REPEATED;
-  return tensor->view.buffer != IR_COUNTER && gpu_view_is_wide(walk, last, 4) ? ADJACENT : EVEN;
+  if (!axis_count) return GPU_REPEATED;
+  if (axis_count > 1 && walk->sizes[last] % 4) return GPU_UNEVEN;
+  if (!walk->strides[last]) return GPU_REPEATED;
+  return tensor->view.buffer != IR_COUNTER && gpu_view_is_wide(walk, last, 4) ? GPU_ADJACENT
+                                                                              : GPU_EVEN;
 }
 
 /* The offset of one of the four, given that of the first as `at_`. */
-static void write_neighbour(const accessor *a, spacing kind, uint32_t i) {
+static void write_neighbour(const accessor *a, gpu_spacing kind, uint32_t i) {
   const ir_view *walk = &a->tensor->walk;
-  if (kind == UNEVEN)
+  if (kind == GPU_UNEVEN)
     text_format(a->out, "offset_%s(%s + %u)", a->name, coordinates(a), i);
-  else if (kind == REPEATED)
+  else if (kind == GPU_REPEATED)
     text_append(a->out, "at_");
   else if (walk->strides[walk->rank - 1] == 1)
     text_format(a->out, "at_ + %u", i);
@@ -132,16 +129,16 @@ static void write_neighbour(const accessor *a, spacing kind, uint32_t i) {
 }
 
 static void write_read4(const accessor *a) {
-  spacing kind = spacing_of(a);
+  gpu_spacing kind = gpu_tensor_spacing(a->kernel, a->tensor);
   text_format(a->out, "  int at_ = offset_%s(%s);\n", a->name, coordinates(a));
-  if (kind == ADJACENT) {
+  if (kind == GPU_ADJACENT) {
     text_format(a->out, "  return load4_%s(at_);\n", a->name);
     return;
   }
   text_format(a->out, "  %s first_ = load_%s(at_);\n  return make_%s4(first_", a->type, a->name,
               a->type);
   for (uint32_t i = 1; i < 4; i++) {
-    if (kind == REPEATED) {
+    if (kind == GPU_REPEATED) {
       text_append(a->out, ", first_");
       continue;
     }
@@ -153,10 +150,10 @@ static void write_read4(const accessor *a) {
 }
 
 static void write_write4(const accessor *a) {
-  spacing kind = spacing_of(a);
+  gpu_spacing kind = gpu_tensor_spacing(a->kernel, a->tensor);
   text_format(a->out, "  int at_ = offset_%s(%s);\n", a->name, coordinates(a));
-  if (kind == ADJACENT) text_format(a->out, "  store4_%s(at_, value_);\n", a->name);
-  for (uint32_t i = 0; i < 4 && kind != ADJACENT; i++) {
+  if (kind == GPU_ADJACENT) text_format(a->out, "  store4_%s(at_, value_);\n", a->name);
+  for (uint32_t i = 0; i < 4 && kind != GPU_ADJACENT; i++) {
     text_format(a->out, "  store_%s(", a->name);
     write_neighbour(a, kind, i);
     text_format(a->out, ", value_.%c);\n", fields[i]);
@@ -176,13 +173,13 @@ static bool goes_through_words(const accessor *a) {
 }
 
 static void write_counter(const accessor *a) {
-  uint64_t start = (uint64_t)a->tensor->view.offset;
-  gpu_draft_value(a->kernel, GPU_VALUE_GENERATED, (uint32_t)start, "%s_low", a->name);
+  uint32_t start = a->tensor->first_number;
+  gpu_draft_value(a->kernel, GPU_VALUE_GENERATED, start, "%s_low", a->name);
   if (a->size < 8) {
     text_format(a->out, "  return decode_%s(to_uint(%s_low) + to_uint(i0));\n", a->codec, a->name);
     return;
   }
-  gpu_draft_value(a->kernel, GPU_VALUE_GENERATED, (uint32_t)(start >> 32), "%s_high", a->name);
+  gpu_draft_value(a->kernel, GPU_VALUE_GENERATED, start + 1, "%s_high", a->name);
   text_format(a->out,
               "  uint2 start_ = make_uint2(to_uint(%s_low), to_uint(%s_high));\n"
               "  return decode_%s(add_longpair(start_, pair_of_int(i0)));\n",

@@ -124,6 +124,6 @@ void gpu_write_declarations(const gpu_kernel *kernel, text *out) {
        value++)
     if (value->slot == PML_NONE)
       text_format(out, "#define %s %s0x%xu)\n", value->name,
-                  value->is_float ? "bits_float(" : "CAST(int, ", value->bits);
+                  value->is_float ? "bits_float(" : "CAST(int, ", kernel->numbers[value->number]);
   dialects[kernel->compiler->device->driver->dialect].declare(kernel, out);
 }

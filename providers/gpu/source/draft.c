@@ -30,11 +30,35 @@ static uint32_t next_index(gpu_kernel *kernel, uint32_t *count, uint32_t limit, 
   return limit - 1;
 }
 
-gpu_value *gpu_draft_value(gpu_kernel *kernel, gpu_value_kind kind, uint32_t bits,
-                           const char *format, ...) {
+static uint32_t add_number(gpu_kernel *kernel, uint32_t bits) {
+  uint32_t index = next_index(kernel, &kernel->number_count, GPU_MAX_NUMBERS, "numbers");
+  kernel->numbers[index] = bits;
+  return index;
+}
+
+/* Into a name that is all zeros. This is far quicker than formatting. */
+static void join_name(char name[GPU_NAME_SIZE], const char *prefix, const char *suffix) {
+  size_t length = strnlen(prefix, GPU_NAME_SIZE - 1);
+  memcpy(name, prefix, length);
+  memcpy(name + length, suffix, strnlen(suffix, GPU_NAME_SIZE - 1 - length));
+}
+
+static gpu_value *add_value(gpu_kernel *kernel, gpu_value_kind kind, uint32_t number) {
   gpu_value *value =
       &kernel->values[next_index(kernel, &kernel->value_count, GPU_MAX_VALUES, "arguments")];
-  *value = (gpu_value){.kind = kind, .bits = bits, .slot = PML_NONE};
+  *value = (gpu_value){.kind = kind, .number = number, .slot = PML_NONE};
+  return value;
+}
+
+static gpu_value *state_value(gpu_kernel *kernel, const char *name, uint32_t bits) {
+  gpu_value *value = add_value(kernel, GPU_VALUE_STATED, add_number(kernel, bits));
+  join_name(value->name, name, "");
+  return value;
+}
+
+gpu_value *gpu_draft_value(gpu_kernel *kernel, gpu_value_kind kind, uint32_t number,
+                           const char *format, ...) {
+  gpu_value *value = add_value(kernel, kind, number);
   va_list arguments;
   va_start(arguments, format);
   vsnprintf(value->name, sizeof value->name, format, arguments);
@@ -101,7 +125,9 @@ gpu_kernel *gpu_kernel_begin(gpu_compiler *compiler, const char *file, pml_data_
   kernel->group_size = group_size;
   kernel->repeat_count = 1;
   kernel->macros = kernel->code = kernel->piece = empty;
-  gpu_kernel_name(kernel, "%s", file);
+  join_name(kernel->name, file, "");
+  add_number(kernel, 0);
+  add_number(kernel, 1);
   if (gpu_type_is_pair(kernel, type))
     gpu_draft_decline(kernel, "the device cannot compute in %s", data_type_name(type));
   if (group_size > device->capabilities.max_group_size)
@@ -127,9 +153,14 @@ void gpu_kernel_generalize(gpu_kernel *kernel) {
   kernel->general = true;
 }
 
+void gpu_kernel_specialize(gpu_kernel *kernel) {
+  kernel->special = true;
+}
+
 static void define(gpu_kernel *kernel, const char *prefix, const char *name, int64_t value) {
   uint32_t index = next_index(kernel, &kernel->define_count, GPU_MAX_DEFINES, "macros");
-  snprintf(kernel->defines[index].name, GPU_NAME_SIZE, "%s%s", prefix, name);
+  memset(kernel->defines[index].name, 0, GPU_NAME_SIZE);
+  join_name(kernel->defines[index].name, prefix, name);
   kernel->defines[index].value = value;
 }
 
@@ -141,14 +172,14 @@ void gpu_kernel_argument(gpu_kernel *kernel, const char *name, int64_t value) {
   if (value < INT32_MIN || value > INT32_MAX)
     gpu_draft_decline(kernel, "%s is %" PRId64 ", past the device's 32-bit index limit", name,
                       value);
-  gpu_draft_value(kernel, GPU_VALUE_STATED, (uint32_t)value, "%s", name);
+  state_value(kernel, name, (uint32_t)value);
 }
 
 void gpu_kernel_real(gpu_kernel *kernel, const char *name, double value) {
   pml_data_type type = kernel->type == PML_FLOAT64 ? PML_FLOAT64 : PML_FLOAT32;
   pml_scalar scalar = scalar_from_double(type, value);
   if (type == PML_FLOAT32)
-    gpu_draft_value(kernel, GPU_VALUE_STATED, scalar.uint32, "%s", name)->is_float = true;
+    state_value(kernel, name, scalar.uint32)->is_float = true;
   else
     text_format(&kernel->macros, "#define %s bits_double(VECTOR(uint2)(0x%xu, 0x%xu))\n", name,
                 (uint32_t)scalar.uint64, (uint32_t)(scalar.uint64 >> 32));
@@ -184,7 +215,7 @@ static gpu_tensor *add_tensor(gpu_kernel *kernel, const char *name, const ir_vie
   gpu_tensor *tensor =
       &kernel->tensors[next_index(kernel, &kernel->tensor_count, GPU_MAX_BINDINGS, "tensors")];
   *tensor = (gpu_tensor){.view = *view, .access = access};
-  snprintf(tensor->name, sizeof tensor->name, "%s", name);
+  join_name(tensor->name, name, "");
   return tensor;
 }
 
@@ -194,6 +225,12 @@ static void add_view(gpu_kernel *kernel, const char *name, const ir_view *view, 
   if (axes) plan_walk(tensor, axes);
   for (uint32_t i = 0; i < tensor->coordinate_count; i++)
     kernel->depths[i] = MAX(kernel->depths[i], tensor->counts[i]);
+  tensor->first_number = add_number(kernel, (uint32_t)view->offset);
+  add_number(kernel, (uint32_t)((uint64_t)view->offset >> 32));
+  for (uint32_t axis = 0; axis < tensor->walk.rank; axis++) {
+    add_number(kernel, tensor->walk.sizes[axis]);
+    add_number(kernel, (uint32_t)tensor->walk.strides[axis]);
+  }
 }
 
 void gpu_kernel_reach(gpu_kernel *kernel, const ir_view *reach) {
@@ -213,26 +250,46 @@ void gpu_kernel_image(gpu_kernel *kernel, const char *name, const ir_view *view)
   add_tensor(kernel, name, view, GPU_READ)->image = true;
 }
 
+static gpu_function function_of(gpu_kernel *kernel, const char *name,
+                                const ir_expression *expression) {
+  gpu_function function = {name, expression, kernel->number_count};
+  for (uint32_t i = 0; i < expression->instruction_count; i++)
+    add_number(kernel, expression->instructions[i].value.uint32);
+  return function;
+}
+
+static void add_operands(gpu_kernel *kernel, gpu_function *function, gpu_access access,
+                         const gpu_axes *axes) {
+  function->first_operand = kernel->tensor_count;
+  function->coordinate_count = axes->coordinate_count;
+  for (uint32_t i = 0; i < function->expression->operand_count; i++) {
+    char name[GPU_NAME_SIZE] = "";
+    join_name(name, function->name, (const char[]){'_', (char)('a' + i), '\0'});
+    add_view(kernel, name, &function->expression->operands[i], access, axes);
+  }
+}
+
 void gpu_kernel_epilogue(gpu_kernel *kernel, const ir_step *step, const gpu_axes *axes) {
   const ir_expression *expression = &step->expression;
   bool copies = expression->instruction_count == 1 && expression->operand_count == 1 &&
                 expression->operands[0].type == step->outputs[0].type &&
                 expression->operands[0].buffer != IR_COUNTER;
   gpu_access bits = copies ? GPU_BITS : 0;
-  kernel->epilogue = expression;
+  kernel->epilogue = function_of(kernel, "fused", expression);
   kernel->result_tensor = kernel->tensor_count;
   add_view(kernel, "result", &step->outputs[0], GPU_WRITE | bits, axes);
-  for (uint32_t i = 0; i < expression->operand_count; i++) {
-    char name[GPU_NAME_SIZE];
-    snprintf(name, sizeof name, "operand%u", i);
-    add_view(kernel, name, &expression->operands[i], GPU_READ | bits, axes);
-  }
+  add_operands(kernel, &kernel->epilogue, GPU_READ | bits, axes);
 }
 
 void gpu_kernel_function(gpu_kernel *kernel, const char *name, const ir_expression *expression) {
   uint32_t index = next_index(kernel, &kernel->function_count, GPU_MAX_FUNCTIONS, "functions");
-  kernel->functions[index].name = name;
-  kernel->functions[index].expression = expression;
+  kernel->functions[index] = function_of(kernel, name, expression);
+}
+
+void gpu_kernel_formula(gpu_kernel *kernel, const char *name, const ir_expression *expression,
+                        const gpu_axes *axes) {
+  gpu_kernel_function(kernel, name, expression);
+  add_operands(kernel, &kernel->functions[kernel->function_count - 1], GPU_READ, axes);
 }
 
 void gpu_kernel_repeat(gpu_kernel *kernel, uint32_t count) {

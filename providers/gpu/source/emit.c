@@ -5,6 +5,7 @@
 
 #include "base/hash.h"
 #include "base/numeric.h"
+#include "base/try.h"
 #include "providers/gpu/source/draft.h"
 #include "providers/gpu/workspace.h"
 
@@ -13,12 +14,11 @@ typedef struct emission {
   gpu_kernel *kernel;
   const gpu_capabilities *limits;
   gpu_dispatch dispatch;
-  gpu_source source;
+  gpu_form form; /* while the text is written */
   uint32_t input_count, output_count;
   ir_view inputs[GPU_MAX_BINDINGS], outputs[GPU_MAX_BINDINGS];
   uint32_t view_indices[GPU_MAX_BINDINGS]; /* by tensor */
-  gpu_binding bindings[GPU_MAX_BINDINGS];
-  uint32_t arguments[GPU_MAX_ARGUMENTS];
+  uint16_t numbers[GPU_MAX_VALUES];
 } emission;
 
 static void list_views(emission *e) {
@@ -92,8 +92,8 @@ static void write_code(gpu_kernel *kernel) {
 
 /* Recorded values take the first slots, in the order in which they are made. */
 static uint32_t new_recorded_value(emission *e, const char *prefix, const char *suffix) {
-  gpu_draft_value(e->kernel, GPU_VALUE_RECORDED, 0, "%s%s", prefix, suffix);
-  return e->source.argument_count++;
+  gpu_draft_value(e->kernel, GPU_VALUE_RECORDED, GPU_NUMBER_ZERO, "%s%s", prefix, suffix);
+  return e->form.source.argument_count++;
 }
 
 static void bind_tensors(emission *e) {
@@ -104,13 +104,13 @@ static void bind_tensors(emission *e) {
     const gpu_tensor *tensor = &kernel->tensors[i];
     if (!tensor->arrays && !tensor->image) continue;
     gpu_binding binding = {e->view_indices[i], PML_NONE};
-    if (tensor->image) e->source.image_mask |= 1u << count;
+    if (tensor->image) e->form.source.image_mask |= 1u << count;
     if (!tensor->image) binding.origin_slot = new_recorded_value(e, tensor->name, "_origin");
     for (int copies = binding_per_array ? __builtin_popcount(tensor->arrays) : 1; copies--; count++)
-      if (count < GPU_MAX_BINDINGS) e->bindings[count] = binding;
+      if (count < GPU_MAX_BINDINGS) e->form.bindings[count] = binding;
   }
   check_binding_count(kernel, count);
-  e->source.binding_count = count;
+  e->form.source.binding_count = count;
 }
 
 static void write_ids(emission *e) {
@@ -118,33 +118,35 @@ static void write_ids(emission *e) {
   gpu_kernel *kernel = e->kernel;
   for (uint32_t axis = 0; axis < 3; axis++) {
     bool pieces = e->dispatch.groups[axis] > e->limits->max_group_count[axis];
-    e->dispatch.first_group_slots[axis] =
+    e->form.first_group_slots[axis] =
         pieces ? new_recorded_value(e, "first_group_", axes[axis]) : PML_NONE;
     text_format(&kernel->macros, "#define GROUP_%c (DISPATCHED_GROUP(%s)%s%s)\n", "XYZ"[axis],
                 axes[axis], pieces ? " + first_group_" : "", pieces ? axes[axis] : "");
   }
-  e->dispatch.repeat_count = kernel->repeat_count;
-  e->dispatch.repeat_slot = gpu_draft_names(kernel, "REPEAT_INDEX", "")
-                                ? new_recorded_value(e, "REPEAT_INDEX", "")
-                                : PML_NONE;
+  e->form.repeat_slot = gpu_draft_names(kernel, "REPEAT_INDEX", "")
+                            ? new_recorded_value(e, "REPEAT_INDEX", "")
+                            : PML_NONE;
 }
 
 static void assign_slots(emission *e) {
   gpu_kernel *kernel = e->kernel;
   int64_t left = (int64_t)e->limits->max_arguments -
-                 (int64_t)e->source.binding_count * e->limits->arguments_per_binding;
+                 (int64_t)e->form.source.binding_count * e->limits->arguments_per_binding;
   uint32_t room = (uint32_t)MAX(0, MIN(left, GPU_MAX_ARGUMENTS)), count = 0;
-  if (e->source.argument_count > room)
+  if (e->form.source.argument_count > room)
     gpu_draft_decline(kernel, "%u tensors pass the device's limit of %u argument words",
-                      e->source.binding_count, e->limits->max_arguments);
-  for (gpu_value_kind kind = GPU_VALUE_RECORDED; kind <= GPU_VALUE_GENERATED; kind++) {
+                      e->form.source.binding_count, e->limits->max_arguments);
+  for (gpu_value_kind kind = GPU_VALUE_RECORDED; kind <= GPU_VALUE_MACRO; kind++) {
+    if (kind == GPU_VALUE_MACRO) room = MIN(room, count);
     for (gpu_value *value = kernel->values; value < kernel->values + kernel->value_count; value++) {
-      if (value->kind != kind || count == room) continue;
-      value->slot = count;
-      e->arguments[count++] = value->bits;
+      if (value->kind != kind) continue;
+      if (count < room) value->slot = count;
+      e->numbers[count++] = (uint16_t)value->number;
     }
   }
-  e->source.argument_count = count;
+  e->form.source.argument_count = room;
+  e->form.number_count = count;
+  e->form.numbers = e->numbers;
 }
 
 /* The library is a function of the rest, and is searched only for a kernel that is new. */
@@ -159,7 +161,7 @@ static gpu_code *find_or_write_code(emission *e) {
   hash_add(&key, text_string(&kernel->code), kernel->code.size);
 
   bool failed = whole.failed || gpu_draft_failed(kernel);
-  gpu_code *code = failed ? NULL : gpu_find_code(kernel->compiler, &key, &e->source);
+  gpu_code *code = failed ? NULL : gpu_find_code(kernel->compiler, &key, &e->form.source);
   if (code && !code->pipeline && !code->source.text) {
     gpu_write_library(kernel);
     text_append_bytes(&whole, kernel->macros.bytes, kernel->macros.size);
@@ -172,19 +174,66 @@ static gpu_code *find_or_write_code(emission *e) {
   return code;
 }
 
+/* The key of the draft together with the numbers that become macros. */
+static pml_guid key_with_macros(const gpu_kernel *kernel, pml_guid key, const gpu_form *form) {
+  for (uint32_t i = form->source.argument_count; i < form->number_count; i++)
+    HASH_ADD(&key, kernel->numbers[form->numbers[i]]);
+  return key;
+}
+
+/* Whether the draft's code exists or is about to be built, so that it needs no text. */
+static bool recall_code(emission *e, const pml_guid *key) {
+  gpu_compiler *compiler = e->kernel->compiler;
+  const gpu_form *form = gpu_find_form(compiler->device, key);
+  if (!form) return false;
+  if (form->number_count > form->source.argument_count) {
+    pml_guid whole = key_with_macros(e->kernel, *key, form);
+    if (!(form = gpu_find_form(compiler->device, &whole))) return false;
+  }
+  const gpu_code *code = gpu_find_code(compiler, &form->code_key, &form->source);
+  e->dispatch.form = form;
+  e->dispatch.code = code;
+  return code && (code->pipeline || code->source.text);
+}
+
+static pml_status write_form(emission *e) {
+  write_code(e->kernel);
+  bind_tensors(e);
+  write_ids(e);
+  assign_slots(e);
+  return e->kernel->status;
+}
+
+static pml_status make_code(emission *e, const pml_guid *key) {
+  gpu_device *device = e->kernel->compiler->device;
+  TRY(write_form(e));
+  const gpu_code *code = e->dispatch.code = find_or_write_code(e);
+  if (!code) return gpu_out_of_memory(device->host);
+  e->form.code_key = code->key;
+  pml_guid whole = key_with_macros(e->kernel, *key, &e->form);
+  if (!e->dispatch.form) e->dispatch.form = gpu_keep_form(device, &whole, &e->form);
+  bool kept =
+      e->dispatch.form && (gpu_find_form(device, key) || gpu_keep_form(device, key, &e->form));
+  return kept ? PML_OK : gpu_out_of_memory(device->host);
+}
+
 static pml_status append_step(emission *e) {
-  ir_program *program = e->kernel->compiler->program;
+  const gpu_kernel *kernel = e->kernel;
+  ir_program *program = kernel->compiler->program;
   arena *pool = &program->arena;
   gpu_dispatch *dispatch = &e->dispatch;
+  uint32_t arguments[GPU_MAX_ARGUMENTS];
+  uint32_t count = dispatch->form ? dispatch->form->source.argument_count : 0;
+  for (uint32_t i = 0; i < count; i++) arguments[i] = kernel->numbers[dispatch->form->numbers[i]];
   ir_step step = {IR_CUSTOM, e->input_count, e->output_count, e->inputs, e->outputs};
-  dispatch->name = arena_copy_string(pool, e->kernel->name);
-  dispatch->bindings = arena_copy(pool, e->bindings, e->source.binding_count, sizeof(gpu_binding));
-  dispatch->arguments = arena_copy(pool, e->arguments, e->source.argument_count, sizeof(uint32_t));
+  dispatch->name = arena_copy_string(pool, kernel->name);
+  dispatch->arguments = arena_copy(pool, arguments, count, sizeof *arguments);
+  dispatch->repeat_count = kernel->repeat_count;
   dispatch->bytes = ir_step_bytes(&step);
   step.kernel = arena_copy(pool, dispatch, 1, sizeof *dispatch);
 
   pml_guid variant = dispatch->code ? dispatch->code->key : (pml_guid){0};
-  HASH_ADD(&variant, e->arguments);
+  hash_add(&variant, arguments, count * sizeof *arguments);
   HASH_ADD(&variant, dispatch->groups);
   HASH_ADD(&variant, dispatch->repeat_count);
   memcpy(step.variant, &variant, sizeof variant);
@@ -194,23 +243,24 @@ static pml_status append_step(emission *e) {
 pml_status gpu_kernel_emit(gpu_kernel *kernel, uint64_t groups_x, uint64_t groups_y,
                            uint64_t groups_z) {
   const gpu_device *device = kernel->compiler->device;
-  emission e = {kernel, &device->capabilities,
-                .source = {kernel->file, NULL, kernel->features, kernel->group_size}};
+  emission e; /* its arrays are large, and are read only as far as they are filled */
+  e.kernel = kernel;
+  e.limits = &device->capabilities;
+  e.dispatch = (gpu_dispatch){0};
+  e.form = (gpu_form){.source = {kernel->file, NULL, kernel->features, kernel->group_size}};
+  e.input_count = e.output_count = 0;
   list_views(&e);
   check_limits(&e, (const uint64_t[]){groups_x, groups_y, groups_z});
-  if (kernel->status != PML_OK) return kernel->status;
+  TRY(kernel->status);
 
   /* Only a lack of 64-bit types or of room for arguments shows first in the text. */
-  bool surely_fits =
-      gpu_has(device, GPU_INT64 | GPU_FLOAT64) && gpu_can_bind(device, kernel->tensor_count);
-  if (kernel->compiler->checking && surely_fits) return append_step(&e);
+  bool checking = kernel->compiler->checking;
+  if (checking && gpu_has(device, GPU_INT64 | GPU_FLOAT64) &&
+      gpu_can_bind(device, kernel->tensor_count))
+    return append_step(&e);
 
-  write_code(kernel);
-  bind_tensors(&e);
-  write_ids(&e);
-  assign_slots(&e);
-  if (kernel->status != PML_OK) return kernel->status;
-  if (!kernel->compiler->checking && !(e.dispatch.code = find_or_write_code(&e)))
-    return gpu_out_of_memory(device->host);
+  pml_guid key = gpu_draft_key(kernel, e.dispatch.groups);
+  if (checking && !gpu_find_form(kernel->compiler->device, &key)) TRY(write_form(&e));
+  if (!checking && !recall_code(&e, &key)) TRY(make_code(&e, &key));
   return append_step(&e);
 }

@@ -5,29 +5,32 @@
 #include "base/numeric.h"
 #include "providers/gpu/source/draft.h"
 
-static void write_constant(gpu_kernel *kernel, const char *function,
-                           const ir_expression *expression, uint32_t index) {
+/* A known exponent or zero simplifies code. Other values of one word are arguments, to share
+ * kernels. */
+bool gpu_constant_is_written(const ir_expression *expression, uint32_t index) {
   const ir_instruction *constant = &expression->instructions[index];
+  bool written = data_type_size(constant->type) == 8 || constant->value.uint32 == 0;
+  for (uint32_t i = index + 1; i < expression->instruction_count; i++)
+    written |= expression->instructions[i].opcode == IR_POWER &&
+               expression->instructions[i].arguments[1] == index;
+  return written;
+}
+
+static void write_constant(gpu_kernel *kernel, const gpu_function *function, uint32_t index) {
+  const ir_instruction *constant = &function->expression->instructions[index];
   const char *codec =
       gpu_type_is_pair(kernel, constant->type) ? "bits" : data_type_name(constant->type);
   text *out = &kernel->piece;
-  if (data_type_size(constant->type) == 8) {
+  if (!gpu_constant_is_written(function->expression, index))
+    text_format(out, "decode_%s(to_uint(%s))", codec,
+                gpu_draft_value(kernel, GPU_VALUE_GENERATED, function->first_number + index,
+                                "%s_constant%u", function->name, index)
+                    ->name);
+  else if (data_type_size(constant->type) == 8)
     text_format(out, "decode_%s(make_uint2(0x%xu, 0x%xu))", codec, (uint32_t)constant->value.uint64,
                 (uint32_t)(constant->value.uint64 >> 32));
-    return;
-  }
-  /* A known exponent or zero simplifies code. Any other value is an argument, to share kernels. */
-  bool baked = constant->value.uint32 == 0;
-  for (uint32_t i = index + 1; i < expression->instruction_count; i++)
-    baked |= expression->instructions[i].opcode == IR_POWER &&
-             expression->instructions[i].arguments[1] == index;
-  if (baked) {
+  else
     text_format(out, "decode_%s(0x%xu)", codec, constant->value.uint32);
-    return;
-  }
-  const gpu_value *value = gpu_draft_value(kernel, GPU_VALUE_GENERATED, constant->value.uint32,
-                                           "%s_constant%u", function, index);
-  text_format(out, "decode_%s(to_uint(%s))", codec, value->name);
 }
 
 static void write_float_to_integer(gpu_kernel *kernel, const char *value, pml_data_type from,
@@ -152,14 +155,16 @@ static bool may_be_undone(const ir_expression *expression, uint32_t index) {
  * through a mask that is an argument. */
 static void write_barrier(gpu_kernel *kernel, const char *function, uint32_t index) {
   const gpu_value *mask =
-      gpu_draft_value(kernel, GPU_VALUE_GENERATED, 0, "%s_mask%u", function, index);
+      gpu_draft_value(kernel, GPU_VALUE_GENERATED, GPU_NUMBER_ZERO, "%s_mask%u", function, index);
   text_format(&kernel->piece, "  v%u_ = bits_float(float_bits(v%u_) | to_uint(%s));\n", index,
               index, mask->name);
 }
 
 /* The statements of a function whose parameters are `value_` and a `loaded<i>_` per operand. */
-static void write_body(gpu_kernel *kernel, const char *function, const ir_expression *expression) {
+static void write_body(gpu_kernel *kernel, const gpu_function *function) {
+  const ir_expression *expression = function->expression;
   text *out = &kernel->piece;
+  static const char *const values[] = {"value_", "second_", "third_"};
   uint32_t depths[IR_MAX_INSTRUCTIONS];
   bool is_hlsl = kernel->compiler->device->driver->dialect == GPU_HLSL;
   for (uint32_t i = 0; i < expression->instruction_count; i++) {
@@ -172,9 +177,10 @@ static void write_body(gpu_kernel *kernel, const char *function, const ir_expres
                   i);
     switch (instruction->opcode) {
       case IR_LOAD: text_format(out, "loaded%u_", instruction->operand); break;
-      case IR_CONSTANT: write_constant(kernel, function, expression, i); break;
+      case IR_CONSTANT: write_constant(kernel, function, i); break;
       case IR_RESULT:
-        text_format(out, "to_%s(value_)", gpu_type_name(kernel, instruction->type));
+        text_format(out, "to_%s(%s)", gpu_type_name(kernel, instruction->type),
+                    values[instruction->operand]);
         break;
       case IR_CONVERT:
         write_conversion(kernel, argument, expression->instructions[instruction->arguments[0]].type,
@@ -183,7 +189,7 @@ static void write_body(gpu_kernel *kernel, const char *function, const ir_expres
       default: write_call(kernel, expression, instruction);
     }
     text_append(out, ";\n");
-    if (is_hlsl && may_be_undone(expression, i)) write_barrier(kernel, function, i);
+    if (is_hlsl && may_be_undone(expression, i)) write_barrier(kernel, function->name, i);
   }
   text_format(out, "  return v%u_;\n", expression->instruction_count - 1);
 }
@@ -211,36 +217,62 @@ static void write_evaluate(gpu_kernel *kernel, const char *width) {
   gpu_end_accessor(kernel, "evaluate", width, count, true);
 }
 
-static void write_fetch_and_apply(gpu_kernel *kernel, const char *width) {
-  if (!gpu_draft_names(kernel, "apply", width)) return;
+/* The type OPERANDS<suffix>, and the function fetch<stem> that fills it. */
+static void write_fetch(gpu_kernel *kernel, const gpu_function *function, const char *width,
+                        const char *suffix, const char *stem) {
   text *out = &kernel->piece;
-  const gpu_tensor *result = &kernel->tensors[kernel->result_tensor];
-  uint32_t operand_count = kernel->epilogue->operand_count, count = result->coordinate_count;
-  text_format(out, "struct operands%s_ {\n%s", width, operand_count ? "" : "  int unused_;\n");
+  const gpu_tensor *operands = &kernel->tensors[function->first_operand];
+  uint32_t operand_count = function->expression->operand_count, count = function->coordinate_count;
+  char type[2 * GPU_NAME_SIZE];
+  snprintf(type, sizeof type, "OPERANDS%s", suffix);
+  text_format(out, "struct operands%s_ {\n%s", suffix, operand_count ? "" : "  int unused_;\n");
   for (uint32_t i = 0; i < operand_count; i++)
-    text_format(out, "  %s%s loaded%u_;\n", gpu_tensor_type_name(kernel, &result[1 + i]), width, i);
-  text_format(out, "};\n#define OPERANDS%s STRUCT(operands%s_)\n", width, width);
+    text_format(out, "  %s%s loaded%u_;\n", gpu_tensor_type_name(kernel, &operands[i]), width, i);
+  text_format(out, "};\n#define %s STRUCT(operands%s_)\n", type, suffix);
 
-  text_format(out,
-              "RESULT%s apply%s(CONTEXT OPERANDS%s all_, %s%s value_) {\n  RESULT%s result_;\n",
-              width, width, width, gpu_type_name(kernel, kernel->type), width, width);
+  gpu_begin_accessor(kernel, type, "fetch", stem, count, NULL);
+  text_format(out, "  %s all_;\n%s", type, operand_count ? "" : "  all_.unused_ = 0;\n");
+  for (uint32_t i = 0; i < operand_count; i++)
+    text_format(out, "  all_.loaded%u_ = read%s_%s(%s);\n", i, width, operands[i].name,
+                gpu_coordinate_list(count));
+  text_append(out, "  return all_;\n");
+  gpu_end_accessor(kernel, "fetch", stem, count, false);
+}
+
+/* apply<suffix> calls the function with a value, or with each field of one, and what was fetched.
+ */
+static void write_fetch_and_apply(gpu_kernel *kernel, const gpu_function *function,
+                                  const char *width) {
+  bool is_epilogue = function == &kernel->epilogue;
+  char suffix[GPU_NAME_SIZE], stem[2 * GPU_NAME_SIZE];
+  snprintf(suffix, sizeof suffix, "%s%s%s", width, is_epilogue ? "" : "_",
+           is_epilogue ? "" : function->name);
+  if (!gpu_draft_names(kernel, "apply", suffix)) return;
+  text *out = &kernel->piece;
+  const char *type = gpu_type_name(kernel, kernel->type), *result = is_epilogue ? "RESULT" : type;
+  text_format(out, "%s%s apply%s(CONTEXT OPERANDS%s all_, %s%s value_", result, width, suffix,
+              suffix, type, width);
+  if (!is_epilogue) text_format(out, ", %s second_, %s third_", type, type);
+  text_format(out, ") {\n  %s%s result_;\n", result, width);
   static const char *const fields[] = {"", ".x", ".y", ".z", ".w"};
   for (uint32_t field = *width ? 1 : 0; field < (*width ? 5 : 1); field++) {
-    text_format(out, "  result_%s = fused(PASS value_%s", fields[field], fields[field]);
-    for (uint32_t i = 0; i < operand_count; i++)
+    text_format(out, "  result_%s = %s(PASS value_%s%s", fields[field], function->name,
+                fields[field], is_epilogue ? "" : ", second_, third_");
+    for (uint32_t i = 0; i < function->expression->operand_count; i++)
       text_format(out, ", all_.loaded%u_%s", i, fields[field]);
     text_append(out, ");\n");
   }
   text_append(out, "  return result_;\n}\n");
+  gpu_draft_prepend(kernel);
+  snprintf(stem, sizeof stem, "%s%s", is_epilogue ? "_operands" : "", suffix);
+  write_fetch(kernel, function, width, suffix, stem);
+}
 
-  gpu_begin_accessor(kernel, *width ? "OPERANDS4" : "OPERANDS", "fetch_operands", width, count,
-                     NULL);
-  text_format(out, "  OPERANDS%s all_;\n%s", width, operand_count ? "" : "  all_.unused_ = 0;\n");
-  for (uint32_t i = 0; i < operand_count; i++)
-    text_format(out, "  all_.loaded%u_ = read%s_operand%u(%s);\n", i, width, i,
-                gpu_coordinate_list(count));
-  text_append(out, "  return all_;\n");
-  gpu_end_accessor(kernel, "fetch_operands", width, count, false);
+static void write_operand_parameters(gpu_kernel *kernel, const gpu_function *function) {
+  const gpu_tensor *operands = &kernel->tensors[function->first_operand];
+  for (uint32_t i = 0; i < function->expression->operand_count; i++)
+    text_format(&kernel->piece, ", %s loaded%u_", gpu_tensor_type_name(kernel, &operands[i]), i);
+  text_append(&kernel->piece, ") {\n");
 }
 
 static void write_epilogue(gpu_kernel *kernel) {
@@ -251,29 +283,37 @@ static void write_epilogue(gpu_kernel *kernel) {
   write_finish(kernel, "4");
   write_evaluate(kernel, "");
   write_evaluate(kernel, "4");
-  write_fetch_and_apply(kernel, "");
-  write_fetch_and_apply(kernel, "4");
+  write_fetch_and_apply(kernel, &kernel->epilogue, "");
+  write_fetch_and_apply(kernel, &kernel->epilogue, "4");
   text_format(out, "#define RESULT %s\n#define RESULT4 %s4\nRESULT fused(CONTEXT %s value_", type,
               type, gpu_type_name(kernel, kernel->type));
-  for (uint32_t i = 0; i < kernel->epilogue->operand_count; i++)
-    text_format(out, ", %s loaded%u_", gpu_tensor_type_name(kernel, &result[1 + i]), i);
-  text_append(out, ") {\n");
+  write_operand_parameters(kernel, &kernel->epilogue);
   if (result->access & GPU_BITS)
     text_append(out, "  return loaded0_;\n");
   else
-    write_body(kernel, "fused", kernel->epilogue);
+    write_body(kernel, &kernel->epilogue);
+  text_append(out, "}\n");
+  gpu_draft_prepend(kernel);
+}
+
+static void write_function(gpu_kernel *kernel, const gpu_function *function) {
+  text *out = &kernel->piece;
+  const char *type = gpu_type_name(kernel, kernel->type);
+  bool is_formula = function->coordinate_count != 0;
+  if (is_formula) {
+    write_fetch_and_apply(kernel, function, "");
+    write_fetch_and_apply(kernel, function, "4");
+  }
+  text_format(out, "%s %s(CONTEXT %s value_", type, function->name, type);
+  if (is_formula) text_format(out, ", %s second_, %s third_", type, type);
+  write_operand_parameters(kernel, function);
+  write_body(kernel, function);
   text_append(out, "}\n");
   gpu_draft_prepend(kernel);
 }
 
 void gpu_write_expressions(gpu_kernel *kernel) {
-  const char *type = gpu_type_name(kernel, kernel->type);
-  if (kernel->epilogue) write_epilogue(kernel);
-  for (uint32_t i = 0; i < kernel->function_count; i++) {
-    const char *name = kernel->functions[i].name;
-    text_format(&kernel->piece, "%s %s(CONTEXT %s value_) {\n", type, name, type);
-    write_body(kernel, name, kernel->functions[i].expression);
-    text_append(&kernel->piece, "}\n");
-    gpu_draft_prepend(kernel);
-  }
+  if (kernel->epilogue.expression) write_epilogue(kernel);
+  for (uint32_t i = 0; i < kernel->function_count; i++)
+    write_function(kernel, &kernel->functions[i]);
 }
