@@ -25,6 +25,15 @@ int file_map(const char *path, uint64_t limit, file_mapping *out_mapping);
  * copy has no name, and goes with the mapping. EBUSY: the file changed as it was being copied. */
 int file_map_snapshot(const char *path, uint64_t limit, file_mapping *out_mapping);
 
+/* A snapshot of some bytes in memory, each part after the last. */
+int file_map_parts(size_t part_count, const file_mapping *parts, file_mapping *out_mapping);
+
+static inline size_t file_parts_size(size_t part_count, const file_mapping *parts) {
+  size_t size = 0;
+  for (size_t i = 0; i < part_count; i++) size += parts[i].size;
+  return size;
+}
+
 void file_unmap(file_mapping *mapping);
 
 /* Takes a part of a mapping out of this process's memory. It is read again if it is touched. */

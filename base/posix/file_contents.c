@@ -10,6 +10,7 @@
 #include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -29,6 +30,8 @@ typedef struct source {
   int descriptor;
   size_t size;
   struct timespec modified;
+  const file_mapping *parts; /* its bytes, if it is no file */
+  size_t part_count;
 } source;
 
 static int open_source(const char *path, source *out_file) {
@@ -90,13 +93,24 @@ static bool clone_blocks(const source *file, int copy) {
   return !ioctl(copy, FICLONE, file->descriptor);
 }
 
+static bool write_part(file_mapping part, int copy) {
+  for (size_t done = 0; done < part.size;) {
+    ssize_t count = write(copy, (const char *)part.bytes + done, part.size - done);
+    if (count == 0 || (count < 0 && errno != EINTR)) return false;
+    if (count > 0) done += (size_t)count;
+  }
+  return true;
+}
+
 /* A copy never takes more than half of the space that is left. */
 static bool copy_bytes(const source *file, int copy) {
   struct statfs disk;
   if (fstatfs(copy, &disk) || disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC ||
       file->size > disk.f_bavail * (uint64_t)disk.f_bsize / 2)
     return false;
-  for (off_t done = 0; (size_t)done < file->size;) {
+  for (size_t i = 0; i < file->part_count; i++)
+    if (!write_part(file->parts[i], copy)) return false;
+  for (off_t done = 0; !file->parts && (size_t)done < file->size;) {
     ssize_t count = sendfile(copy, file->descriptor, &done, file->size - (size_t)done);
     if (count == 0 || (count < 0 && errno != EINTR)) return false;
   }
@@ -115,9 +129,11 @@ static bool snapshot_in(const char *folder, bool (*fill)(const source *file, int
 static bool snapshot_on_disk(const source *file, file_mapping *out_mapping) {
   /* Writing past this limit would end the process with a signal. */
   struct rlimit largest;
-  if (getrlimit(RLIMIT_FSIZE, &largest) || file->size > largest.rlim_cur) return false;
-  char beside[PATH_MAX + 1];
-  snprintf(beside, sizeof beside, "%.*s.", path_folder_length(file->path), file->path);
+  if (file->size < SMALLEST_SNAPSHOT_ON_DISK || getrlimit(RLIMIT_FSIZE, &largest) ||
+      file->size > largest.rlim_cur)
+    return false;
+  char folder[PATH_MAX + 1], *beside = file->path ? folder : NULL;
+  if (beside) snprintf(folder, sizeof folder, "%.*s.", path_folder_length(file->path), file->path);
   if (snapshot_in(beside, clone_blocks, file, out_mapping)) return true;
   const char *folders[] = {secure_getenv("TMPDIR"), "/var/tmp", "/tmp", beside};
   for (size_t i = 0; i < COUNT_OF(folders); i++)
@@ -128,15 +144,20 @@ static bool snapshot_on_disk(const source *file, file_mapping *out_mapping) {
 /* Shared memory, since dropping private pages would lose their bytes. */
 static int snapshot_in_memory(const source *file, file_mapping *out_mapping) {
   size_t size = file->size;
-  void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (bytes == MAP_FAILED) return errno;
   *out_mapping = (file_mapping){bytes, size};
-  return read_start(file, bytes, &size);
+  for (size_t i = 0; i < file->part_count; bytes += file->parts[i++].size)
+    if (file->parts[i].size) memcpy(bytes, file->parts[i].bytes, file->parts[i].size);
+  return file->parts ? 0 : read_start(file, bytes, &size);
+}
+
+static int map_copy(const source *file, file_mapping *out_mapping) {
+  return snapshot_on_disk(file, out_mapping) ? 0 : snapshot_in_memory(file, out_mapping);
 }
 
 static int take_snapshot(const source *file, file_mapping *out_mapping) {
-  bool on_disk = file->size >= SMALLEST_SNAPSHOT_ON_DISK && snapshot_on_disk(file, out_mapping);
-  int error = on_disk ? 0 : snapshot_in_memory(file, out_mapping);
+  int error = map_copy(file, out_mapping);
   if (error) return error;
   struct stat now;
   if (fstat(file->descriptor, &now)) return errno;
@@ -163,6 +184,12 @@ int file_map(const char *path, uint64_t limit, file_mapping *out_mapping) {
 
 int file_map_snapshot(const char *path, uint64_t limit, file_mapping *out_mapping) {
   return map_by(take_snapshot, path, limit, out_mapping);
+}
+
+int file_map_parts(size_t part_count, const file_mapping *parts, file_mapping *out_mapping) {
+  *out_mapping = (file_mapping){""};
+  source bytes = {NULL, -1, file_parts_size(part_count, parts), .parts = parts, part_count};
+  return bytes.size ? map_copy(&bytes, out_mapping) : 0;
 }
 
 void file_unmap(file_mapping *mapping) {

@@ -1,6 +1,7 @@
 /* Reading and mapping files. A snapshot is a section of the paging file, so its pages can leave
  * memory as the original's could. */
 #include <errno.h>
+#include <string.h>
 
 #include "base/file.h"
 #include "base/numeric.h"
@@ -80,10 +81,14 @@ static int map_in_place(const source *file, file_mapping *out_mapping) {
                      FILE_MAP_READ, file->size, out_mapping);
 }
 
-static int take_snapshot(const source *file, file_mapping *out_mapping) {
+static int map_blank(size_t size, file_mapping *out_mapping) {
   HANDLE section = CreateFileMappingW(INVALID_HANDLE_VALUE, NULL, PAGE_READWRITE,
-                                      (DWORD)(file->size >> 32), (DWORD)file->size, NULL);
-  int error = map_section(section, FILE_MAP_WRITE, file->size, out_mapping);
+                                      (DWORD)(size >> 32), (DWORD)size, NULL);
+  return map_section(section, FILE_MAP_WRITE, size, out_mapping);
+}
+
+static int take_snapshot(const source *file, file_mapping *out_mapping) {
+  int error = map_blank(file->size, out_mapping);
   for (size_t done = 0; done < file->size && !error; done += PIECE_SIZE) {
     char *piece = (char *)out_mapping->bytes + done;
     size_t size = MIN(file->size - done, PIECE_SIZE);
@@ -114,6 +119,19 @@ int file_map(const char *path, uint64_t limit, file_mapping *out_mapping) {
 
 int file_map_snapshot(const char *path, uint64_t limit, file_mapping *out_mapping) {
   return map_by(take_snapshot, path, limit, out_mapping);
+}
+
+int file_map_parts(size_t part_count, const file_mapping *parts, file_mapping *out_mapping) {
+  *out_mapping = (file_mapping){""};
+  size_t size = file_parts_size(part_count, parts);
+  int error = size ? map_blank(size, out_mapping) : 0;
+  char *next = (char *)out_mapping->bytes;
+  for (size_t i = 0; i < part_count && !error; next += parts[i++].size) {
+    if (!parts[i].size) continue;
+    memcpy(next, parts[i].bytes, parts[i].size);
+    file_drop_pages((file_mapping){next, parts[i].size});
+  }
+  return error;
 }
 
 void file_unmap(file_mapping *mapping) {
