@@ -7,7 +7,8 @@ if(NOT ONNXRUNTIME_INCLUDE_DIR)
   return()
 endif()
 
-add_library(portml_onnxruntime MODULE claim.c describe.c factory.c partition.c provider.c)
+add_library(portml_onnxruntime MODULE
+  claim.c describe.c factory.c partition.c provider.c resident.c termination.c)
 target_include_directories(portml_onnxruntime SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
 target_link_libraries(portml_onnxruntime PRIVATE portml_onnx_mapping Threads::Threads)
 set_target_properties(portml_onnxruntime PROPERTIES OUTPUT_NAME portml-onnxruntime)

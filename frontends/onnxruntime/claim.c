@@ -1,7 +1,8 @@
 /* Which nodes PortML takes, and in which groups.
  *
  * A node is taken if the front end maps it. One whose result has a shape that depends on data is
- * left, since it would be compiled again in each run. */
+ * left, since it would be compiled again in each run. If, Loop and Scan are taken if all the nodes
+ * of their bodies are. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,6 +14,9 @@
  * graph only if their number is bounded. */
 enum { GROUP_LIMIT = 256 };
 
+/* Before this, ONNX Runtime gives a partition none of the outer values that bodies read. */
+enum { FIRST_VERSION_WITH_CAPTURES = 27 };
+
 typedef struct node_group {
   ARENA_LIST(const OrtNode *) nodes;
   uint64_t weight_bytes;
@@ -20,6 +24,7 @@ typedef struct node_group {
 } node_group;
 
 typedef struct verdict {
+  const OrtNode *node;
   bool claimed;
   bool shapes_decide; /* its results follow from constants and the shapes of tensors */
   /* Claimed nodes of one stage form a group. Passing through a node that is left raises the stage,
@@ -30,9 +35,11 @@ typedef struct verdict {
 
 typedef struct claim {
   const execution_provider *provider;
+  bool whole; /* one node that is left fails it all */
   arena pool;
   lookup positions; /* of the nodes judged so far, by their ids */
   verdict *verdicts;
+  uint32_t count;
 } claim;
 
 /* Null where no node of this graph makes the value. */
@@ -101,16 +108,36 @@ static void map_alone(mapper *m) {
   map_nodes(m, &(scope){.origin = m}, 1, m->model->graph.nodes);
 }
 
+static pml_status judge_graph(claim *c, const OrtGraph *graph);
+
+static pml_status try_bodies(const claim *c, node_bodies bodies) {
+  if (ort_minor_version < FIRST_VERSION_WITH_CAPTURES)
+    return pml_fail(PML_ERROR_UNSUPPORTED, "control flow needs ONNX Runtime 1.%d",
+                    FIRST_VERSION_WITH_CAPTURES);
+  for (size_t i = 0; i < bodies.count; i++) {
+    claim inner = {c->provider, .whole = true};
+    pml_status status = judge_graph(&inner, bodies.graphs[i]);
+    arena_release(&inner.pool);
+    TRY(status);
+  }
+  return PML_OK;
+}
+
 static pml_status try_mapping(const claim *c, pml_onnx_model *model, const OrtNode *node) {
   TRY(describe_model(model, 1, &node, node, BORROW_WEIGHTS));
   ORT_NODE_INPUTS(&model->pool, inputs, node);
   ORT_NODE_OUTPUTS(&model->pool, outputs, node);
   pml_onnx_tensor *guesses = ARENA_NEW(&model->pool, pml_onnx_tensor, inputs_count), result;
   if (!guesses) return out_of_memory();
-  for (size_t i = 0, slot = 0; i < inputs_count; i++)
-    if (inputs[i]) TRY(guess_input(c, &model->pool, inputs[i], &guesses[slot++]));
   for (size_t i = 0; i < outputs_count; i++)
     if (outputs[i]) TRY(describe_declaration(outputs[i], &result));
+  node_bodies bodies;
+  TRY(list_bodies(&model->pool, node, &bodies));
+  for (size_t i = 0; bodies.count && i < inputs_count; i++)
+    if (inputs[i]) TRY(describe_declaration(inputs[i], &result));
+  if (bodies.count) return try_bodies(c, bodies);
+  for (size_t i = 0, slot = 0; i < inputs_count; i++)
+    if (inputs[i]) TRY(guess_input(c, &model->pool, inputs[i], &guesses[slot++]));
   trial attempt = {{model, import_guess}, guesses};
   pml_status status = mapper_run(&attempt.m, map_alone);
   bool needs_data = attempt.m.interruption.cause;
@@ -141,20 +168,30 @@ static pml_status judge(claim *c, const OrtNode *node, uint32_t position) {
   ORT_TRY(ort->Node_GetOperatorType(node, &operator_name));
   ORT_TRY(ort->Node_GetId(node, &id));
   verdict *own = &c->verdicts[position];
+  own->node = node;
   pml_status status = try_node(c, node, &own->weight_bytes);
   if (status == PML_ERROR_OUT_OF_MEMORY) return status;
+  if (status != PML_OK && c->whole)
+    return pml_fail(status, "it holds %s node '%s': %s", operator_name, name, pml_error_message());
   if (status != PML_OK) {
     pml_fail(status, "PortML leaves %s node '%s': %s", operator_name, name, pml_error_message());
     plugin_log(c->provider->logger, ORT_LOGGING_LEVEL_INFO, pml_error_message());
   }
   own->claimed = own->shapes_decide = status == PML_OK;
   ORT_NODE_INPUTS(&c->pool, inputs, node);
-  ORT_LIST(&c->pool, OrtValueInfo, captures, node, Node_GetNumImplicitInputs,
-           Node_GetImplicitInputs);
+  ORT_NODE_CAPTURES(&c->pool, captures, node);
   TRY(follow_inputs(c, inputs_count, inputs, own));
   TRY(follow_inputs(c, captures_count, captures, own));
   own->shapes_decide |= !strcmp(operator_name, "Shape") || !strcmp(operator_name, "Size");
   return lookup_set(&c->positions, &c->pool, &id, sizeof id, position) ? PML_OK : out_of_memory();
+}
+
+static pml_status judge_graph(claim *c, const OrtGraph *graph) {
+  ORT_LIST(&c->pool, OrtNode, nodes, graph, Graph_GetNumNodes, Graph_GetNodes);
+  c->verdicts = ARENA_NEW(&c->pool, verdict, nodes_count);
+  if (!c->verdicts) return out_of_memory();
+  for (; c->count < nodes_count; c->count++) TRY(judge(c, nodes[c->count], c->count));
+  return PML_OK;
 }
 
 /* Weights stand for work, since the sizes of other tensors may be unknown. */
@@ -168,22 +205,23 @@ static int heaviest_first(const void *a, const void *b) {
 }
 
 static pml_status claim_groups(claim *c, const OrtGraph *graph, OrtEpGraphSupportInfo *support) {
-  ORT_LIST(&c->pool, OrtNode, nodes, graph, Graph_GetNumNodes, Graph_GetNodes);
-  node_group *groups = ARENA_NEW(&c->pool, node_group, nodes_count);
-  c->verdicts = ARENA_NEW(&c->pool, verdict, nodes_count);
-  if (c->pool.failed) return out_of_memory();
+  /* Bodies are offered before their node, which could not be taken with partitions in it. */
+  const OrtNode *parent;
+  ORT_TRY(ort->Graph_GetParentNode(graph, &parent));
+  if (parent && try_node(c, parent, &(uint64_t){0}) == PML_OK) return PML_OK;
+  TRY(judge_graph(c, graph));
+  node_group *groups = ARENA_NEW(&c->pool, node_group, c->count);
+  if (!groups) return out_of_memory();
   uint32_t group_count = 0;
-  for (uint32_t i = 0; i < nodes_count; i++) {
-    TRY(judge(c, nodes[i], i));
-    const verdict *own = &c->verdicts[i];
+  for (const verdict *own = c->verdicts; own < c->verdicts + c->count; own++) {
     if (!own->claimed) continue;
     node_group *group = &groups[own->stage];
     group_count += !group->nodes.count;
     group->stage = own->stage;
     group->weight_bytes += own->weight_bytes;
-    if (!ARENA_PUSH(&c->pool, &group->nodes, nodes[i])) return out_of_memory();
+    if (!ARENA_PUSH(&c->pool, &group->nodes, own->node)) return out_of_memory();
   }
-  qsort(groups, nodes_count, sizeof *groups, heaviest_first);
+  qsort(groups, c->count, sizeof *groups, heaviest_first);
   if (group_count > GROUP_LIMIT) {
     pml_fail(PML_ERROR_UNSUPPORTED, "PortML leaves the %u lightest of %u groups of nodes",
              group_count - GROUP_LIMIT, group_count);

@@ -3,9 +3,17 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/numeric.h"
+
+enum { WEIGHT_ALIGNMENT = 64 };
+
+typedef ARENA_LIST(onnx_graph *) graph_list;
+
+/* One for each graph. */
 typedef struct describer {
   arena *pool;
-  weight_use use;
+  graph_list *graphs; /* all of the model's */
+  bool is_body;       /* the constants of outer graphs are then theirs to hold */
   lookup weight_names;
   ARENA_LIST(onnx_weight) weights;
 } describer;
@@ -31,15 +39,20 @@ static pml_status describe_form(const OrtTensorTypeAndShapeInfo *info, pml_onnx_
   return PML_OK;
 }
 
-pml_status describe_declaration(const OrtValueInfo *value, pml_onnx_tensor *out_tensor) {
+static pml_status declared_info(const OrtValueInfo *value,
+                                const OrtTensorTypeAndShapeInfo **out_info) {
   const OrtTypeInfo *type;
-  const OrtTensorTypeAndShapeInfo *info;
   ONNXType kind;
   ORT_TRY(ort->GetValueInfoTypeInfo(value, &type));
   ORT_TRY(ort->GetOnnxTypeFromTypeInfo(type, &kind));
   if (kind != ONNX_TYPE_TENSOR)
     return pml_fail(PML_ERROR_UNSUPPORTED, "values other than dense tensors are not supported");
-  ORT_TRY(ort->CastTypeInfoToTensorInfo(type, &info));
+  return status_from_ort(ort->CastTypeInfoToTensorInfo(type, out_info));
+}
+
+pml_status describe_declaration(const OrtValueInfo *value, pml_onnx_tensor *out_tensor) {
+  const OrtTensorTypeAndShapeInfo *info = NULL;
+  TRY(declared_info(value, &info));
   return describe_form(info, out_tensor);
 }
 
@@ -52,13 +65,14 @@ pml_status describe_value(const OrtValue *value, pml_onnx_tensor *out_tensor) {
   return status_from_ort(ort->GetTensorData(value, &out_tensor->data));
 }
 
-static pml_status describe_weight(arena *pool, const OrtValue *value, weight_use use,
-                                  onnx_weight *weight) {
-  pml_onnx_tensor *tensor = &weight->tensor;
-  TRY(describe_value(value, tensor));
-  if (use == BORROW_WEIGHTS) return PML_OK;
-  tensor->data = arena_copy(pool, tensor->data, pml_onnx_tensor_size(tensor), 1);
-  return tensor->data ? PML_OK : out_of_memory();
+pml_status list_bodies(arena *pool, const OrtNode *node, node_bodies *out_bodies) {
+  size_t count;
+  ORT_TRY(ort->Node_GetNumSubgraphs(node, &count));
+  *out_bodies = (node_bodies){count, ARENA_NEW(pool, const OrtGraph *, count),
+                              ARENA_NEW(pool, const char *, count)};
+  if (pool->failed) return out_of_memory();
+  return status_from_ort(
+      ort->Node_GetSubgraphs(node, out_bodies->graphs, count, out_bodies->names));
 }
 
 /* Replaces a string of ONNX Runtime's, which lasts only for the call, with a copy. */
@@ -80,14 +94,19 @@ static pml_status describe_names(arena *pool, size_t count, const OrtValueInfo *
   return PML_OK;
 }
 
-static pml_status note_weight(describer *d, const OrtValueInfo *input, const char *name) {
-  bool constant = false;
+static pml_status note_weight(describer *d, const OrtValueInfo *input) {
+  bool constant = false, outer = false;
+  const char *name;
   if (input) ORT_TRY(ort->ValueInfo_IsConstantInitializer(input, &constant));
-  if (!constant || lookup_find(&d->weight_names, name, strlen(name)) != PML_NONE) return PML_OK;
+  if (constant && d->is_body) ORT_TRY(ort->ValueInfo_IsFromOuterScope(input, &outer));
+  if (!constant || outer) return PML_OK;
+  ORT_TRY(ort->GetValueInfoName(input, &name));
+  if (lookup_find(&d->weight_names, name, strlen(name)) != PML_NONE) return PML_OK;
+  TRY(keep_string(d->pool, &name));
   const OrtValue *value;
   onnx_weight weight = {name};
   ORT_TRY(ort->ValueInfo_GetInitializerValue(input, &value));
-  TRY(describe_weight(d->pool, value, d->use, &weight));
+  TRY(describe_value(value, &weight.tensor));
   if (!lookup_set(&d->weight_names, d->pool, name, strlen(name), 0) ||
       !ARENA_PUSH(d->pool, &d->weights, weight))
     return out_of_memory();
@@ -100,9 +119,12 @@ static pml_status describe_tensor_attribute(arena *pool, const OrtOpAttr *source
   attribute->tensor = ARENA_NEW(pool, onnx_weight, 1);
   if (!attribute->tensor) return out_of_memory();
   ORT_TRY(ort->OpAttr_GetTensorAttributeAsOrtValue(source, &value));
-  pml_status status = describe_weight(pool, value, COPY_WEIGHTS, attribute->tensor);
+  pml_onnx_tensor *tensor = &attribute->tensor->tensor;
+  pml_status status = describe_value(value, tensor);
+  if (status == PML_OK)
+    tensor->data = arena_copy(pool, tensor->data, pml_onnx_tensor_size(tensor), 1);
   ort->ReleaseValue(value);
-  return status;
+  return pool->failed ? out_of_memory() : status;
 }
 
 /* A list's strings each end in a zero. */
@@ -122,13 +144,16 @@ static pml_status describe_attribute(arena *pool, const OrtOpAttr *source,
       [ORT_OP_ATTR_INT] = ONNX_INT,       [ORT_OP_ATTR_INTS] = ONNX_INTS,
       [ORT_OP_ATTR_FLOAT] = ONNX_FLOAT,   [ORT_OP_ATTR_FLOATS] = ONNX_FLOATS,
       [ORT_OP_ATTR_STRING] = ONNX_STRING, [ORT_OP_ATTR_STRINGS] = ONNX_STRINGS,
-      [ORT_OP_ATTR_TENSOR] = ONNX_TENSOR};
+      [ORT_OP_ATTR_GRAPH] = ONNX_GRAPH,   [ORT_OP_ATTR_TENSOR] = ONNX_TENSOR};
   OrtOpAttrType type;
   ORT_TRY(ort->OpAttr_GetName(source, &attribute->name));
   TRY(keep_string(pool, &attribute->name));
   ORT_TRY(ort->OpAttr_GetType(source, &type));
   attribute->kind = type <= ORT_OP_ATTR_TENSOR ? kinds[type] : 0;
-  if (!attribute->kind) return pml_fail(PML_ERROR_UNSUPPORTED, "it has control flow");
+  if (!attribute->kind)
+    return pml_fail(PML_ERROR_UNSUPPORTED, "attribute '%s' is of a kind that is not supported",
+                    attribute->name);
+  if (type == ORT_OP_ATTR_GRAPH) return PML_OK;
   if (type == ORT_OP_ATTR_TENSOR) return describe_tensor_attribute(pool, source, attribute);
   size_t size = 0;
   /* With no room, this fails and gives the size. */
@@ -144,11 +169,29 @@ static pml_status describe_attribute(arena *pool, const OrtOpAttr *source,
   return PML_OK;
 }
 
-static pml_status describe_attributes(arena *pool, const OrtNode *source, onnx_node *node) {
+static pml_status describe_body(const describer *outer, const OrtGraph *source, onnx_graph *graph);
+
+/* Fills in an attribute that holds a graph. */
+static pml_status find_body(const describer *d, const OrtNode *node, onnx_attribute *attribute) {
+  node_bodies bodies;
+  TRY(list_bodies(d->pool, node, &bodies));
+  attribute->graph = ARENA_NEW(d->pool, onnx_graph, 1);
+  if (!attribute->graph) return out_of_memory();
+  for (size_t i = 0; i < bodies.count; i++)
+    if (!strcmp(bodies.names[i], attribute->name))
+      return describe_body(d, bodies.graphs[i], attribute->graph);
+  return pml_fail(PML_ERROR_UNSUPPORTED, "ONNX Runtime does not show its '%s'", attribute->name);
+}
+
+static pml_status describe_attributes(const describer *d, const OrtNode *source, onnx_node *node) {
+  arena *pool = d->pool;
   ORT_LIST(pool, OrtOpAttr, given, source, Node_GetNumAttributes, Node_GetAttributes);
   onnx_attribute *attributes = ARENA_NEW(pool, onnx_attribute, given_count);
   if (!attributes) return out_of_memory();
-  for (size_t i = 0; i < given_count; i++) TRY(describe_attribute(pool, given[i], &attributes[i]));
+  for (size_t i = 0; i < given_count; i++) {
+    TRY(describe_attribute(pool, given[i], &attributes[i]));
+    if (attributes[i].kind == ONNX_GRAPH) TRY(find_body(d, source, &attributes[i]));
+  }
   node->attribute_count = (uint32_t)given_count;
   node->attributes = attributes;
   return PML_OK;
@@ -169,8 +212,10 @@ static pml_status describe_node(describer *d, const OrtNode *source, onnx_node *
   TRY(describe_names(d->pool, inputs_count, inputs, &node->input_count, &node->inputs));
   TRY(describe_names(d->pool, outputs_count, outputs, &node->info.output_count,
                      &node->info.outputs));
-  for (size_t i = 0; i < inputs_count; i++) TRY(note_weight(d, inputs[i], node->inputs[i]));
-  return describe_attributes(d->pool, source, node);
+  ORT_NODE_CAPTURES(d->pool, captures, source);
+  for (size_t i = 0; i < inputs_count; i++) TRY(note_weight(d, inputs[i]));
+  for (size_t i = 0; i < captures_count; i++) TRY(note_weight(d, captures[i]));
+  return describe_attributes(d, source, node);
 }
 
 /* ONNX Runtime checks its tensors itself, so the ports declare nothing. */
@@ -186,16 +231,75 @@ static pml_status describe_ports(arena *pool, size_t count, const OrtValueInfo *
   return PML_OK;
 }
 
+static pml_status describe_nodes(describer *d, size_t count, const OrtNode *const *nodes,
+                                 onnx_graph *graph) {
+  graph->nodes = ARENA_NEW(d->pool, onnx_node, count);
+  if (!graph->nodes || !ARENA_PUSH(d->pool, d->graphs, graph)) return out_of_memory();
+  for (; graph->node_count < count; graph->node_count++)
+    TRY(describe_node(d, nodes[graph->node_count], &graph->nodes[graph->node_count]));
+  graph->weight_count = d->weights.count;
+  graph->weights = d->weights.items;
+  return PML_OK;
+}
+
+/* What a loop of no steps gives follows from this. */
+static pml_status declare_port(const OrtValueInfo *value, pml_onnx_port *port) {
+  pml_onnx_tensor form;
+  const OrtTensorTypeAndShapeInfo *info = NULL;
+  TRY(declared_info(value, &info));
+  TRY(describe_form(info, &form));
+  port->type = form.type;
+  port->boolean = form.boolean;
+  if (!form.rank) return PML_OK; /* which may also mean that the rank is unknown */
+  port->rank = form.rank;
+  return status_from_ort(ort->GetDimensions(info, port->sizes, form.rank));
+}
+
+static pml_status describe_body(const describer *outer, const OrtGraph *source, onnx_graph *graph) {
+  describer d = {outer->pool, outer->graphs, .is_body = true};
+  ORT_LIST(d.pool, OrtValueInfo, inputs, source, Graph_GetNumInputs, Graph_GetInputs);
+  ORT_LIST(d.pool, OrtValueInfo, outputs, source, Graph_GetNumOutputs, Graph_GetOutputs);
+  ORT_LIST(d.pool, OrtNode, nodes, source, Graph_GetNumNodes, Graph_GetNodes);
+  TRY(describe_ports(d.pool, inputs_count, inputs, &graph->input_count, &graph->inputs));
+  TRY(describe_ports(d.pool, outputs_count, outputs, &graph->output_count, &graph->outputs));
+  for (size_t i = 0; i < outputs_count; i++) {
+    TRY(note_weight(&d, outputs[i]));
+    TRY(declare_port(outputs[i], &graph->outputs[i]));
+  }
+  return describe_nodes(&d, nodes_count, nodes, graph);
+}
+
+static pml_status copy_weights(pml_onnx_model *model, graph_list graphs) {
+  static const char padding[WEIGHT_ALIGNMENT];
+  ARENA_LIST(file_mapping) parts = {0};
+  ARENA_LIST(pml_onnx_tensor *) tensors = {0};
+  for (onnx_graph **graph = graphs.items; graph < graphs.items + graphs.count; graph++) {
+    for (uint32_t i = 0; i < (*graph)->weight_count; i++) {
+      pml_onnx_tensor *tensor = &(*graph)->weights[i].tensor;
+      size_t size = (size_t)pml_onnx_tensor_size(tensor);
+      (void)ARENA_PUSH(&model->pool, &tensors, tensor);
+      (void)ARENA_PUSH(&model->pool, &parts, (file_mapping){tensor->data, size});
+      (void)ARENA_PUSH(&model->pool, &parts, (file_mapping){padding, -size % sizeof padding});
+    }
+  }
+  if (!ARENA_PUSH(&model->pool, &model->files, (file_mapping){0}) || model->pool.failed ||
+      file_map_parts(parts.count, parts.items, model->files.items))
+    return out_of_memory();
+  const char *next = model->files.items->bytes;
+  for (uint32_t i = 0; i < tensors.count; i++) {
+    tensors.items[i]->data = next;
+    next += round_up(pml_onnx_tensor_size(tensors.items[i]), sizeof padding);
+  }
+  return PML_OK;
+}
+
 pml_status describe_model(pml_onnx_model *model, size_t node_count, const OrtNode *const *nodes,
                           const OrtNode *boundary, weight_use use) {
   onnx_graph *graph = &model->graph;
-  describer d = {&model->pool, use};
-  graph->nodes = ARENA_NEW(d.pool, onnx_node, node_count);
-  if (!graph->nodes) return out_of_memory();
-  for (; graph->node_count < node_count; graph->node_count++)
-    TRY(describe_node(&d, nodes[graph->node_count], &graph->nodes[graph->node_count]));
-  graph->weight_count = d.weights.count;
-  graph->weights = d.weights.items;
+  graph_list graphs = {0};
+  describer d = {&model->pool, &graphs};
+  TRY(describe_nodes(&d, node_count, nodes, graph));
+  if (use == COPY_WEIGHTS) TRY(copy_weights(model, graphs));
   ORT_NODE_INPUTS(d.pool, inputs, boundary);
   ORT_NODE_OUTPUTS(d.pool, outputs, boundary);
   TRY(describe_ports(d.pool, inputs_count, inputs, &graph->input_count, &graph->inputs));

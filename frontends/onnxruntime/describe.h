@@ -10,10 +10,19 @@ pml_status describe_declaration(const OrtValueInfo *value, pml_onnx_tensor *out_
 /* Borrows the data. */
 pml_status describe_value(const OrtValue *value, pml_onnx_tensor *out_tensor);
 
+typedef struct node_bodies {
+  size_t count;
+  const OrtGraph **graphs;
+  const char **names; /* of their attributes */
+} node_bodies;
+
+pml_status list_bodies(arena *pool, const OrtNode *node, node_bodies *out_bodies);
+
+/* Copied weights lie in a snapshot, whose pages leave memory once a provider has packed them. */
 typedef enum weight_use { BORROW_WEIGHTS, COPY_WEIGHTS } weight_use;
 
-/* Fills in and checks a new model: the nodes, the constants that they read, and as its inputs and
- * outputs those of `boundary` that are not omitted. */
+/* Fills in and checks a new model: the nodes with their bodies, the constants that they read, and
+ * as its inputs and outputs those of `boundary` that are not omitted. */
 pml_status describe_model(pml_onnx_model *model, size_t node_count, const OrtNode *const *nodes,
                           const OrtNode *boundary, weight_use use);
 

@@ -8,14 +8,17 @@
 
 #include "base/try.h"
 #include "frontends/onnx/model.h"
+#include "frontends/onnxruntime/termination.h"
 
 /* The first version in which a plugin can claim and compile nodes. Nothing newer is used. */
 enum { PLUGIN_API_VERSION = 23 };
 
 #define PLUGIN_NAME "PortML"
+#define RESIDENT_NAME "PortMLResident"
 #define UNUSED __attribute__((unused))
 
 extern const OrtApi *ort;
+extern unsigned long ort_minor_version;
 
 /* Both take over the failure that they are given. */
 pml_status status_from_ort(OrtStatus *status);
@@ -34,16 +37,21 @@ OrtStatus *status_to_ort(pml_status status);
   ORT_LIST(pool, OrtValueInfo, name, node, Node_GetNumInputs, Node_GetInputs)
 #define ORT_NODE_OUTPUTS(pool, name, node)                                                         \
   ORT_LIST(pool, OrtValueInfo, name, node, Node_GetNumOutputs, Node_GetOutputs)
+/* The values of outer graphs that its bodies read. */
+#define ORT_NODE_CAPTURES(pool, name, node)                                                        \
+  ORT_LIST(pool, OrtValueInfo, name, node, Node_GetNumImplicitInputs, Node_GetImplicitInputs)
 
 /* One for each of ONNX Runtime's sessions. */
 typedef struct execution_provider {
   OrtEp callbacks;
   const OrtLogger *logger;
+  bool resident; /* its tensors lie in the memory of resident.h, and not in the host's */
   pml_device *device;
   pml_onnx_model_desc model_desc;
+  termination_probe probe;
 } execution_provider;
 
-pml_status provider_create(const OrtSessionOptions *options, const OrtLogger *logger,
+pml_status provider_create(bool resident, const OrtSessionOptions *options, const OrtLogger *logger,
                            const OrtLogger *default_logger, OrtEp **out_provider);
 void provider_release(OrtEp *callbacks);
 
@@ -54,7 +62,7 @@ pml_status claim_nodes(const execution_provider *provider, const OrtGraph *graph
                        OrtEpGraphSupportInfo *support);
 
 /* A group of claimed nodes, ready to run. `fused` is the node that stands for it. */
-pml_status partition_create(const execution_provider *provider, const OrtGraph *graph,
+pml_status partition_create(execution_provider *provider, const OrtGraph *graph,
                             const OrtNode *fused, OrtNodeComputeInfo **out_partition);
 void partition_release(OrtNodeComputeInfo *callbacks);
 

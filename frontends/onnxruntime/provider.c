@@ -4,9 +4,6 @@
 
 #include "frontends/onnxruntime/plugin.h"
 
-/* ONNX Runtime puts this, with the provider's name in lower case, before each of its options. */
-static const char option_prefix[] = "ep.portml.";
-
 typedef struct settings {
   arena pool;
   pml_device_desc device;
@@ -72,6 +69,8 @@ static void forward_log(void *logger, pml_log_level level, const char *message) 
 static pml_status configure(execution_provider *self, const OrtKeyValuePairs *entries,
                             const OrtLogger *default_logger, settings *chosen) {
   const char *const *keys, *const *values;
+  /* ONNX Runtime puts the provider's name, in lower case, before each of its options. */
+  const char *option_prefix = self->resident ? "ep.portmlresident." : "ep.portml.";
   size_t count, prefix_size = strlen(option_prefix);
   ort->GetKeyValuePairs(entries, &keys, &values, &count);
   for (size_t i = 0; i < count; i++)
@@ -89,8 +88,19 @@ static pml_status configure(execution_provider *self, const OrtKeyValuePairs *en
   return status;
 }
 
-static const char *ORT_API_CALL get_name(UNUSED const OrtEp *callbacks) {
-  return PLUGIN_NAME;
+static const char *ORT_API_CALL get_name(const OrtEp *callbacks) {
+  return ((const execution_provider *)callbacks)->resident ? RESIDENT_NAME : PLUGIN_NAME;
+}
+
+static OrtStatus *ORT_API_CALL start_run(UNUSED OrtEp *callbacks, const OrtRunOptions *options) {
+  termination_watch(options);
+  return NULL;
+}
+
+static OrtStatus *ORT_API_CALL end_run(UNUSED OrtEp *callbacks, UNUSED const OrtRunOptions *options,
+                                       UNUSED bool synchronize) {
+  termination_watch(NULL);
+  return NULL;
 }
 
 static OrtStatus *ORT_API_CALL get_capability(OrtEp *callbacks, const OrtGraph *graph,
@@ -120,12 +130,14 @@ static OrtStatus *ORT_API_CALL compile(OrtEp *callbacks, const OrtGraph **graphs
   return NULL;
 }
 
-pml_status provider_create(const OrtSessionOptions *options, const OrtLogger *logger,
+pml_status provider_create(bool resident, const OrtSessionOptions *options, const OrtLogger *logger,
                            const OrtLogger *default_logger, OrtEp **out_provider) {
   execution_provider *self = MEMORY_NEW(NULL, execution_provider, 1);
   if (!self) return out_of_memory();
-  *self = (execution_provider){
-      {PLUGIN_API_VERSION, get_name, get_capability, compile, release_partitions}, logger};
+  *self = (execution_provider){{PLUGIN_API_VERSION, get_name, get_capability, compile,
+                                release_partitions, .OnRunStart = start_run, .OnRunEnd = end_run},
+                               logger,
+                               resident};
   settings chosen = {.device = {sizeof chosen.device}, .model = {sizeof chosen.model}};
   OrtKeyValuePairs *entries = NULL;
   pml_status status = status_from_ort(ort->GetSessionOptionsConfigEntries(options, &entries));
@@ -140,6 +152,8 @@ pml_status provider_create(const OrtSessionOptions *options, const OrtLogger *lo
 }
 
 void provider_release(OrtEp *callbacks) {
-  pml_release(((execution_provider *)callbacks)->device);
-  memory_free(NULL, callbacks);
+  execution_provider *self = (execution_provider *)callbacks;
+  termination_probe_release(&self->probe);
+  pml_release(self->device);
+  memory_free(NULL, self);
 }

@@ -2,6 +2,8 @@
 
 import collections
 import json
+import resource
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -24,14 +26,19 @@ from onnx_support import (
 @pytest.fixture(scope="session")
 def devices():
     ort.register_execution_provider_library("PortML", plugin_library())
-    return [device for device in ort.get_ep_devices() if device.ep_name == "PortML"]
+    return {device.ep_name: device for device in ort.get_ep_devices()}
+
+
+@pytest.fixture(params=["PortML", "PortMLResident"])
+def plugin(request):
+    return request.param
 
 
 @pytest.fixture
-def open_session(devices, tmp_path):
+def open_session(devices, plugin, tmp_path):
     def open_with(path, **settings):
         options = ort.SessionOptions()
-        options.add_provider_for_devices(devices, {"providers": "cpu"} | settings)
+        options.add_provider_for_devices([devices[plugin]], {"providers": "cpu"} | settings)
         options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
         return ort.InferenceSession(path, options, enable_fallback=False)
 
@@ -39,7 +46,7 @@ def open_session(devices, tmp_path):
 
 
 @pytest.fixture
-def check(open_session):
+def check(open_session, plugin):
     """Compares each run with ONNX Runtime's own, and counts what ran: PortML, or an operator."""
 
     def run(path, *feeds, **settings):
@@ -49,10 +56,16 @@ def check(open_session):
         events = json.loads(Path(session.end_profiling()).read_text())
         nodes = {item["name"]: item["args"] for item in events if item["cat"] == "Node"}
         return collections.Counter(
-            "PortML" if node["provider"] == "PortML" else node["op_name"] for node in nodes.values()
+            "PortML" if node["provider"] == plugin else node["op_name"]
+            for node in nodes.values()
+            if not node["op_name"].startswith("Memcpy")
         )
 
     return run
+
+
+in_host_memory = pytest.mark.parametrize("plugin", ["PortML"])
+resident = pytest.mark.parametrize("plugin", ["PortMLResident"])
 
 
 @pytest.mark.parametrize("source", indices.SOURCES)
@@ -63,6 +76,7 @@ def test_an_index_out_of_range_names_its_node(open_session, tmp_path, provider, 
     indices.assert_bounds_hold(lambda inputs: session.run(None, inputs), name, path, Exception)
 
 
+@in_host_memory
 def test_resnet50_is_one_partition(check, provider):
     inputs = {"image": normal(1, 3, 224, 224)}
     assert check(published("resnet50"), inputs, providers=provider, fallback="0") == {"PortML": 1}
@@ -86,6 +100,7 @@ def test_an_operator_that_portml_lacks_is_left(check, provider, tmp_path):
     assert check(path, *feeds, providers=provider) == {"PortML": 2, "Det": 1}
 
 
+@in_host_memory
 def test_only_the_heaviest_of_very_many_groups_are_taken(check, tmp_path):
     steps = " ".join(f"n{i} = Neg(v{i}) v{i + 1} = com.microsoft.Gelu(n{i})" for i in range(300))
     text = f"g (float[2,3] v0) => (float[2,3] y) {{ {steps} m = MatMul(v300, w) y = Add(m, v0) }}"
@@ -114,15 +129,58 @@ def test_an_unsupported_attribute_or_type_is_left(check, tmp_path):
     assert counts == {"RNN": 1, "Cast": 2, "PortML": 1}
 
 
-def test_branches_run_on_portml_with_outer_values(check, tmp_path):
-    text = """g (float[3] x, bool c) => (float[3] y) {
+def test_branches_are_taken_with_outer_values_and_their_own(check, provider, tmp_path):
+    text = """g (float[N,3] x, bool c) => (float[N,3] y) {
         a = Exp(x)
-        b = If(c) <then_branch = t () => (float[3] p) { p = Mul(a, w) },
-                   else_branch = e () => (float[3] q) { q = Sub(w, x) }>
+        b = If(c) <then_branch = t () => (float[N,3] p) <float[3] v = {1, 2, 3}> {
+                       m = Mul(a, w)
+                       p = Add(m, v)
+                   },
+                   else_branch = e () => (float[N,3] q) <float[3] v = {4, 5, 6}> {
+                       s = Sub(w, x)
+                       q = Mul(s, v)
+                   }>
         y = Add(a, b)
     }"""
-    feeds = [{"x": normal(3), "c": np.array(choice)} for choice in (True, False)]
-    assert set(check(save(tmp_path, parse(text, w=normal(3, seed=1))), *feeds)) == {"If", "PortML"}
+    path = save(tmp_path, parse(text, w=normal(3, seed=1)))
+    feeds = [{"x": normal(n, 3), "c": np.array(n % 2 == 0)} for n in (2, 3, 4, 5)]
+    assert check(path, *feeds, providers=provider) == {"PortML": 1}
+
+
+def test_a_branch_with_a_node_that_is_left_still_has_partitions(check, tmp_path):
+    text = """g (float[3,3] x, bool c) => (float y) {
+        y = If(c) <then_branch = t () => (float p) { m = Mul(x, w) p = Det(m) },
+                   else_branch = e () => (float q) { q = ReduceSum<keepdims = 0>(x) }>
+    }"""
+    path = save(tmp_path, parse(text, w=normal(3, seed=1)))
+    feeds = [{"x": normal(3, 3), "c": np.array(choice)} for choice in (True, False)]
+    assert set(check(path, *feeds)) == {"If", "Det", "PortML"}
+
+
+def test_loops_and_scans_are_taken_with_what_they_hold(check, provider, tmp_path):
+    text = """g (float[N,3] x, int64 n) => (float[3] y, float[M,3] steps, float[N,3] sums) {
+        s, sums = Scan(w, x) <num_scan_inputs = 1, body = b (float[3] t, float[3] row)
+                              => (float[3] u, float[3] v) { u = Add(t, row) v = Neg(u) }>
+        y, steps = Loop(n, , s) <body = b (int64 i, bool go, float[3] a)
+                                 => (bool on, float[3] c, float[3] d) {
+            on = Identity(go)
+            early = Less(i, two)
+            c = If(early) <then_branch = t () => (float[3] p) { p = Mul(a, w) },
+                         else_branch = e () => (float[3] q) { q = Sub(s, a) }>
+            d = Tanh(c)
+        }>
+    }"""
+    path = save(tmp_path, parse(text, w=normal(3, seed=1), two=2))
+    feeds = [{"x": normal(rows, 3), "n": np.array(n)} for rows, n in [(2, 5), (4, 0), (70, 1)]]
+    assert check(path, *feeds, providers=provider) == {"PortML": 1}
+
+
+def test_weights_large_enough_for_a_snapshot_on_disk_stay_apart(check, tmp_path):
+    text = """g (float[N,129] x) => (float[N,5] y) {
+        a = MatMul(x, u) b = Add(a, v) y = MatMul(b, w)
+    }"""
+    path = save(tmp_path, parse(text, u=normal(129, 131), v=normal(131), w=normal(131, 5)))
+    assert check(path, {"x": normal(1, 129)}, {"x": normal(40, 129)}) == {"PortML": 1}
 
 
 def test_an_initializer_can_be_overridden(check, tmp_path):
@@ -134,14 +192,144 @@ def test_an_initializer_can_be_overridden(check, tmp_path):
 NEGATION = parse("g (float[N] x) => (float[N] y) { y = Neg(x) }").SerializeToString()
 
 
-def test_threads_share_a_session(open_session):
-    session = open_session(NEGATION, variant_limit="2", threads="1")
+@pytest.mark.parametrize("exact", ["0", "1"])
+def test_threads_share_a_session(open_session, exact):
+    session = open_session(NEGATION, variant_limit="2", threads="1", exact_shapes=exact)
 
     def negates(size):
         return np.array_equal(session.run(None, {"x": normal(size)})[0], -normal(size))
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(negates, list(range(10)) * 10))
+
+
+COUNTING = parse(
+    """g (float[16] x, int64 n) => (float[16] y) {
+        y = Loop(n, , x) <body = b (int64 i, bool go, float[16] a) => (bool on, float[16] c) {
+            on = Identity(go)
+            c = Add(a, x)
+        }>
+    }"""
+).SerializeToString()
+
+
+def test_terminate_ends_its_own_run_inside_a_partition(open_session, provider):
+    session, x = open_session(COUNTING, providers=provider), np.ones(16, np.float32)
+
+    def count(steps, options=None):
+        return session.run(None, {"x": x, "n": np.array(steps)}, options)[0]
+
+    first, second = ort.RunOptions(), ort.RunOptions()
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(count, 2**62, second)
+        threading.Timer(0.2, setattr, (first, "terminate", True)).start()
+        try:
+            with pytest.raises(Exception, match=r"PortML.*cancelled"):
+                count(2**62, first)
+            first.terminate = False
+            assert count(3, first).tolist() == [4] * 16
+            assert other.running()
+        finally:
+            second.terminate = True
+    assert "cancelled" in str(other.exception())
+
+
+@pytest.fixture
+def gpu(devices):
+    """The resident provider's memory, as ONNX Runtime's calls name it."""
+    return "gpu", devices["PortMLResident"].memory_info(ort.OrtDeviceMemoryType.DEFAULT).device_id
+
+
+def run_bound(session, place, inputs):
+    binding = session.io_binding()
+    for name, value in inputs.items():
+        on_host = isinstance(value, np.ndarray)
+        (binding.bind_cpu_input if on_host else binding.bind_ortvalue_input)(name, value)
+    for port in session.get_outputs():
+        binding.bind_output(port.name, *place)
+    session.run_with_iobinding(binding)
+    return list(binding.get_outputs())
+
+
+ATTENTION = parse(
+    """g (float[1,8,S,128] x, float[1,8,P,128] k, float[1,8,P,128] v)
+        => (float[1,8,S,128] y, float[1,8,T,128] keys, float[1,8,T,128] values) {
+        y, keys, values = Attention(x, x, x, , k, v)
+    }""",
+    opset=23,
+)
+
+
+def attend(run, state, seed):
+    return run({"x": normal(1, 8, 1, 128, seed=seed), "k": state[-2], "v": state[-1]})
+
+
+@resident
+def test_a_bound_cache_keeps_its_values_through_branches(open_session, gpu, provider, tmp_path):
+    path = save(tmp_path, ATTENTION)
+    session, reference = open_session(path, providers=provider), reference_session(path)
+    start = [normal(1, 8, 3, 128, seed=seed) for seed in (1, 2)]
+    ours, theirs = [start], [start]
+    for seed, parent in enumerate([0, 1, 2, 3, 3, 4, 2, 5]):
+        ours.append(attend(lambda feed: run_bound(session, gpu, feed), ours[parent], seed))
+        theirs.append(attend(lambda feed: reference.run(None, feed), theirs[parent], seed))
+    for values, expected in zip(ours[1:], theirs[1:], strict=True):
+        assert_close([value.numpy() for value in values], expected)
+
+
+@resident
+def test_a_bound_cache_is_not_copied(open_session, gpu, provider):
+    """Software drivers, too, take their memory from the process."""
+
+    def memory_in_use():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+
+    session = open_session(ATTENTION.SerializeToString(), providers=provider)
+    start = normal(1, 8, 900, 128)
+    states, in_use = [[start, start]], []
+    for seed in range(36):
+        states.append(attend(lambda feed: run_bound(session, gpu, feed), states[-1], seed))
+        in_use.append(memory_in_use())
+    assert in_use[-1] - in_use[5] < 30 * 2 * start.nbytes / 4
+    np.testing.assert_array_equal(states[-1][1].numpy()[:, :, :900], start)
+
+
+@resident
+def test_device_memory_can_be_reused_and_viewed(open_session, gpu, provider):
+    session, x = open_session(NEGATION, providers=provider), normal(4096)
+    value = ort.OrtValue.ortvalue_from_numpy(x, *gpu)
+    for _ in range(3):
+        np.testing.assert_array_equal(run_bound(session, gpu, {"x": value})[0].numpy(), -x)
+    value.update_inplace(x := x + 1)
+
+    def negate_within(source, destination, count):
+        binding = session.io_binding()
+        binding.bind_input("x", *gpu, np.float32, [count], value.data_ptr() + 4 * source)
+        binding.bind_output("y", *gpu, np.float32, [count], value.data_ptr() + 4 * destination)
+        session.run_with_iobinding(binding)
+        x[destination : destination + count] = -x[source : source + count]
+
+    for places in [(0, 0, 4096), (0, 2048, 2048), (2048, 1024, 2048), (1000, 1500, 50), (0, 9, 1)]:
+        negate_within(*places)
+    np.testing.assert_array_equal(value.numpy(), x)
+    with pytest.raises(Exception, match="does not lie in memory from there"):
+        negate_within(0, 4000, 100)
+
+
+@resident
+def test_values_pass_between_sessions_and_outlive_them(open_session, gpu, provider):
+    text = "g (float[N] x) => (float[N] y, float[N] x) { y = Abs(x) }"
+    (negated,) = run_bound(open_session(NEGATION, providers=provider), gpu, {"x": normal(999)})
+    y, x = run_bound(open_session(parse(text).SerializeToString()), gpu, {"x": negated})
+    twin = ort.OrtValue.ortvalue_from_shape_and_type([999], np.float32, *gpu)
+    ort.copy_tensors([y], [twin])
+    del y
+    assert_close([twin.numpy(), x.numpy()], [abs(normal(999)), -normal(999)], 0)
+
+
+def test_a_rank_that_portml_lacks_can_be_copied(gpu):
+    x = normal(*[2] * 9)
+    np.testing.assert_array_equal(ort.OrtValue.ortvalue_from_numpy(x, *gpu).numpy(), x)
 
 
 @pytest.mark.parametrize(
