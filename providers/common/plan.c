@@ -4,6 +4,7 @@
 #include "base/offset_heap.h"
 #include "base/try.h"
 #include "providers/common/edit.h"
+#include "providers/common/hoist.h"
 #include "providers/common/shared.h"
 
 typedef struct lifetime {
@@ -132,8 +133,14 @@ static void place_phase(ir_program *program, ir_phase phase, lifetime *lifetimes
   program->temporary_sizes[phase] = heap.size;
 }
 
-static void place_buffers(ir_program *program, lifetime *lifetimes, pml_executable_info *info) {
+static void place_buffers(ir_program *program, uint32_t hoisted_count, lifetime *lifetimes,
+                          pml_executable_info *info) {
   find_lifetimes(program, lifetimes);
+  for (uint32_t i = 0; i < hoisted_count; i++) {
+    const ir_step *step = program->phases[IR_PHASE_EXECUTE].items[i];
+    for (uint32_t j = 0; j < step->output_count; j++)
+      lifetimes[step->outputs[j].buffer].last_step = 0; /* never given back */
+  }
   for (ir_phase phase = 0; phase < IR_PHASE_COUNT; phase++)
     place_phase(program, phase, lifetimes, info);
   for (uint32_t input = 0; input < program->partition->input_count; input++) {
@@ -153,9 +160,10 @@ pml_status ir_plan(ir_program *program, pml_executable_info *out_info) {
   inherit_origins(program);
   settle_phases(program);
   split_into_phases(program, &scratch);
+  uint32_t hoisted_count = program->arena.failed ? 0 : ir_hoist_small_steps(program, &scratch);
   lifetime *lifetimes = ARENA_NEW(&scratch, lifetime, program->buffers.count);
   program->arena.failed |= scratch.failed;
-  if (!program->arena.failed) place_buffers(program, lifetimes, out_info);
+  if (!program->arena.failed) place_buffers(program, hoisted_count, lifetimes, out_info);
   arena_release(&scratch);
   return ir_program_status(program);
 }
