@@ -1,6 +1,7 @@
 /* Which adapter runs each node, and why. */
 #include "base/numeric.h"
 #include "core/compile/plan.h"
+#include "core/operators/desc.h"
 
 enum {
   /* The wait that comes with a copy between domains, as the bytes that could move meanwhile. */
@@ -166,10 +167,35 @@ static pml_status dissolve_light_islands(plan *self) {
   return PML_OK;
 }
 
+/* A model's layers repeat their descs, and asking a provider about one can take as long as
+ * compiling it. `known` has the first node with each. Routes that depend on more than a desc are
+ * not shared. */
+static pml_status route_as_before(plan *self, uint32_t node, lookup *known, bool *out_routed) {
+  *out_routed = false;
+  if (self->preferred_adapters || self->setbacks->reasons[REMEDY_MOVE] ||
+      self->setbacks->reasons[REMEDY_CUT])
+    return PML_OK;
+  const pml_operator_desc *desc;
+  TRY(plan_node_desc(self, node, &desc));
+  pml_guid key = {0};
+  operator_desc_hash(&key, desc);
+  uint32_t first = lookup_find(known, &key, sizeof key);
+  if (first == PML_NONE)
+    return lookup_set(known, &self->pool, &key, sizeof key, node) ? PML_OK : fail_out_of_memory();
+  self->nodes[node].adapter = self->nodes[first].adapter;
+  self->nodes[node].reason = self->nodes[first].reason;
+  *out_routed = true;
+  return PML_OK;
+}
+
 pml_status plan_route(plan *self, phase which) {
+  lookup known = {0};
   for (uint32_t i = 0; i < self->graph.node_count; i++) {
     uint32_t node = self->graph.order[i];
     if (!plan_runs_in(self, node, which)) continue;
+    bool routed;
+    TRY(route_as_before(self, node, &known, &routed));
+    if (routed) continue;
     text declined = {.allocator = self->pool.allocator}, reason = declined;
     pml_status status = route_node(self, node, &declined, &reason);
     text_release(&declined);
