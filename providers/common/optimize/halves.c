@@ -16,11 +16,13 @@ static bool share_a_source(const dataflow *flow, const ir_expression *a, const i
   return false;
 }
 
+/* Only those of a last axis, so that the axes of images keep their meaning for layouts. */
 static bool are_halves(const dataflow *flow, const ir_step *low, const ir_step *high) {
   if (!low || low->kind != IR_MAP) return false;
   ir_view moved = *low->outputs;
   moved.offset = high->outputs->offset;
-  return ir_view_equal(&moved, high->outputs) && moved.offset > low->outputs->offset &&
+  int64_t gap = moved.offset - low->outputs->offset;
+  return ir_view_equal(&moved, high->outputs) && gap > 0 && gap <= moved.sizes[moved.rank - 1] &&
          moved.rank < PML_MAX_RANK && data_type_is_float(moved.type) &&
          !(ir_step_is_copy(low) && ir_step_is_copy(high)) &&
          low->expression.instruction_count + high->expression.instruction_count <=

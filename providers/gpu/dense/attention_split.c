@@ -2,7 +2,8 @@
 #include "providers/gpu/dense/attention.h"
 #include "providers/gpu/primitives/primitives.h"
 
-enum { MOST_QUERIES = 4, MOST_WIDTH = 256, MOST_HEADS = 4, MOST_SPLITS = 32, MERGE_THREADS = 128 };
+enum { MOST_QUERIES = 4, MOST_WIDTH = 256, MOST_HEADS = 4, MOST_SPLITS = 32 };
+enum { LEAST_THREADS = 64, MERGE_THREADS = 128 };
 
 /* A group's keys are worth no split below the first. Past the second, heads share their reads. */
 enum { LEAST_SPLIT_KEYS = 256, MANY_KEYS = 2048 };
@@ -36,6 +37,8 @@ static bool lay_out(const gpu_compiler *compiler, const ir_step *step, split_lay
                         .lanes = (uint32_t)power_of_two_above(divide_up(widest, 8)),
                         .heads = heads_in_group(&device, step)};
   uint32_t share_vectors = out->heads * (sizes[3] / 4 + 1);
+  uint64_t useful = divide_up(step->inputs[KEY].sizes[2], 4) * out->lanes;
+  while (out->threads / 2 >= MAX(useful, MAX(share_vectors, LEAST_THREADS))) out->threads /= 2;
   uint32_t element_size = data_type_size(ir_register_type(step->outputs->type));
   for (; out->threads >= MAX(share_vectors, out->lanes); out->threads /= 2) {
     out->shared_vectors = MAX(out->threads / out->lanes * share_vectors, out->threads);
