@@ -15,17 +15,34 @@ from harness import Array, Row, Runner
 from onnx import numpy_helper
 
 
-def load_portml(provider: str, row: Row) -> Runner:
-    from portml_binding import Model
-    from portml_resident import Resident
+@cache
+def open_device(provider: str, **options: str) -> Any:
+    """Models share it until the process ends: a GPU gives each context turns of its own."""
+    import portml
 
-    inputs = row.inputs()
-    model = Model(row.path, inputs, provider, {"tuning_file": ""})
-    output = model.run()[0].copy()
-    resident = Resident(model, inputs, output, row.repeats)
-    if not np.array_equal(resident.read_output(), output):
+    return portml.Device([provider], options={"tuning_file": "", **options})
+
+
+def load_portml(provider: str, row: Row) -> Runner:
+    import portml
+
+    device, inputs = open_device(provider), row.inputs()
+    session = portml.Session(row.path, device=device)
+    output = session.run(inputs)[0]
+    arrays = {name: portml.Array(array, device) for name, array in inputs.items()}
+    if not np.array_equal(session.run(arrays, resident=True)[0], output):
         raise RuntimeError("the resident run gives another result")
-    return Runner(model.device_name(), output, model.run, resident.run)
+    adapter = device.adapters[0]
+    runner = Runner(
+        f"{adapter.name}, {adapter.driver}",
+        output,
+        lambda: session.run(inputs),
+        lambda: session.run(arrays, resident=True),
+    )
+    if row.repeats > 1:
+        profiled = portml.Session(row.path, device=device, profile=True)
+        runner.kernel_ms = lambda: 1e3 * sum(each.seconds for each in profiled.kernels(arrays))
+    return runner
 
 
 @cache

@@ -40,23 +40,21 @@ def start_up(provider: str, folder: str, resnet: Path, *inputs: dict[str, Array]
     """The MEASURES, in milliseconds. The first includes opening the device."""
     os.environ.update(dict.fromkeys(CACHES, f"{folder}/{provider}"))
     os.makedirs(f"{folder}/{provider}", exist_ok=True)
-    from portml_binding import Model
+    import portml
 
     image, tokens = inputs
     start = time.perf_counter()
-    first = Model(resnet, image, provider)
-    first.run()
+    device = portml.Device([provider])
+    first = portml.Session(resnet, device=device)
+    first.run(image)
     loading = time.perf_counter() - start
 
-    encoder = Model(Path(folder) / "encoder.onnx", tokens, provider)
-    encoder.run()
+    encoder = portml.Session(Path(folder) / "encoder.onnx", device=device)
+    encoder.run(tokens)
     start = time.perf_counter()
     for length in NEW_LENGTHS:
-        encoder.specialize({name: np.resize(x, (1, length)) for name, x in tokens.items()})
-        encoder.run()
+        encoder.run({name: np.resize(x, (1, length)) for name, x in tokens.items()})
     each_length = (time.perf_counter() - start) / len(NEW_LENGTHS)
-    first.close()
-    encoder.close()
     return [loading * 1e3, each_length * 1e3]
 
 

@@ -44,6 +44,9 @@ class Runner:
     resident: Callable[[], object] | None = None  # with input and output on the device
     infer: Callable[[dict[str, Array]], object] | None = None  # on inputs of other sizes
     keeps: object = None  # what must live as long
+    # For a runtime that waits after every execution, whose `resident` therefore makes only one: the
+    # time on the device, which stands for each further one.
+    kernel_ms: Callable[[], float] | None = None
 
 
 Loader = Callable[[Row], Runner]
@@ -107,6 +110,9 @@ def time_in_worker(index: int, repeats: int, seconds: float) -> dict[str, list[f
     if repeats > 1:
         del ways["host"]
     samples = {way: time_calls(run, count, seconds) for way, (run, count) in ways.items() if run}
+    if runner.kernel_ms:
+        further = statistics.median(runner.kernel_ms() for _ in range(repeats))
+        samples["resident"] = [ms + further * (1 - 1 / repeats) for ms in samples["resident"]]
     wait_until_idle()
     return samples
 

@@ -3,7 +3,9 @@
 import numpy as np
 import onnx
 import onnxruntime
+import portml as pml
 import pytest
+from gpu_runtimes import open_device
 from models import Network, Transformer, Variant
 
 
@@ -46,7 +48,6 @@ def check(provider, tmp_path):
     """Runs a model, compares its result and returns its kernels' names."""
     if provider == "cpu":
         pytest.skip("these kernels belong to the GPU providers")
-    from portml_binding import Model
 
     def run(build, float16=False, **options):
         nets = Network(Variant()), Network(Variant(float16=float16))
@@ -59,13 +60,11 @@ def check(provider, tmp_path):
         expected = onnxruntime.InferenceSession(exact.SerializeToString()).run(None, widened)[0]
 
         onnx.save(tested, tmp_path / "model.onnx")
-        model = Model(tmp_path / "model.onnx", inputs, provider, {"tuning_file": "", **options})
-        try:
-            tolerance = (3e-3 if float16 else 1e-5) * np.abs(expected).max()
-            np.testing.assert_allclose(model.run()[0], expected, rtol=0, atol=tolerance)
-            return "\n".join(kernel.name.decode() for kernel in model.kernels())
-        finally:
-            model.close()
+        device = open_device(provider, **options)
+        session = pml.Session(tmp_path / "model.onnx", device=device)
+        tolerance = (3e-3 if float16 else 1e-5) * np.abs(expected).max()
+        np.testing.assert_allclose(session.run(inputs)[0], expected, rtol=0, atol=tolerance)
+        return "\n".join(kernel.name for kernel in session.kernels(inputs))
 
     return run
 
@@ -128,7 +127,7 @@ def test_attention_on_matrix_units(check, provider, sizes):
 
 
 def test_an_unknown_kind_is_refused(check):
-    with pytest.raises(RuntimeError, match='gemm_kernel is "fast"'):
+    with pytest.raises(pml.Error, match='gemm_kernel is "fast"'):
         check(PADDED, gemm_kernel="fast")
 
 

@@ -7,7 +7,8 @@ enum { SIGNAL_INTERVAL_NS = 20 * 1000 * 1000 };
 
 typedef struct python_run {
   PyThreadState *thread;
-  PyObject *results; /* the outputs or, of an explanation, the segments */
+  PyObject *results;              /* the outputs, or else the segments or the kernels */
+  pml_compiled_operator *running; /* retained, where kernels are listed */
   bool raised;
   uint64_t next_signal_check; /* 0 at first, and UINT64_MAX on another thread than the main one */
 } python_run;
@@ -62,6 +63,33 @@ static void explain_segment(void *user_data, const pml_onnx_segment_info *segmen
   self->thread = PyEval_SaveThread();
 }
 
+/* Those of the segment that has just run. It needs the GIL. */
+static void append_kernels(python_run *self) {
+  pml_partition_info partition = {sizeof partition};
+  pml_kernel_info kernel = {sizeof kernel};
+  pml_compiled_operator *ran = self->running;
+  for (uint32_t i = 0; ran && pml_compiled_operator_get_partition(ran, i, &partition) == PML_OK;
+       i++)
+    for (uint32_t at = 0; self->results && at < partition.kernel_count &&
+                          pml_compiled_operator_get_kernel(ran, i, at, &kernel) == PML_OK;
+         at++)
+      append_to(&self->results,
+                Py_BuildValue("NKKd", text_object(kernel.name), (unsigned long long)kernel.flops,
+                              (unsigned long long)kernel.bytes, (double)kernel.duration_ns / 1e9));
+  pml_release(ran);
+  self->running = NULL;
+  self->raised |= !self->results;
+}
+
+static void list_segment_kernels(void *user_data, const pml_onnx_segment_info *segment) {
+  python_run *self = user_data;
+  if (self->raised) return;
+  PyEval_RestoreThread(self->thread);
+  append_kernels(self);
+  if ((self->running = segment->compiled)) pml_retain(self->running);
+  self->thread = PyEval_SaveThread();
+}
+
 /* Returns the run's results. */
 static PyObject *run_on(pml_onnx_model *model, PyObject *inputs, pml_onnx_run_desc desc,
                         pml_onnx_array **out_arrays) {
@@ -78,6 +106,7 @@ static PyObject *run_on(pml_onnx_model *model, PyObject *inputs, pml_onnx_run_de
     pml_status status = pml_onnx_model_run(model, &desc, out_arrays);
     PyEval_RestoreThread(self.thread);
     if (self.raised || !succeeded(status)) Py_CLEAR(self.results);
+    append_kernels(&self);
   } else {
     Py_CLEAR(self.results);
   }
@@ -92,13 +121,17 @@ FUNCTION(run_model) {
   return run_on(model, inputs, (pml_onnx_run_desc){.place_outputs = place_in_numpy}, NULL);
 }
 
+static pml_onnx_array **new_output_list(const pml_onnx_model *model, uint32_t *out_count) {
+  for (*out_count = 0; pml_onnx_model_get_output(model, *out_count);) ++*out_count;
+  return PyMem_Calloc(*out_count, sizeof(void *));
+}
+
 FUNCTION(run_resident) {
   pml_onnx_model *model;
   PyObject *inputs, *type;
   if (!PyArg_ParseTuple(arguments, "O&OO", as_pml_onnx_model, &model, &inputs, &type)) return NULL;
-  uint32_t count = 0;
-  while (pml_onnx_model_get_output(model, count)) count++;
-  pml_onnx_array **arrays = PyMem_Calloc(count, sizeof(void *));
+  uint32_t count;
+  pml_onnx_array **arrays = new_output_list(model, &count);
   if (!arrays) return PyErr_NoMemory();
   PyObject *results = run_on(model, inputs, (pml_onnx_run_desc){0}, arrays);
   for (uint32_t i = 0; i < count; i++) {
@@ -107,6 +140,20 @@ FUNCTION(run_resident) {
     else
       pml_onnx_array_release(arrays[i]);
   }
+  PyMem_Free(arrays);
+  return results;
+}
+
+FUNCTION(list_kernels) {
+  pml_onnx_model *model;
+  PyObject *inputs;
+  if (!PyArg_ParseTuple(arguments, "O&O", as_pml_onnx_model, &model, &inputs)) return NULL;
+  uint32_t count;
+  pml_onnx_array **arrays = new_output_list(model, &count);
+  if (!arrays) return PyErr_NoMemory();
+  PyObject *results =
+      run_on(model, inputs, (pml_onnx_run_desc){.observe = list_segment_kernels}, arrays);
+  for (uint32_t i = 0; i < count; i++) pml_onnx_array_release(arrays[i]);
   PyMem_Free(arrays);
   return results;
 }
@@ -132,5 +179,10 @@ FUNCTION(count_compilations) {
   return PyLong_FromUnsignedLongLong(pml_onnx_model_get_compilation_count(model));
 }
 
-PyMethodDef run_methods[] = {METHOD(run_model),   METHOD(run_resident),       METHOD(explain_model),
-                             METHOD(cancel_runs), METHOD(count_compilations), {NULL}};
+PyMethodDef run_methods[] = {METHOD(run_model),
+                             METHOD(run_resident),
+                             METHOD(list_kernels),
+                             METHOD(explain_model),
+                             METHOD(cancel_runs),
+                             METHOD(count_compilations),
+                             {NULL}};

@@ -23,7 +23,7 @@ from ._native import version as _version
 from ._operators import Field, FieldKind, Operator, operators
 from ._paths import onnxruntime_library
 from ._ports import Port
-from ._session import Explanation, Route, Session
+from ._session import Explanation, Kernel, Route, Session
 
 __version__ = _version
 __all__ = [
@@ -41,6 +41,7 @@ __all__ = [
     "FileError",
     "Graph",
     "InvalidArgumentError",
+    "Kernel",
     "NotFoundError",
     "Operator",
     "OutOfMemoryError",

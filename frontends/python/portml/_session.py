@@ -14,6 +14,8 @@ from ._device import Device, PathLike, execution_flags
 from ._errors import InvalidArgumentError
 from ._ports import HostArray, Port, arrays_for
 
+_PROFILE = 0x10000
+
 
 @dataclass(frozen=True)
 class Route:
@@ -32,6 +34,14 @@ class Explanation:
     axes: list[str]  # each that has a capacity, and each that a node keeps exact
 
 
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    flops: int
+    bytes: int
+    seconds: float  # on the device; 0 unless the session has `profile`
+
+
 class Session:
     """An ONNX model on a device. Threads may share a session, and run it at the same time.
 
@@ -40,6 +50,7 @@ class Session:
     to spare along the axes that change unless `exact_shapes` is set, and the last `variant_limit`
     such variants are kept.
     `map_files` uses the model's files in place of a snapshot, so they must not change.
+    `profile` puts a timer around each kernel, for `kernels`.
     """
 
     def __init__(
@@ -55,13 +66,14 @@ class Session:
         variant_limit: int = 16,
         map_files: bool = False,
         exact_shapes: bool = False,
+        profile: bool = False,
     ) -> None:
         if device and (providers is not None or threads is not None):
             raise InvalidArgumentError("give providers and threads to the device, not beside it")
         if variant_limit < 1:
             raise InvalidArgumentError(f"variant_limit cannot be {variant_limit}")
         self.device = device = device or Device(providers, threads=threads)
-        flags = execution_flags(half_precision, meta_commands)
+        flags = execution_flags(half_precision, meta_commands) | (_PROFILE if profile else 0)
         self._model = _native.open_model(
             device._handle,
             os.fsencode(path),
@@ -109,6 +121,11 @@ class Session:
     @property
     def compilation_count(self) -> int:
         return _native.count_compilations(self._model)
+
+    def kernels(self, inputs: Mapping[str, ArrayLike]) -> list[Kernel]:
+        """Runs the model, and lists the kernels in the order that they ran."""
+        ran = _native.list_kernels(self._model, arrays_for(self.inputs, inputs, Array))
+        return [Kernel(*kernel) for kernel in ran]
 
     def explain(self, inputs: Mapping[str, ArrayLike]) -> Explanation:
         """Compiles the model for these inputs, and tells what was decided. It runs only what it
