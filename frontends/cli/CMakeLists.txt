@@ -1,5 +1,6 @@
 add_executable(portml_cli
-  main.c arguments.c cli.c divergence.c formula.c inputs.c model.c npy.c output.c profile.c tensor.c ${PORTML_PLATFORM}/entry.c
+  main.c arguments.c cli.c divergence.c formula.c generation.c inputs.c model.c npy.c output.c
+  profile.c segments.c tensor.c ${PORTML_PLATFORM}/entry.c
   commands/bench.c commands/check.c commands/compare.c commands/conformance.c
   commands/explain.c commands/providers.c commands/run.c
   commands/tune.c)

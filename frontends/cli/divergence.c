@@ -112,17 +112,22 @@ static pml_status list_cut(const search *state, cut *at) {
   return PML_OK;
 }
 
+static pml_graph *only_graph(const model *side) {
+  return side->segments.seen.items[0].graph;
+}
+
 /* The graph of an ONNX model has only some of its inputs, under the same names. */
 static const void *graph_input_memory(const model *side, uint32_t index) {
   if (!side->onnx) return side->inputs.memory[index];
   for (uint32_t at = 0; at < side->inputs.count; at++)
-    if (strcmp(side->inputs.ports[at].name, pml_graph_get_input(side->graph, index)->name) == 0)
+    if (strcmp(side->inputs.ports[at].name, pml_graph_get_input(only_graph(side), index)->name) ==
+        0)
       return side->inputs.memory[at];
   return NULL;
 }
 
 static pml_status run_cut(const model *side, cut *at, void ***out_values) {
-  pml_graph_desc desc = *pml_graph_get_desc(side->graph);
+  pml_graph_desc desc = *pml_graph_get_desc(only_graph(side));
   desc.output_count = desc.output_edge_count = at->edges.count;
   desc.output_edges = at->edges.items;
   const void **inputs = ARENA_NEW(&at->pool, const void *, desc.input_count);
@@ -169,8 +174,8 @@ static pml_status probe_cut(const search *state, cut *at, divergence *out_found)
 pml_status find_divergence(const model *subject, const model *reference, double tolerance,
                            divergence *out_found) {
   *out_found = (divergence){PML_NONE};
-  search state = {{subject, reference}, pml_graph_get_desc(subject->graph), tolerance};
-  const pml_graph_desc *other = pml_graph_get_desc(reference->graph);
+  search state = {{subject, reference}, pml_graph_get_desc(only_graph(subject)), tolerance};
+  const pml_graph_desc *other = pml_graph_get_desc(only_graph(reference));
   if (!state.desc || !other || other->node_count != state.desc->node_count) return PML_OK;
   TRY(order_nodes(&state, &subject->run->pool));
   for (uint32_t agrees = 0, differs = state.desc->node_count + 1; agrees + 1 < differs;) {

@@ -24,7 +24,8 @@ typedef struct divergence {
   difference worst;
 } divergence;
 
-/* The first node with an output whose error exceeds `tolerance`, in two prepared models. */
+/* The first node with an output whose error exceeds `tolerance`, in two models that have run, and
+ * have one segment each. */
 pml_status find_divergence(const model *subject, const model *reference, double tolerance,
                            divergence *out_found);
 

@@ -22,6 +22,8 @@ typedef struct dimension {
 typedef struct input_reader {
   cli *run;
   const model *opened;
+  arena *pool;
+  input_draw *draw; /* null where sizes cannot vary */
   host_tensor *tensors;
   ARENA_LIST(dimension) dimensions;
 } input_reader;
@@ -48,7 +50,7 @@ static const dimension *find_dimension(const input_reader *reader, const char *n
 }
 
 static pml_status add_dimension(input_reader *reader, dimension added) {
-  return cli_allocated(ARENA_PUSH(&reader->run->pool, &reader->dimensions, added) ? reader : NULL);
+  return cli_allocated(ARENA_PUSH(reader->pool, &reader->dimensions, added) ? reader : NULL);
 }
 
 static bool declares(const model_side *inputs, const char *name) {
@@ -66,7 +68,7 @@ static bool read_formula(const input_reader *reader, const char *symbol, formula
   if (symbol && !strcmp(symbol, "total_sequence_length") &&
       declares(inputs, "past_sequence_length") && declares(inputs, "sequence_length"))
     symbol = "past_sequence_length + sequence_length";
-  return symbol && formula_read(&reader->run->pool, symbol, out_formula);
+  return symbol && formula_read(reader->pool, symbol, out_formula);
 }
 
 static bool is_in_formula(const input_reader *reader, const char *name) {
@@ -81,13 +83,31 @@ static bool is_in_formula(const input_reader *reader, const char *name) {
   return false;
 }
 
+static uint64_t next_random(uint64_t *state) {
+  return *state = *state * 6364136223846793005u + 1442695040888963407u;
+}
+
+/* SIZE or, where sizes can vary, LEAST..MOST. It overwrites the dots. */
+static bool draw_size(input_draw *draw, char *digits, uint64_t *out_size) {
+  char *dots = draw ? strstr(digits, "..") : NULL;
+  uint64_t most;
+  if (dots) *dots = '\0';
+  if (!parse_count(digits, 0, UINT32_MAX, out_size)) return false;
+  if (!dots) return true;
+  if (!parse_count(dots + 2, *out_size, UINT32_MAX, &most)) return false;
+  *out_size += (next_random(&draw->random) >> 32) % (most - *out_size + 1);
+  return draw->varies = true;
+}
+
 static pml_status read_dimension(input_reader *reader, const char *word) {
   const char *equals = strrchr(word, '=');
+  char *digits = arena_copy_string(reader->pool, equals ? equals + 1 : "");
+  TRY(cli_allocated(digits));
   uint64_t size;
-  if (!equals || !parse_count(equals + 1, 0, UINT32_MAX, &size))
-    return cli_fail_usage(reader->run, "--dim is '%s'; it must be NAME=SIZE, with a whole number",
-                          word);
-  const char *symbol = arena_format(&reader->run->pool, "%.*s", (int)(equals - word), word);
+  if (!equals || !draw_size(reader->draw, digits, &size))
+    return cli_fail_usage(reader->run, "--dim is '%s'; it must be NAME=SIZE, with a whole number%s",
+                          word, reader->draw ? ", or NAME=LEAST..MOST" : "");
+  const char *symbol = arena_format(reader->pool, "%.*s", (int)(equals - word), word);
   TRY(cli_allocated(symbol));
   if (!declares(&reader->opened->inputs, symbol) && !is_in_formula(reader, symbol))
     return with_ports(reader,
@@ -177,15 +197,20 @@ static pml_status read_input(input_reader *reader, const char *word) {
   const pml_onnx_port *port = &reader->opened->inputs.ports[index];
   host_tensor *tensor = &reader->tensors[index];
   if (tensor->data) return cli_fail_usage(reader->run, "input '%s' is given twice", port->name);
-  TRY(read_file(&reader->run->pool, path, tensor));
+  TRY(read_file(reader->pool, path, tensor));
   if (!fits_port(reader->opened, port, tensor))
     return pml_fail(PML_ERROR_INVALID_ARGUMENT, "input '%s': expected %s, found %s in %s",
                     port->name, port_text(port).string, tensor_text(tensor).string, path);
   return learn_dimensions(reader, index, path);
 }
 
+static bool takes_notes(const input_reader *reader) {
+  return !reader->draw || !reader->draw->count;
+}
+
 static pml_status assume(input_reader *reader, const char *symbol, uint32_t size) {
-  fprintf(stderr, "portml: %s is taken as %u; --dim %s=SIZE sets it\n", symbol, size, symbol);
+  if (takes_notes(reader))
+    fprintf(stderr, "portml: %s is taken as %u; --dim %s=SIZE sets it\n", symbol, size, symbol);
   return add_dimension(reader, (dimension){symbol, "", size});
 }
 
@@ -228,7 +253,7 @@ static pml_status settle_formulas(input_reader *reader) {
   for (uint32_t index = 0; index < inputs->count; index++)
     for (uint32_t axis = 0; axis < PML_MAX_RANK; axis++)
       TRY(settle_formula(reader, inputs->ports[index].symbols[axis]));
-  return reader->run->pool.failed ? cli_allocated(NULL) : PML_OK;
+  return reader->pool->failed ? cli_allocated(NULL) : PML_OK;
 }
 
 static pml_status choose_size(input_reader *reader, const pml_onnx_port *port, uint32_t axis,
@@ -240,8 +265,9 @@ static pml_status choose_size(input_reader *reader, const pml_onnx_port *port, u
                                      : 1;
   if (port->sizes[axis] >= 0 || known) return PML_OK;
   if (!symbol) {
-    fprintf(stderr, "portml: axis %u of input '%s' is taken as 1; --input sets it\n", axis,
-            port->name);
+    if (takes_notes(reader))
+      fprintf(stderr, "portml: axis %u of input '%s' is taken as 1; --input sets it\n", axis,
+              port->name);
     return PML_OK;
   }
   return assume(reader, symbol, 1);
@@ -250,7 +276,7 @@ static pml_status choose_size(input_reader *reader, const pml_onnx_port *port, u
 static void fill_elements(const host_tensor *tensor, uint64_t seed, uint64_t count, char *bytes) {
   size_t size = data_type_size(tensor->type);
   for (uint64_t index = 0; index < count; index++) {
-    seed = seed * 6364136223846793005u + 1442695040888963407u;
+    next_random(&seed);
     double value = data_type_is_float(tensor->type) ? (double)(seed >> 40) * 0x1p-23 - 1 : 1;
     pml_scalar element = scalar_from_double(tensor->type, value);
     memcpy(bytes + index * size, &element, size);
@@ -275,18 +301,20 @@ static pml_status generate_input(input_reader *reader, uint32_t index) {
   const uint32_t *strides = in_graph ? in_graph->tensor->desc->strides : NULL;
   uint64_t span = shape_span(tensor->rank, tensor->sizes, strides);
   void *dense, *spread;
-  TRY(tensor_allocate(&reader->run->pool, tensor, &dense));
+  TRY(tensor_allocate(reader->pool, tensor, &dense));
   spread = dense;
-  if (strides)
-    TRY(allocate_bytes(&reader->run->pool, span * data_type_size(tensor->type), &spread));
+  if (strides) TRY(allocate_bytes(reader->pool, span * data_type_size(tensor->type), &spread));
   fill_elements(tensor, index, span, spread);
   if (strides) tensor_copy(tensor, dense, NULL, spread, strides);
   return PML_OK;
 }
 
-pml_status model_read_inputs(const model *opened, bool generate, host_tensor **out_inputs) {
+static pml_status read_inputs(const model *opened, input_draw *draw, bool generate,
+                              host_tensor **out_inputs) {
   cli *run = opened->run;
-  input_reader reader = {run, opened, ARENA_NEW(&run->pool, host_tensor, opened->inputs.count)};
+  arena *pool = draw ? &draw->pool : &run->pool;
+  input_reader reader = {run, opened, pool, draw,
+                         ARENA_NEW(pool, host_tensor, opened->inputs.count)};
   TRY(cli_allocated(*out_inputs = reader.tensors));
   const char *word;
   for (uint32_t index = 0; (word = cli_value_at(run, "dim", index)); index++)
@@ -304,5 +332,16 @@ pml_status model_read_inputs(const model *opened, bool generate, host_tensor **o
     settled = true;
     TRY(generate_input(&reader, index));
   }
+  return PML_OK;
+}
+
+pml_status model_read_inputs(const model *opened, bool generate, host_tensor **out_inputs) {
+  return read_inputs(opened, NULL, generate, out_inputs);
+}
+
+pml_status model_draw_inputs(const model *opened, input_draw *draw, host_tensor **out_inputs) {
+  arena_release(&draw->pool);
+  TRY(read_inputs(opened, draw, true, out_inputs));
+  draw->count++;
   return PML_OK;
 }

@@ -52,6 +52,7 @@ static pml_status list_ports(model *opened, model_side *side) {
   side->ports = ARENA_NEW(pool, pml_onnx_port, side->count);
   side->tensors = ARENA_NEW(pool, host_tensor, side->count);
   side->memory = ARENA_NEW(pool, void *, side->count);
+  side->room = ARENA_NEW(pool, uint64_t, side->count);
   if (pool->failed) return cli_allocated(NULL);
   for (uint32_t index = 0; index < side->count; index++) {
     pml_onnx_port *port = &side->ports[index];
@@ -77,7 +78,8 @@ static pml_status open_graph(pml_device *device, const char *path, pml_graph **o
 }
 
 pml_status model_open(cli *run, pml_device *device, pml_execution_flags flags, model *out_model) {
-  *out_model = (model){run, device, flags};
+  *out_model =
+      (model){run, device, flags, .observe = segment_list_observe, &out_model->segments, {run}};
   const char *path = run->operand;
   char start[4096];
   size_t size = sizeof start;
@@ -91,6 +93,12 @@ pml_status model_open(cli *run, pml_device *device, pml_execution_flags flags, m
   return list_ports(out_model, &out_model->outputs);
 }
 
+pml_status model_select_outputs(model *opened, uint32_t count, const char *const *names) {
+  TRY(pml_onnx_model_select_outputs(opened->onnx, count, names));
+  opened->outputs = (model_side){0};
+  return list_ports(opened, &opened->outputs);
+}
+
 void model_close(model *opened) {
   pml_onnx_model_close(opened->onnx);
   pml_release(opened->session);
@@ -98,17 +106,50 @@ void model_close(model *opened) {
   *opened = (model){0};
 }
 
-static pml_status prepare_onnx(model *opened) {
-  TRY(pml_onnx_model_specialize(opened->onnx, opened->inputs.count, opened->inputs.tensors,
-                                &opened->variant));
-  opened->graph = pml_onnx_variant_get_graph(opened->variant);
-  opened->compiled = pml_onnx_variant_get_compiled_operator(opened->variant);
-  for (uint32_t index = 0; index < opened->outputs.count; index++) {
-    host_tensor *output = &opened->outputs.tensors[index];
-    *output = *pml_onnx_variant_get_output(opened->variant, index);
-    TRY(tensor_allocate(&opened->run->pool, output, &opened->outputs.memory[index]));
+static pml_status note_forms(void *user_data, uint32_t count, const pml_onnx_tensor *forms,
+                             void **out_memory) {
+  (void)out_memory;
+  model *bound = user_data;
+  for (uint32_t index = 0; index < count; index++) bound->outputs.tensors[index] = forms[index];
+  return PML_OK;
+}
+
+static pml_status place_outputs(void *user_data, uint32_t count, const pml_onnx_tensor *forms,
+                                void **out_memory) {
+  model *bound = user_data;
+  model_side *outputs = &bound->outputs;
+  for (uint32_t index = 0; index < count; index++) {
+    uint64_t size = pml_onnx_tensor_size(&forms[index]), *room = &outputs->room[index];
+    if (size > *room || !outputs->memory[index]) {
+      *room = MAX(size, 2 * *room);
+      TRY(allocate_bytes(&bound->run->pool, *room, &outputs->memory[index]));
+    }
+    outputs->tensors[index] = forms[index];
+    outputs->tensors[index].data = out_memory[index] = outputs->memory[index];
   }
   return PML_OK;
+}
+
+static void tell_observer(void *user_data, const pml_onnx_segment_info *info) {
+  const model *bound = user_data;
+  if (bound->observe) bound->observe(bound->observer, info);
+}
+
+static pml_status show_graph(model *bound) {
+  if (!bound->observe) return PML_OK;
+  tell_observer(bound, &(pml_onnx_segment_info){.graph = bound->own_graph,
+                                                pml_session_get_compiled_operator(bound->session),
+                                                ""});
+  return bound->run->pool.failed ? cli_allocated(NULL) : PML_OK;
+}
+
+pml_status model_run_onnx(model *opened, pml_onnx_run_desc desc, pml_onnx_array **out_arrays) {
+  desc.struct_size = sizeof desc;
+  desc.input_count = opened->inputs.count;
+  desc.observe = tell_observer;
+  desc.user_data = opened;
+  TRY(pml_onnx_model_run(opened->onnx, &desc, out_arrays));
+  return opened->run->pool.failed ? cli_allocated(NULL) : PML_OK;
 }
 
 /* Lays an input out in the graph's strides, which may give several elements one address. */
@@ -144,47 +185,55 @@ static pml_status prepare_graph(model *opened) {
     const pml_tensor_desc *tensor = graph_port(opened, &opened->outputs, index)->tensor;
     if (tensor) TRY(allocate_output(opened, index, tensor->desc));
   }
-  TRY(pml_session_create(opened->own_graph, opened->flags,
-                         (const void *const *)opened->inputs.memory, &opened->session));
-  opened->graph = opened->own_graph;
-  opened->compiled = pml_session_get_compiled_operator(opened->session);
-  return PML_OK;
+  return pml_session_create(opened->own_graph, opened->flags,
+                            (const void *const *)opened->inputs.memory, &opened->session);
 }
 
-pml_status model_prepare(model *opened, host_tensor *inputs) {
+pml_status model_bind(model *opened, host_tensor *inputs) {
   opened->inputs.tensors = inputs;
   for (uint32_t index = 0; index < opened->inputs.count; index++)
     opened->inputs.memory[index] = (void *)inputs[index].data;
-  return opened->onnx ? prepare_onnx(opened) : prepare_graph(opened);
+  return opened->onnx ? PML_OK : prepare_graph(opened);
 }
 
-pml_status model_execute(model *prepared) {
-  const void *const *inputs = (const void *const *)prepared->inputs.memory;
-  if (prepared->onnx)
-    return pml_onnx_variant_run(prepared->variant, inputs, prepared->outputs.memory);
-  return pml_session_run(prepared->session, inputs, prepared->outputs.memory);
+pml_status model_compile(model *bound, pml_onnx_run_flags flags) {
+  if (!bound->onnx) return show_graph(bound);
+  pml_onnx_run_desc desc = {.flags = flags | PML_ONNX_RUN_COMPILE_ONLY,
+                            .inputs = bound->inputs.tensors,
+                            .place_outputs = note_forms};
+  return model_run_onnx(bound, desc, NULL);
 }
 
-pml_status model_evaluate(model *prepared) {
-  TRY(model_execute(prepared));
-  const model_side *outputs = &prepared->outputs;
+pml_status model_execute(model *bound) {
+  if (bound->onnx)
+    return model_run_onnx(
+        bound, (pml_onnx_run_desc){.inputs = bound->inputs.tensors, .place_outputs = place_outputs},
+        NULL);
+  TRY(show_graph(bound));
+  return pml_session_run(bound->session, (const void *const *)bound->inputs.memory,
+                         bound->outputs.memory);
+}
+
+pml_status model_evaluate(model *bound) {
+  TRY(model_execute(bound));
+  const model_side *outputs = &bound->outputs;
   for (uint32_t index = 0; index < outputs->count; index++) {
     const host_tensor *output = &outputs->tensors[index];
     if (output->data != outputs->memory[index])
       tensor_copy(output, (void *)output->data, NULL, outputs->memory[index],
-                  graph_port(prepared, outputs, index)->tensor->desc->strides);
+                  graph_port(bound, outputs, index)->tensor->desc->strides);
   }
   return PML_OK;
 }
 
-pml_status model_use(cli *run, bool generate_inputs, pml_status (*use)(model *prepared)) {
+pml_status model_use(cli *run, bool generate_inputs, pml_status (*use)(model *bound)) {
   pml_device *device;
   TRY(cli_create_device(run, cli_value(run, "provider"), &device));
   model opened;
   host_tensor *inputs = NULL;
   pml_status status = model_open(run, device, model_flags(run), &opened);
   if (status == PML_OK) status = model_read_inputs(&opened, generate_inputs, &inputs);
-  if (status == PML_OK) status = model_prepare(&opened, inputs);
+  if (status == PML_OK) status = model_bind(&opened, inputs);
   if (status == PML_OK) status = use(&opened);
   model_close(&opened);
   return status;

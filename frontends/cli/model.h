@@ -2,6 +2,7 @@
 #ifndef FRONTENDS_CLI_MODEL_H
 #define FRONTENDS_CLI_MODEL_H
 
+#include "frontends/cli/segments.h"
 #include "frontends/cli/tensor.h"
 
 /* --input and --dim; --half and --plain-kernels. */
@@ -14,8 +15,9 @@ extern const cli_option input_options[], execution_options[];
 typedef struct model_side {
   uint32_t count;
   pml_onnx_port *ports;
-  host_tensor *tensors; /* set by model_prepare */
+  host_tensor *tensors; /* the inputs as bound, and the outputs of the last run */
   void **memory;        /* what is bound: the tensors' bytes, in a graph's own strides */
+  uint64_t *room;       /* the bytes there, for an ONNX model's outputs */
 } model_side;
 
 typedef struct model {
@@ -23,36 +25,57 @@ typedef struct model {
   pml_device *device;
   pml_execution_flags flags;
   model_side inputs, outputs;
-  /* Borrowed, and set by model_prepare. Null if no output needs computing. */
-  pml_graph *graph;
-  pml_compiled_operator *compiled;
+  /* Told of each segment before it runs; may be null. At first it adds to `segments`. */
+  void (*observe)(void *observer, const pml_onnx_segment_info *info);
+  void *observer;
+  segment_list segments;
 
   pml_onnx_model *onnx;
-  pml_onnx_variant *variant;
   pml_graph *own_graph;
   pml_session *session;
 } model;
 
 pml_execution_flags model_flags(const cli *run);
 
-/* A model starts zeroed, and is closed whether or not it opened. */
+/* A model starts zeroed, does not move, and is closed whether or not it opened. */
 pml_status model_open(cli *run, pml_device *device, pml_execution_flags flags, model *out_model);
 void model_close(model *opened);
+
+/* Of an ONNX model. */
+pml_status model_select_outputs(model *opened, uint32_t count, const char *const *names);
+
+/* The inputs of one run among many, where a --dim may be a range. */
+typedef struct input_draw {
+  arena pool;
+  uint64_t count;  /* of the draws so far; only the first prints notes */
+  uint64_t random; /* the generator's state */
+  bool varies;     /* some --dim is a range */
+} input_draw;
 
 /* Reads the --input files, a tensor per port. With `generate`, the other inputs are made up: floats
  * seeded from -1 to 1 and integers of 1, with free sizes from --dim. */
 pml_status model_read_inputs(const model *opened, bool generate, host_tensor **out_inputs);
 
-/* Compiles for these inputs, which must outlive the model, and allocates the outputs. */
-pml_status model_prepare(model *opened, host_tensor *inputs);
+/* The same with `generate`, in place of the draw's last inputs. */
+pml_status model_draw_inputs(const model *opened, input_draw *draw, host_tensor **out_inputs);
+
+/* The inputs must outlive their runs. A graph is bound once, and is compiled then. */
+pml_status model_bind(model *opened, host_tensor *inputs);
+
+/* Finds the segments and the outputs' shapes. It runs all but the last segment, which decide them.
+ */
+pml_status model_compile(model *bound, pml_onnx_run_flags flags);
+
+/* pml_onnx_model_run, with the model's observer. */
+pml_status model_run_onnx(model *opened, pml_onnx_run_desc desc, pml_onnx_array **out_arrays);
 
 /* From host inputs to host outputs. */
-pml_status model_execute(model *prepared);
+pml_status model_execute(model *bound);
 
 /* The same, and then makes outputs.tensors hold the results. */
-pml_status model_evaluate(model *prepared);
+pml_status model_evaluate(model *bound);
 
-/* Runs `use` on the operand, prepared for the device and inputs that the options name. */
-pml_status model_use(cli *run, bool generate_inputs, pml_status (*use)(model *prepared));
+/* Runs `use` on the operand, bound to the device and inputs that the options name. */
+pml_status model_use(cli *run, bool generate_inputs, pml_status (*use)(model *bound));
 
 #endif

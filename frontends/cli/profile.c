@@ -1,5 +1,6 @@
 #include "frontends/cli/profile.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -16,68 +17,121 @@ double quantile(double *samples, size_t count, double fraction) {
   return samples[below] + (position - (double)below) * (samples[above] - samples[below]);
 }
 
-/* A partition's transfers, both ways, are one step before its kernels. */
-static pml_status add_partition(const model *prepared, arena *pool, uint32_t index,
-                                const pml_partition_info *partition, uint64_t start_ns,
-                                profile *steps) {
-  profile_step step = {"transfer",
-                       "",
-                       adapter_provider(prepared->device, partition->adapter),
-                       partition->adapter,
-                       .is_transfer = true,
-                       .bytes = partition->transferred_bytes,
-                       .start_ns = start_ns,
-                       .duration_ns = partition->transfer_ns};
-  if (step.bytes && !ARENA_PUSH(pool, steps, step)) return cli_allocated(NULL);
-  step.is_transfer = false;
-  pml_kernel_info kernel;
-  for (uint32_t at = 0; next_kernel(prepared->compiled, index, at, &kernel); at++) {
-    step.name = kernel.name;
-    step.nodes = kernel_nodes_text(pool, prepared->compiled, &kernel);
-    step.flops = kernel.flops;
-    step.bytes = kernel.bytes;
-    step.start_ns = start_ns + partition->transfer_ns + kernel.start_ns;
-    step.duration_ns = kernel.duration_ns;
-    if (!step.nodes || !ARENA_PUSH(pool, steps, step)) return cli_allocated(NULL);
-  }
-  return PML_OK;
+typedef struct tally {
+  profile_step step; /* in the run under way, from the start of its segment */
+  ARENA_LIST(double) samples;
+} tally;
+
+typedef struct segment_tally {
+  ARENA_LIST(tally) steps;
+  uint64_t duration_ns; /* in the run under way */
+} segment_tally;
+
+/* A segment's times are read when the next one starts, or the run ends. */
+typedef struct profiler {
+  model *bound;
+  arena *pool;
+  ARENA_LIST(segment_tally) tallies; /* by place in the model's segments */
+  uint32_t running;
+} profiler;
+
+/* A segment has the same steps in every call. Null means out of memory. */
+static profile_step *add_call(profiler *self, uint32_t index, profile_step call) {
+  segment_tally *own = &self->tallies.items[self->running];
+  if (index == own->steps.count &&
+      !ARENA_PUSH(
+          self->pool, &own->steps,
+          (tally){{call.name, call.nodes, adapter_provider(self->bound->device, call.adapter),
+                   call.adapter, call.is_transfer}}))
+    return NULL;
+  profile_step *sum = &own->steps.items[index].step;
+  sum->calls++;
+  sum->flops += call.flops;
+  sum->bytes += call.bytes;
+  sum->start_ns += call.start_ns;
+  sum->duration_ns += call.duration_ns;
+  return sum;
 }
 
-/* The steps of the last run, which are the same in every run. */
-static pml_status read_steps(const model *prepared, arena *pool, profile *out_steps) {
-  *out_steps = (profile){0};
+/* A partition's transfers, both ways, are one step before its kernels. */
+static void read_times(profiler *self) {
+  if (self->running == PML_NONE) return;
+  pml_compiled_operator *compiled = self->bound->segments.seen.items[self->running].compiled;
   uint64_t start_ns = 0;
   pml_partition_info partition;
-  for (uint32_t index = 0; next_partition(prepared->compiled, index, &partition); index++) {
-    TRY(add_partition(prepared, pool, index, &partition, start_ns, out_steps));
-    start_ns += partition.transfer_ns + partition.duration_ns;
+  pml_kernel_info kernel;
+  for (uint32_t index = 0, count = 0; next_partition(compiled, index, &partition); index++) {
+    profile_step transfer = {"transfer",
+                             "",
+                             .adapter = partition.adapter,
+                             .is_transfer = true,
+                             .bytes = partition.transferred_bytes,
+                             .start_ns = start_ns,
+                             .duration_ns = partition.transfer_ns};
+    if (transfer.bytes && !add_call(self, count++, transfer)) return;
+    start_ns += partition.transfer_ns;
+    for (uint32_t at = 0; next_kernel(compiled, index, at, &kernel); at++) {
+      profile_step *sum =
+          add_call(self, count++,
+                   (profile_step){kernel.name, .adapter = partition.adapter, .flops = kernel.flops,
+                                  kernel.bytes, start_ns + kernel.start_ns, kernel.duration_ns});
+      if (!sum) return;
+      if (!sum->nodes) sum->nodes = kernel_nodes_text(self->pool, compiled, &kernel);
+    }
+    start_ns += partition.duration_ns;
   }
-  return PML_OK;
+  self->tallies.items[self->running].duration_ns += start_ns;
+  self->running = PML_NONE;
 }
 
-/* Stores each step's time at samples[step * runs]. */
-static pml_status sample_run(model *prepared, uint32_t runs, double *samples) {
-  TRY(model_execute(prepared));
-  arena scratch = {0};
-  profile steps;
-  pml_status status = read_steps(prepared, &scratch, &steps);
-  for (size_t step = 0; step < steps.count; step++)
-    samples[step * runs] = (double)steps.items[step].duration_ns / 1e6;
-  arena_release(&scratch);
+static void start_segment(void *observer, const pml_onnx_segment_info *info) {
+  profiler *self = observer;
+  read_times(self);
+  self->running = segment_list_add(&self->bound->segments, info);
+  if (self->running == self->tallies.count &&
+      !ARENA_PUSH(self->pool, &self->tallies, (segment_tally){0}))
+    self->running = PML_NONE;
+}
+
+/* Lists the run's steps, with the segments end to end, and starts the sums afresh. */
+static pml_status end_run(profiler *self, bool counts, profile *out_steps) {
+  read_times(self);
+  out_steps->count = 0;
+  uint64_t start_ns = 0;
+  for (uint32_t place = 0; place < self->tallies.count; place++) {
+    segment_tally *own = &self->tallies.items[place];
+    for (uint32_t index = 0; index < own->steps.count; index++) {
+      tally *each = &own->steps.items[index];
+      profile_step step = each->step;
+      each->step =
+          (profile_step){step.name, step.nodes, step.provider, step.adapter, step.is_transfer};
+      if (!counts || !step.calls) continue;
+      if (!step.nodes || !ARENA_PUSH(self->pool, &each->samples, (double)step.duration_ns / 1e6))
+        return cli_allocated(NULL);
+      step.start_ns += start_ns;
+      step.median_ms = quantile(each->samples.items, each->samples.count, 0.5);
+      if (!ARENA_PUSH(self->pool, out_steps, step)) return cli_allocated(NULL);
+    }
+    start_ns += own->duration_ns;
+    own->duration_ns = 0;
+  }
+  return self->pool->failed ? cli_allocated(NULL) : PML_OK;
+}
+
+pml_status profile_measure(model *bound, pml_status (*work)(void *context, model *bound),
+                           void *context, uint32_t runs, profile *out_profile) {
+  profiler self = {bound, &bound->run->pool, .running = PML_NONE};
+  bound->observe = start_segment;
+  bound->observer = &self;
+  *out_profile = (profile){0};
+  pml_status status = PML_OK;
+  for (uint32_t done = 0; status == PML_OK && done <= runs; done++) {
+    status = work(context, bound);
+    if (status == PML_OK) status = end_run(&self, done > 0, out_profile);
+  }
+  bound->observe = NULL;
+  bound->observer = NULL;
   return status;
-}
-
-pml_status profile_measure(model *prepared, uint32_t runs, profile *out_profile) {
-  arena *pool = &prepared->run->pool;
-  TRY(model_execute(prepared));
-  TRY(read_steps(prepared, pool, out_profile));
-  double *samples = ARENA_NEW(pool, double, (uint64_t)out_profile->count *runs);
-  TRY(cli_allocated(samples));
-  for (uint32_t run = 0; run < runs; run++) TRY(sample_run(prepared, runs, samples + run));
-  TRY(read_steps(prepared, pool, out_profile));
-  for (size_t step = 0; step < out_profile->count; step++)
-    out_profile->items[step].median_ms = quantile(samples + step * runs, runs, 0.5);
-  return PML_OK;
 }
 
 static int compare_slowest_first(const void *a, const void *b) {
@@ -100,11 +154,13 @@ void profile_print(profile *measured) {
          "kernel", "nodes");
   for (uint32_t index = 0; index < measured->count; index++) {
     const profile_step *step = &measured->items[index];
-    printf("%9.4f %5.1f%% %13s %10s  %-8s %-36s %s\n", step->median_ms,
+    printf("%9.4f %5.1f%% %13s %10s  %-8s %-36s %s", step->median_ms,
            total > 0 ? 100 * step->median_ms / total : 0,
            rate_text(step->flops, step->median_ms, "FLOP/s").string,
            rate_text(step->bytes, step->median_ms, "B/s").string, step->provider, step->name,
            step->nodes);
+    if (step->calls > 1) printf(" (%" PRIu64 " calls)", step->calls);
+    putchar('\n');
   }
   printf("%9.4f in all, each step's median\n", total);
 }
@@ -112,6 +168,7 @@ void profile_print(profile *measured) {
 static void add_facts(cJSON *object, const profile_step *step) {
   cJSON_AddStringToObject(object, "nodes", step->nodes);
   cJSON_AddStringToObject(object, "provider", step->provider);
+  cJSON_AddNumberToObject(object, "calls", (double)step->calls);
   cJSON_AddNumberToObject(object, "flops", (double)step->flops);
   cJSON_AddNumberToObject(object, "bytes", (double)step->bytes);
   cJSON_AddNumberToObject(object, "median_ms", step->median_ms);

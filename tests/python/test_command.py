@@ -4,6 +4,7 @@ import json
 import os
 import re
 import resource
+import signal
 import subprocess
 import xml.etree.ElementTree as ET
 
@@ -445,3 +446,94 @@ def test_compare_follows_edges_and_not_the_files_order(portml, tmp_path, skewed)
 def test_compare_accepts_right_providers(portml, provider, tmp_path):
     printed = portml("compare", layer(tmp_path), "--dim", "N=9", "--provider", provider).stdout
     assert "Every output agrees within 0.0001" in printed
+
+
+def looping(folder, last="Sin"):
+    """Counts down from the sum of `steps`, in a loop that only the data ends."""
+    text = f"""g (float[N] x, int64[K] steps) => (y, found) {{
+        [before] start = Abs(x)
+        count = ReduceSum<keepdims = 0>(steps)
+        [repeat] left, end = Loop("", yes, count, start) <body = b (int64 i, bool on, int64 n,
+            float[N] v) => (bool more, int64 m, float[N] w) {{
+            m = Sub(n, one)
+            more = Greater(m, zero)
+            [inside] w = Add(v, start)
+        }}>
+        [after] y = {last}(end)
+        found = NonZero(x)
+    }}"""
+    return save(folder, parse(text, yes=True, one=1, zero=0))
+
+
+def test_run_drives_a_loop_and_sizes_outputs_by_data(portml, provider, tmp_path):
+    x = np.array([0, -0.25, 0, 0.5], np.float32)
+    np.save(tmp_path / "x.npy", x)
+    np.save(tmp_path / "steps.npy", [300])
+    words = ["--input", "x=x.npy", "steps=steps.npy", "--output-dir=.", "--provider", provider]
+    portml("run", looping(tmp_path, "Neg"), *words, cwd=tmp_path)
+    np.testing.assert_array_equal(np.load(tmp_path / "output_0.npy"), -301 * abs(x))
+    np.testing.assert_array_equal(np.load(tmp_path / "output_1.npy"), [[1, 3]])
+
+
+def test_a_profile_sums_the_steps_of_a_loop(portml, provider, tmp_path):
+    words = ["bench", looping(tmp_path), "--dim", "N=99", "K=300", "--provider", provider]
+    report = json.loads(portml(*words, "--runs=2", "--warmup=0", "--profile", "--json").stdout)
+    for node, calls in {"before": 1, "inside": 300, "after": 1}.items():
+        steps = [step for step in report["profile"] if node in step["nodes"]]
+        assert sum(step["calls"] for step in steps) == calls
+        assert all(step["median_ms"] > 0 for step in steps)
+
+
+def test_explain_shows_every_segment(portml, tmp_path):
+    words = ["explain", looping(tmp_path), "--dim", "N=99", "K=300", "--provider=cpu"]
+    text = portml(*words).stdout
+    assert all(part in text for part in ["before", "inside", "after", "int64[1,99]"])
+    assert re.search(r"Segment \d, run \d{3} times", text)
+    svg = subprocess.check_output(["dot", "-Tsvg"], input=portml(*words, "--dot").stdout, text=True)
+    labels = {each.text for each in ET.fromstring(svg).iterfind(".//{*}text")}
+    assert {"before", "inside", "after", "segment 0"} <= labels
+    assert "--segment" in portml(*words, "--graph", status=3).stderr
+    assert "before" in portml(*words, "--graph", "--segment=0").stdout
+    portml(*words, "--graph", "--segment=99", status=2)
+
+
+def test_explain_says_which_axes_get_capacities(portml, tmp_path):
+    text = """g (float[N,8] x, float[1,1,M] z) => (y, t) {
+        y = Relu(x)
+        [stretch] t = Resize<mode = "linear">(z, "", "", sizes)
+    }"""
+    path = save(tmp_path, parse(text, sizes=[1, 1, 7]))
+    printed = portml("explain", path, "--dim", "N=21", "M=19", "--provider=cpu").stdout
+    assert "axis 0 of 'x' has capacity" in printed
+    assert "axis 2 of 'z' is exact, for Resize node 'stretch'" in printed
+
+
+def test_compare_names_a_node_among_segments(portml, provider, tmp_path, skewed):
+    words = ["compare", looping(tmp_path, "Neg"), "--dim", "N=6", "K=300"]
+    assert "diverge at 'after'" in portml(*words, *skewed, status=1).stderr
+    assert "Every output agrees" in portml(*words, "--provider", provider).stdout
+
+
+def test_bench_draws_sizes_from_a_range(portml, provider, tmp_path):
+    words = ["bench", layer(tmp_path), "--provider", provider, "--runs=200", "--json"]
+    report = json.loads(portml(*words, "--dim", "N=8..200").stdout)
+    assert 2 <= report["compilations"] <= 12
+    assert 8 <= int(re.search(r"\[(\d+),", report["inputs"]["x"])[1]) <= 200
+    assert report["min_ms"] <= report["mean_ms"] <= report["max_ms"]
+    assert json.loads(portml(*words, "--dim", "N=8..8").stdout)["compilations"] == 1
+    for wrong in ("N=9..8", "N=..8", "N=8..", "N=1..2..3"):
+        assert "LEAST..MOST" in portml(*words, "--dim", wrong, status=2).stderr
+    portml("explain", layer(tmp_path), "--dim", "N=8..9", status=2)
+
+
+def test_ctrl_c_ends_a_long_run(build, tmp_path):
+    np.save(tmp_path / "steps.npy", [2**60])
+    command = [build / "bin/portml", "bench", looping(tmp_path), "--provider=cpu"]
+    with subprocess.Popen(
+        [*command, f"--input=steps={tmp_path}/steps.npy"],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        assert b"N is taken as 1" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == -signal.SIGINT

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/numeric.h"
 #include "frontends/cli/divergence.h"
 #include "frontends/cli/output.h"
 
@@ -61,7 +62,7 @@ static pml_status open_sides(comparison *both) {
   return PML_OK;
 }
 
-static bool uses_float16(const pml_graph *graph) {
+static bool graph_uses_float16(const pml_graph *graph) {
   const pml_graph_desc *desc = pml_graph_get_desc(graph);
   for (uint32_t node = 0; desc && node < desc->node_count; node++) {
     if (desc->nodes[node].type != PML_GRAPH_NODE_OPERATOR) continue;
@@ -72,6 +73,12 @@ static bool uses_float16(const pml_graph *graph) {
         (output && output->desc->data_type == PML_FLOAT16))
       return true;
   }
+  return false;
+}
+
+static bool uses_float16(const segment_list *list) {
+  for (uint32_t place = 0; place < list->seen.count; place++)
+    if (graph_uses_float16(list->seen.items[place].graph)) return true;
   return false;
 }
 
@@ -86,35 +93,76 @@ static void print_difference(const char *name, const host_tensor *shape, differe
   }
 }
 
+static bool same_shape(const host_tensor *own, const host_tensor *other) {
+  return own->rank == other->rank &&
+         !memcmp(own->sizes, other->sizes, own->rank * sizeof(uint32_t));
+}
+
+static bool print_verdict(const char *name, const host_tensor *own, const host_tensor *other,
+                          double tolerance) {
+  if (!same_shape(own, other)) {
+    printf("  %s  %s  differs: the reference gives %s\n", name, tensor_text(own).string,
+           tensor_text(other).string);
+    return false;
+  }
+  difference worst = measure_difference(own, NULL, own->data, other->data);
+  print_difference(name, own, worst, tolerance);
+  return worst.error <= tolerance;
+}
+
 static bool outputs_agree(const comparison *both) {
   bool agree = true;
   const model_side *outputs = &both->subject.outputs;
-  for (uint32_t index = 0; index < outputs->count; index++) {
-    const host_tensor *own = &outputs->tensors[index],
-                      *other = &both->reference.outputs.tensors[index];
-    if (!own->type) continue;
-    if (own->rank != other->rank ||
-        memcmp(own->sizes, other->sizes, own->rank * sizeof(uint32_t)) != 0) {
-      printf("  %s  %s  differs: the reference gives %s\n", outputs->ports[index].name,
-             tensor_text(own).string, tensor_text(other).string);
-      agree = false;
-      continue;
-    }
-    difference worst = measure_difference(own, NULL, own->data, other->data);
-    print_difference(outputs->ports[index].name, own, worst, both->tolerance);
-    agree &= worst.error <= both->tolerance;
-  }
+  for (uint32_t index = 0; index < outputs->count; index++)
+    if (outputs->tensors[index].type)
+      agree &= print_verdict(outputs->ports[index].name, &outputs->tensors[index],
+                             &both->reference.outputs.tensors[index], both->tolerance);
   return agree;
+}
+
+static pml_status fail_at_no_node(void) {
+  return pml_fail(PML_ERROR_PROVIDER, "the outputs differ, but no node does when it is run again");
+}
+
+/* Segments take their inputs from earlier ones, so both models run again as wholes, with every
+ * value of the main graph for an output. */
+static pml_status fail_at_first_value(comparison *both) {
+  arena *pool = &both->run->pool;
+  ARENA_LIST(const char *) names = {0};
+  ARENA_LIST(const void *) makers = {0};
+  const pml_onnx_node_info *node;
+  for (uint32_t index = 0; (node = pml_onnx_model_get_node(both->subject.onnx, index)); index++)
+    for (uint32_t slot = 0; slot < node->output_count; slot++)
+      if (*node->outputs[slot] &&
+          !(ARENA_PUSH(pool, &names, node->outputs[slot]) && ARENA_PUSH(pool, &makers, node)))
+        return cli_allocated(NULL);
+  model *sides[] = {&both->subject, &both->reference};
+  for (size_t side = 0; side < COUNT_OF(sides); side++) {
+    TRY(model_select_outputs(sides[side], names.count, names.items));
+    TRY(model_evaluate(sides[side]));
+  }
+  for (uint32_t index = 0; index < names.count; index++) {
+    const host_tensor *own = &both->subject.outputs.tensors[index],
+                      *other = &both->reference.outputs.tensors[index];
+    if (same_shape(own, other) &&
+        measure_difference(own, NULL, own->data, other->data).error <= both->tolerance)
+      continue;
+    node = makers.items[index];
+    printf("First divergence: an ONNX %s node\n", node->operator_name);
+    print_verdict(names.items[index], own, other, both->tolerance);
+    return pml_fail(PML_ERROR_PROVIDER, "the providers diverge at '%s'",
+                    *node->name ? node->name : names.items[index]);
+  }
+  return fail_at_no_node();
 }
 
 static pml_status fail_at_first_node(const comparison *both) {
   divergence found;
   TRY(find_divergence(&both->subject, &both->reference, both->tolerance, &found));
   pml_route_info route;
-  if (found.node == PML_NONE || !next_route(both->subject.compiled, found.node, &route))
-    return pml_fail(PML_ERROR_PROVIDER,
-                    "the outputs differ, but no node does when it is run again");
-  label name = node_text(both->subject.compiled, found.node);
+  pml_compiled_operator *compiled = both->subject.segments.seen.items[0].compiled;
+  if (found.node == PML_NONE || !next_route(compiled, found.node, &route)) return fail_at_no_node();
+  label name = node_text(compiled, found.node);
   printf("First divergence: node %u, %s on %s, output %u\n", found.node,
          pml_operator_schema_of(route.type)->name,
          adapter_provider(both->subject.device, route.adapter), found.slot);
@@ -127,13 +175,15 @@ static pml_status compare_sides(comparison *both) {
   TRY(open_sides(both));
   host_tensor *inputs;
   TRY(model_read_inputs(&both->subject, true, &inputs));
-  TRY(model_prepare(&both->subject, inputs));
-  TRY(model_prepare(&both->reference, inputs));
+  TRY(model_bind(&both->subject, inputs));
+  TRY(model_bind(&both->reference, inputs));
   TRY(model_evaluate(&both->subject));
   TRY(model_evaluate(&both->reference));
   if (both->tolerance < 0)
-    both->tolerance = uses_float16(both->subject.graph) ? FLOAT16_TOLERANCE : FLOAT32_TOLERANCE;
-  if (!outputs_agree(both)) return fail_at_first_node(both);
+    both->tolerance = uses_float16(&both->subject.segments) ? FLOAT16_TOLERANCE : FLOAT32_TOLERANCE;
+  if (!outputs_agree(both))
+    return both->subject.segments.seen.count > 1 ? fail_at_first_value(both)
+                                                 : fail_at_first_node(both);
   printf("Every output agrees within %g.\n", both->tolerance);
   return PML_OK;
 }

@@ -19,14 +19,14 @@ static bool is_output_name(const char *name, uint64_t *out_index) {
 }
 
 /* Removes the outputs of earlier runs, but for those among the first `count` of this model. */
-static pml_status remove_stale(model *prepared, const char *folder, uint32_t count) {
+static pml_status remove_stale(model *bound, const char *folder, uint32_t count) {
   file_entries files;
-  TRY(cli_file_result(file_list_folder(&prepared->run->pool, folder, &files), "list", folder));
+  TRY(cli_file_result(file_list_folder(&bound->run->pool, folder, &files), "list", folder));
   for (uint32_t i = 0; i < files.count; i++) {
     uint64_t index;
     if (!is_output_name(files.items[i].name, &index)) continue;
-    if (index < count && prepared->outputs.tensors[index].type) continue;
-    const char *path = arena_format(&prepared->run->pool, "%s/%s", folder, files.items[i].name);
+    if (index < count && bound->outputs.tensors[index].type) continue;
+    const char *path = arena_format(&bound->run->pool, "%s/%s", folder, files.items[i].name);
     TRY(cli_allocated(path));
     int error = file_remove(path);
     if (error != EISDIR) TRY(cli_file_result(error, "remove the earlier output", path));
@@ -34,27 +34,27 @@ static pml_status remove_stale(model *prepared, const char *folder, uint32_t cou
   return PML_OK;
 }
 
-static pml_status write_output(model *prepared, const char *folder, uint64_t index) {
-  const host_tensor *output = &prepared->outputs.tensors[index];
+static pml_status write_output(model *bound, const char *folder, uint64_t index) {
+  const host_tensor *output = &bound->outputs.tensors[index];
   if (!output->type) return PML_OK;
-  const char *path = arena_format(&prepared->run->pool, "%s/" OUTPUT_NAME, folder, index);
+  const char *path = arena_format(&bound->run->pool, "%s/" OUTPUT_NAME, folder, index);
   TRY(cli_allocated(path));
   TRY(npy_write(path, output));
-  printf("%s  %s  %s\n", path, prepared->outputs.ports[index].name, tensor_text(output).string);
+  printf("%s  %s  %s\n", path, bound->outputs.ports[index].name, tensor_text(output).string);
   return PML_OK;
 }
 
 /* The folder never holds the outputs of two runs, even if writing fails halfway. */
-static pml_status write_outputs(model *prepared) {
-  const char *folder = cli_value(prepared->run, "output-dir");
-  TRY(model_evaluate(prepared));
+static pml_status write_outputs(model *bound) {
+  const char *folder = cli_value(bound->run, "output-dir");
+  TRY(model_evaluate(bound));
   TRY(cli_file_result(file_make_folders(folder), "make the folder", folder));
-  for (uint32_t index = 0; index < prepared->outputs.count; index++) {
-    pml_status status = write_output(prepared, folder, index);
-    if (status != PML_OK && index) TRY(remove_stale(prepared, folder, index));
+  for (uint32_t index = 0; index < bound->outputs.count; index++) {
+    pml_status status = write_output(bound, folder, index);
+    if (status != PML_OK && index) TRY(remove_stale(bound, folder, index));
     TRY(status);
   }
-  return remove_stale(prepared, folder, prepared->outputs.count);
+  return remove_stale(bound, folder, bound->outputs.count);
 }
 
 static pml_status run_model(cli *run) {

@@ -3,9 +3,10 @@
 
 #include "frontends/cli/model.h"
 
-/* Providers tune as they compile, so all is done by now. */
-static pml_status conclude(model *prepared) {
-  uint32_t count = prepared->run->finished_tasks;
+/* Providers tune as they compile. */
+static pml_status conclude(model *bound) {
+  TRY(model_compile(bound, 0));
+  uint32_t count = bound->run->finished_tasks;
   if (!count)
     return pml_fail(PML_ERROR_UNSUPPORTED,
                     "nothing to tune: no matrix product or convolution runs on a GPU provider");
