@@ -200,7 +200,12 @@ static operand *row_starts(mapper *m, attention *parts, true_length total) {
 static void rotate_heads(mapper *m, attention *parts, true_length total) {
   operand *places = optional_input(m, PLACES);
   if (places) {
-    places = checked_places(m, input_of_rank(m, PLACES, 2, 2), COSINES);
+    places = input_of_rank(m, PLACES, 2, 2);
+    /* Of a first prompt's positions, only the very first counts. */
+    if (same_length(m, total, length_along(m, parts->query->shape, TOKEN)))
+      places = places_from(m, gather(m, gather(m, places, 0, positions(m, 1)), 1, positions(m, 1)),
+                           parts->query);
+    places = checked_places(m, places, COSINES);
   } else {
     checked_places(m, length_scalar(m, PML_INT64, minus(m, total, EXACTLY(1))), COSINES);
     operand *starts = parts->query_offsets;

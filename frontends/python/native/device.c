@@ -73,11 +73,11 @@ FUNCTION(create_device) {
   pml_instance *instance;
   pml_device_desc desc = {sizeof desc};
   PyObject *triples;
-  int fallback;
-  if (!PyArg_ParseTuple(arguments, "O&zpO!", as_pml_instance, &instance, &desc.providers, &fallback,
-                        &PyTuple_Type, &triples))
+  int fallback, debug;
+  if (!PyArg_ParseTuple(arguments, "O&zppO!", as_pml_instance, &instance, &desc.providers,
+                        &fallback, &debug, &PyTuple_Type, &triples))
     return NULL;
-  desc.flags = fallback ? 0 : PML_DEVICE_NO_FALLBACK;
+  desc.flags = (fallback ? 0 : PML_DEVICE_NO_FALLBACK) | (debug ? PML_DEVICE_DEBUG : 0);
   desc.option_count = (uint32_t)PyTuple_Size(triples);
   pml_option *options = PyMem_Calloc(desc.option_count, sizeof *options);
   if (!options) return PyErr_NoMemory();

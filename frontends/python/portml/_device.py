@@ -69,7 +69,7 @@ class Device:
 
     `providers` are "NAME" or "NAME:INDEX", by preference; the default is all, best first. What they
     decline runs on "cpu" unless `fallback` is false. An option's key is "KEY" for every provider
-    that knows it, or "PROVIDER.KEY".
+    that knows it, or "PROVIDER.KEY". `debug` adds costly checks, and fills unset memory with NaN.
     """
 
     def __init__(
@@ -78,6 +78,7 @@ class Device:
         *,
         threads: int | None = None,
         fallback: bool = True,
+        debug: bool = False,
         options: Mapping[str, str | int] | None = None,
         manifests: Iterable[PathLike] = (),
     ) -> None:
@@ -87,7 +88,7 @@ class Device:
         names = (
             providers if providers is None or isinstance(providers, str) else ",".join(providers)
         )
-        self._handle = _native.create_device(_instance(manifests), names, fallback, triples)
+        self._handle = _native.create_device(_instance(manifests), names, fallback, debug, triples)
 
     @property
     def adapters(self) -> list[Adapter]:

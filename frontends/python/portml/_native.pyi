@@ -26,6 +26,7 @@ def create_device(
     instance: Handle,
     providers: str | None,
     fallback: bool,
+    debug: bool,
     options: tuple[tuple[str | None, str, str], ...],
     /,
 ) -> Handle: ...

@@ -1,0 +1,131 @@
+"""Capacities: variants with room to spare give what exact ones give, and few are compiled."""
+
+import os
+
+import numpy as np
+import portml
+import pytest
+from onnx_support import assert_close, normal, parse, reference_session, save
+from random_graphs import Graph
+
+# Batch, rows and other rows. They rise and fall, pass through 1, and are sometimes equal.
+REQUESTS = [(2, 5, 3), (3, 7, 6), (4, 6, 8), (3, 5, 5), (2, 2, 2), (1, 8, 3), (3, 1, 7), (4, 7, 1)]
+SEEDS = int(os.environ.get("PORTML_TEST_GRAPHS", "300"))
+
+
+@pytest.fixture(scope="module")
+def poisoning(provider):
+    """A device that fills spare elements with NaN."""
+    return portml.Device([provider], threads=1, debug=True)
+
+
+def has_capacity(session, inputs):
+    return any("has capacity" in line for line in session.explain(inputs).axes)
+
+
+def check_graph(folder, seed, device, plain):
+    """Returns whether the graph got capacities."""
+    graph = Graph(seed, REQUESTS)
+    path = save(folder, graph.model(5))
+    flexible = portml.Session(path, device=device)
+    exact = portml.Session(path, device=plain, exact_shapes=True)
+    used = False
+    for turn, (batch, rows, others) in enumerate(REQUESTS):
+        inputs = {"x": normal(batch, rows, 4, seed=seed), "z": normal(batch, others, 4, seed=1)}
+        results = flexible.run(inputs, resident=turn % 2 == 1)
+        for result, wanted in zip(results, exact.run(inputs), strict=True):
+            message = f"seed {seed}, request {turn}:\n" + "\n".join(graph.lines)
+            np.testing.assert_allclose(result, wanted, 1e-4, 1e-4, err_msg=message, strict=True)
+        used |= turn == 3 and has_capacity(flexible, inputs)
+    return used
+
+
+def test_random_graphs_agree_with_exact_compilation(tmp_path, poisoning, provider):
+    plain = portml.Device(["cpu"], threads=1)
+    seeds = range(SEEDS if provider == "cpu" else 4)
+    used = [check_graph(tmp_path, seed, poisoning, plain) for seed in seeds]
+    assert sum(used) >= 0.7 * len(used)
+
+
+ENCODER = """g (int64[B, S] words) => (y) {
+    x = Gather(table, words)
+    h = MatMul(x, w)
+    y = ReduceMean(h, rows)
+}"""
+
+
+def encoder(folder, **options):
+    path = save(folder, parse(ENCODER, table=normal(50, 8), w=normal(8, 8), rows=[1]))
+    return portml.Session(path, ["cpu"], **options), reference_session(path)
+
+
+def words(batch, length):
+    return {"words": np.arange(batch * length).reshape(batch, length) % 50}
+
+
+def test_an_axis_gets_a_capacity_once_it_changes(tmp_path):
+    session, reference = encoder(tmp_path)
+    assert session.explain(words(3, 20)).axes == []
+    for length in [100, *range(2, 129)]:
+        assert_close(session.run(words(3, length)), reference.run(None, words(3, length)))
+    assert session.explain(words(3, 70)).axes == ["axis 1 of 'words' has capacity 128"]
+    assert session.compilation_count == 2
+
+
+def test_a_size_that_settles_becomes_exact_again(tmp_path):
+    session, _ = encoder(tmp_path)
+    for length in [5, 9, *[11] * 9]:
+        session.run(words(1, length))
+    assert session.explain(words(1, 11)).axes == []
+    assert has_capacity(session, words(1, 12))
+
+
+def test_exact_shapes_can_be_asked_for(tmp_path):
+    session, _ = encoder(tmp_path, exact_shapes=True)
+    assert not any(has_capacity(session, words(1, length)) for length in [5, 9, 11])
+    assert session.compilation_count == 3
+
+
+def test_waste_pays_for_a_tighter_variant(tmp_path):
+    text = "g (float[S, 256] x) => (y) { y = MatMul(x, w) }"
+    session = portml.Session(save(tmp_path, parse(text, w=normal(256, 256))), ["cpu"])
+    for rows in [3, 5, 500, *[33, 34, 35] * 3]:
+        session.run({"x": normal(rows, 256)})
+    (line,) = session.explain({"x": normal(34, 256)}).axes
+    assert int(line.split()[-1]) <= 64
+
+
+def test_explain_names_the_node_that_keeps_an_axis_exact(tmp_path):
+    text = 'g (float[B, S] x) => (y) { y = Pad<mode = "reflect">(x, pads) }'
+    session = portml.Session(save(tmp_path, parse(text, pads=[0, 1, 0, 1])), ["cpu"])
+    session.run({"x": normal(3, 5)})
+    assert session.explain({"x": normal(7, 6)}).axes == [
+        "axis 0 of 'x' has capacity 8",
+        "axis 1 of 'x' is exact, for Pad node 'y'",
+    ]
+
+
+@pytest.mark.parametrize("computed", [False, True])
+def test_an_index_is_checked_against_the_true_length(tmp_path, poisoning, computed):
+    first = "j = Neg(i)" if computed else "j = Identity(i)"
+    text = f"g (float[N, 2] x, int64[M] i) => (y) {{ {first}\n y = Gather(x, j) }}"
+    session = portml.Session(save(tmp_path, parse(text)), device=poisoning)
+    sign = -1 if computed else 1
+    for rows, places in [(3, [0, 1]), (7, [6, -7, 0]), (5, [4, -5, -1])]:
+        inputs = {"x": normal(rows, 2), "i": sign * np.array(places)}
+        np.testing.assert_array_equal(session.run(inputs)[0], inputs["x"][places])
+    assert has_capacity(session, inputs)
+    for wrong in (5, -6):
+        with pytest.raises(portml.InvalidArgumentError, match=f"Gather node 'y': index {wrong} "):
+            session.run({**inputs, "i": sign * np.array([0, wrong, 1])})
+
+
+def test_sizes_that_must_agree_are_checked_and_named(tmp_path):
+    text = "g (float[A] a, float[B] b) => (y) { y = Add(a, b) }"
+    session = portml.Session(save(tmp_path, parse(text)), ["cpu"])
+    for size in (3, 7):
+        session.run({"a": normal(size), "b": normal(size)})
+    with pytest.raises(portml.InvalidArgumentError, match=r"\[6\] and \[5\] do not broadcast"):
+        session.run({"a": normal(6), "b": normal(5)})
+    (y,) = session.run({"a": normal(6), "b": normal(1)})
+    np.testing.assert_array_equal(y, normal(6) + normal(1))
