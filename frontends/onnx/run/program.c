@@ -17,7 +17,8 @@ static segment *new_segment(runtime *owner, program *self, uint32_t first_node) 
   segment *made = ARENA_NEW(&owner->pool, segment, 1);
   if (!made) return NULL;
   *made = (segment){self, owner->segments, first_node, self->graph->node_count};
-  return owner->segments = made;
+  owner->segments = made;
+  return made;
 }
 
 pml_status program_create(runtime *owner, const program *settings, program **out_program) {
