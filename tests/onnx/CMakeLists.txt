@@ -8,6 +8,13 @@ target_compile_definitions(test_onnx_model PRIVATE
 execute_process(COMMAND python3 -c "import onnx, sys; print(sys.executable, end='')"
   OUTPUT_VARIABLE python_with_onnx ERROR_QUIET)
 if(python_with_onnx)
+  set(cache ${CMAKE_CURRENT_BINARY_DIR}/cache.onnx)
+  add_custom_command(OUTPUT ${cache} DEPENDS cache.onnxtxt VERBATIM
+    COMMAND ${python_with_onnx} -W ignore -c "import onnx, sys; onnx.save(onnx.load(sys.argv[1]), sys.argv[2])"
+      ${CMAKE_CURRENT_SOURCE_DIR}/cache.onnxtxt ${cache})
+  portml_add_test(onnx_runs SOURCES test_runs.c ${cache} LIBRARIES portml_onnx Threads::Threads)
+  target_compile_definitions(test_onnx_runs PRIVATE CACHE="${cache}")
+
   set(cases ${CMAKE_CURRENT_BINARY_DIR}/node_cases)
   add_test(NAME onnx_node_cases
     COMMAND ${python_with_onnx} ${CMAKE_CURRENT_SOURCE_DIR}/node_cases.py ${cases})
@@ -16,5 +23,5 @@ if(python_with_onnx)
   set_tests_properties(onnx_node_cases PROPERTIES FIXTURES_SETUP node_cases)
   set_tests_properties(onnx_nodes PROPERTIES FIXTURES_REQUIRED node_cases)
 else()
-  portml_leave_out("ONNX's node tests" "Python has no onnx package")
+  portml_leave_out("ONNX's node tests and the tests of runs" "Python has no onnx package")
 endif()

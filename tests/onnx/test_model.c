@@ -1,26 +1,8 @@
 /* The lifetimes, memory use and misuse of models and variants. */
-#include "base/memory.h"
 #include <portml/onnx.h>
 
+#include "tests/onnx/budget.h"
 #include "tests/support/descs.h"
-
-typedef struct budget {
-  int64_t left;  /* the allocation that finds this at 0 fails */
-  bool recovers; /* or else all after it do too */
-  int64_t live;
-} budget;
-
-static void *allocate_within(void *user_data, size_t size, size_t alignment) {
-  budget *account = user_data;
-  if (account->recovers ? !account->left-- : account->left-- <= 0) return NULL;
-  account->live++;
-  return memory_allocate(NULL, size, alignment);
-}
-
-static void free_within(void *user_data, void *memory) {
-  ((budget *)user_data)->live--;
-  memory_free(NULL, memory);
-}
 
 static pml_status specialize(pml_onnx_model *model, uint32_t batch,
                              pml_onnx_variant **out_variant) {

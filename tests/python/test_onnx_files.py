@@ -452,7 +452,7 @@ REFUSED = {
     "more elements than data": (huge_claim, 1, "3600000000 elements, but its data has 1200"),
     "countless empty parts": (lambda: b"\x42\x00" * 30_000_000, 3, "more than"),
     "a function that calls itself": (calling_itself, 3, "over 64 deep"),
-    "an endless loop": (endless_loop, 3, "never ends"),
+    "an endless loop": (endless_loop, 1, "never ends"),
     "a huge result": (huge_result, 3, "a tensor as large as"),
 }
 
