@@ -49,7 +49,7 @@ class Theirs:
             )
             if plugin == "PortMLResident":
                 place = device.memory_info(onnxruntime.OrtDeviceMemoryType.DEFAULT)
-                self.memory = ("npu", place.device_id)
+                self.memory = ("gpu", place.device_id)
         self.session = onnxruntime.InferenceSession(path, options, enable_fallback=False)
         self.inputs = {port.name: tuple(port.shape) for port in self.session.get_inputs()}
         self.outputs = [port.name for port in self.session.get_outputs()]
