@@ -47,6 +47,7 @@ pml_status model_create(pml_device *device, const pml_onnx_model_desc *desc,
   model->flags = settings.flags;
   model->open_flags = settings.open_flags;
   model->variant_limit = settings.variant_limit ? settings.variant_limit : DEFAULT_VARIANT_LIMIT;
+  model->keeps_reused_variants = !settings.variant_limit;
   pml_status status = runtime_create(model);
   if (status == PML_OK)
     *out_model = model;

@@ -17,7 +17,8 @@ struct pml_onnx_model {
   pml_execution_flags flags;
   pml_onnx_open_flags open_flags;
   uint64_t variant_limit;
-  arena pool; /* holds the description */
+  bool keeps_reused_variants; /* some beyond that limit, which the caller did not choose */
+  arena pool;                 /* holds the description */
   ARENA_LIST(file_mapping) files;
   ARENA_LIST(pml_constant *) constants;
   onnx_graph graph;

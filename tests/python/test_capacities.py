@@ -129,3 +129,12 @@ def test_sizes_that_must_agree_are_checked_and_named(tmp_path):
         session.run({"a": normal(6), "b": normal(5)})
     (y,) = session.run({"a": normal(6), "b": normal(1)})
     np.testing.assert_array_equal(y, normal(6) + normal(1))
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(None, 40), (16, 80)])
+def test_variants_that_are_reused_stay_unless_the_caller_sets_a_limit(tmp_path, limit, expected):
+    path = save(tmp_path, parse("g (float[N] x) => (y) { y = Neg(x) }"))
+    session = portml.Session(path, ["cpu"], exact_shapes=True, variant_limit=limit)
+    for size in 2 * sorted(2 * list(range(1, 41))):
+        session.run({"x": normal(size)})
+    assert session.compilation_count == expected

@@ -118,6 +118,7 @@ static pml_status finish(compilation *c) {
   KEEP(symbol_count, symbols, m->lengths.symbols);
   KEEP(uploaded_count, uploaded, m->uploads.lengths);
   KEEP(work_count, work, m->work);
+  made->node_count = m->node_count;
   made->compile_cost = compile_cost(c->r->runtime->blocks->host_memory, m->node_count);
   if (!keep_formulas(m, pool, &made->formulas)) return out_of_memory();
   TRY(describe_variant(c));

@@ -6,6 +6,9 @@
 #include "base/try.h"
 #include "frontends/onnx/run/runtime.h"
 
+/* For a segment that keeps reused variants. A node takes about a kilobyte in each. */
+enum { MOST_VARIANTS = 64, MOST_NODES = 50000 };
+
 /* A variant, and what its symbols stand for in the request. */
 typedef struct match {
   variant *variant;
@@ -154,7 +157,31 @@ static bool has_settled(void *user_data, number_history *history, uint32_t symbo
          is_steady(asked->ledger, history, value);
 }
 
-/* Charges what the variant wastes on this request to the one that would fit it. */
+/* Whether a capacity exceeds what `closeness` would give it, which goes to `out_wanted`. */
+static bool is_looser_than(const match *found, fit closeness, int64_t *out_wanted) {
+  bool looser = false;
+  for (uint32_t i = 0; i < found->variant->symbol_count; i++) {
+    const symbol *own = &found->variant->symbols[i];
+    out_wanted[i] = costs_time(own) ? capacity_for(found->symbols[i], closeness) : 0;
+    looser |= costs_time(own) && own->capacity > out_wanted[i];
+  }
+  return looser;
+}
+
+static bool has_room_for(const pml_onnx_model *model, uint64_t variants, uint64_t nodes) {
+  return variants <= model->variant_limit ||
+         (model->keeps_reused_variants && variants <= MOST_VARIANTS && nodes <= MOST_NODES);
+}
+
+static bool has_room_for_another(const pml_onnx_model *model, const segment *self) {
+  uint64_t variants = 1, nodes = self->variants->node_count;
+  for (const variant *each = self->variants; each; each = each->older)
+    variants++, nodes += each->node_count;
+  return has_room_for(model, variants, nodes);
+}
+
+/* Charges what the variant wastes on this request to the one that would fit it. A tight one gives
+ * way to an exact one only if that evicts nothing. */
 static bool is_worth_replacing(const run *r, segment *self, const frame *values, const match *found,
                                fit *out_closeness) {
   const variant *own = found->variant;
@@ -162,11 +189,10 @@ static bool is_worth_replacing(const run *r, segment *self, const frame *values,
   *out_closeness = fit_for(work, own->compile_cost);
   if (any_number(own, values, has_settled, &(steadiness){&self->ledger, own->symbols})) return true;
   int64_t wanted[SYMBOL_LIMIT];
-  bool too_loose = false;
-  for (uint32_t i = 0; i < own->symbol_count; i++) {
-    bool matters = costs_time(&own->symbols[i]);
-    wanted[i] = matters ? capacity_for(found->symbols[i], *out_closeness) : 0;
-    too_loose |= matters && own->symbols[i].capacity > wanted[i];
+  bool too_loose = is_looser_than(found, *out_closeness, wanted);
+  if (!too_loose && *out_closeness == FIT_TIGHT && has_room_for_another(r->model, self)) {
+    *out_closeness = FIT_EXACT;
+    too_loose = is_looser_than(found, FIT_EXACT, wanted);
   }
   return too_loose &&
          ledger_charge(&self->ledger, hash_64(wanted, own->symbol_count * sizeof *wanted),
@@ -191,6 +217,7 @@ static variant *use(segment *self, variant *chosen, const frame *values) {
   if (*link) *link = chosen->older;
   chosen->older = self->variants;
   self->variants = chosen;
+  chosen->uses++;
   if (!self->program->exact) any_number(chosen, values, remember, NULL);
   atomic_fetch_add(&chosen->references, 1);
   return chosen;
@@ -203,19 +230,29 @@ static void release_list(variant *first) {
   }
 }
 
-static void evict_beyond(runtime *owner, segment *self, uint64_t count) {
+/* Keeps the most recently used that there is room for, or none without a model. */
+static void evict(runtime *owner, segment *self, const pml_onnx_model *model) {
+  variant *evicted = NULL;
+  uint64_t variants = 0, nodes = 0;
   fork_mutex_enter(&owner->lock);
-  variant **link = &self->variants;
-  for (; *link && count; count--) link = &(*link)->older;
-  variant *evicted = *link;
-  *link = NULL;
+  for (variant **link = &self->variants, *each; (each = *link);) {
+    if (model && (variants < model->variant_limit || each->uses > 1) &&
+        has_room_for(model, variants + 1, nodes + each->node_count)) {
+      variants++, nodes += each->node_count;
+      link = &each->older;
+    } else {
+      *link = each->older;
+      each->older = evicted;
+      evicted = each;
+    }
+  }
   fork_mutex_leave(&owner->lock);
   release_list(evicted);
 }
 
 void segments_evict(runtime *owner) {
   for (segment *each = owner->segments; each; each = each->next_of_runtime)
-    evict_beyond(owner, each, 0);
+    evict(owner, each, NULL);
 }
 
 /* What a look at the variants found: one to use, or how to compile another. */
@@ -261,7 +298,7 @@ static pml_status add_variant(run *r, segment *self, const frame *values, choice
     self->ledger.steady_compilations++;
   wanted->chosen = use(self, made, values);
   fork_mutex_leave(&owner->lock);
-  evict_beyond(owner, self, r->model->variant_limit);
+  evict(owner, self, r->model);
   return status;
 }
 

@@ -76,7 +76,9 @@ typedef struct variant {
 
   uint32_t work_count;
   const work_share *work;
+  uint32_t node_count; /* that were mapped */
   double compile_cost;
+  uint64_t uses; /* under the runtime's lock */
 } variant;
 
 typedef struct run run;

@@ -47,8 +47,8 @@ class Session:
 
     `providers` and `threads` make a Device, or `device` gives one. `outputs` names values to give
     in place of the model's outputs. The model is compiled for the shapes that it meets, with room
-    to spare along the axes that change unless `exact_shapes` is set, and the last `variant_limit`
-    such variants are kept.
+    to spare along the axes that change unless `exact_shapes` is set, and `variant_limit` caps
+    how many such variants are kept.
     `map_files` uses the model's files in place of a snapshot, so they must not change.
     `profile` puts a timer around each kernel, for `kernels`.
     """
@@ -63,14 +63,14 @@ class Session:
         outputs: Iterable[str] | None = None,
         half_precision: bool = False,
         meta_commands: bool = True,
-        variant_limit: int = 16,
+        variant_limit: int | None = None,
         map_files: bool = False,
         exact_shapes: bool = False,
         profile: bool = False,
     ) -> None:
         if device and (providers is not None or threads is not None):
             raise InvalidArgumentError("give providers and threads to the device, not beside it")
-        if variant_limit < 1:
+        if variant_limit is not None and variant_limit < 1:
             raise InvalidArgumentError(f"variant_limit cannot be {variant_limit}")
         self.device = device = device or Device(providers, threads=threads)
         flags = execution_flags(half_precision, meta_commands) | (_PROFILE if profile else 0)
@@ -78,7 +78,7 @@ class Session:
             device._handle,
             os.fsencode(path),
             flags,
-            min(variant_limit, sys.maxsize),
+            min(variant_limit or 0, sys.maxsize),
             map_files,
             exact_shapes,
         )

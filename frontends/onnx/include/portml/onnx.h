@@ -84,7 +84,7 @@ typedef struct pml_onnx_model_desc {
   uint32_t struct_size;
   pml_execution_flags flags;      /* for every variant */
   const pml_allocator *allocator; /* null for the C library's */
-  uint64_t variant_limit;         /* how many variants are kept; 0 for 16 */
+  uint64_t variant_limit;         /* variants kept; 0 for 16, and a few more that are reused */
   pml_onnx_open_flags open_flags;
 } pml_onnx_model_desc;
 
