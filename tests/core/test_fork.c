@@ -121,6 +121,9 @@ static bool goes_on(void *argument) {
 }
 
 static void a_host_provider_survives_a_fork_at_any_moment(void **state) {
+#ifdef UNDER_SANITIZER
+  skip(); /* its own allocator can stay locked in the child */
+#endif
   static bustle work;
   work = (bustle){*state};
   assert_ok(open_session(work.providers, &work.session));
