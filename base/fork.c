@@ -1,43 +1,42 @@
 #include "base/fork.h"
 
-#include <stdbool.h>
 #include <time.h>
 
 #include "base/system.h"
 
-enum { LONGEST_WAIT_NS = 2000000000, POLLING_INTERVAL_NS = 100000 };
+enum { LONGEST_WAIT_SECONDS = 30, POLLING_INTERVAL_NS = 100000 };
 
 static uint32_t generation = 1;
 static pthread_mutex_t setup_lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* A forking thread holds the gate, so that no new deferral keeps it waiting. */
-static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
-static atomic_bool gate_is_closed;
-static atomic_uint deferring_threads;
+/* No new deferral starts while a thread forks. A fork never waits for another, which may be that of
+ * a driver that is starting. */
+static atomic_uint forking_threads, deferring_threads;
 static _Thread_local uint32_t deferrals;
 
-static void close_gate(void) {
-  pthread_mutex_lock(&gate);
-  gate_is_closed = true;
-  uint64_t deadline = system_time_ns() + LONGEST_WAIT_NS;
-  while (deferring_threads > (deferrals ? 1u : 0u) && system_time_ns() < deadline)
-    nanosleep(&(struct timespec){0, POLLING_INTERVAL_NS}, NULL);
+static void pause_briefly(void) {
+  nanosleep(&(struct timespec){0, POLLING_INTERVAL_NS}, NULL);
 }
 
-static void open_gate(void) {
-  gate_is_closed = false;
-  pthread_mutex_unlock(&gate);
+static void prepare_fork(void) {
+  forking_threads++;
+  uint64_t deadline = system_time_ns() + LONGEST_WAIT_SECONDS * UINT64_C(1000000000);
+  while (deferring_threads > (deferrals ? 1u : 0u) && system_time_ns() < deadline) pause_briefly();
+}
+
+static void resume_parent(void) {
+  forking_threads--;
 }
 
 static void start_child(void) {
   generation++;
   deferring_threads = deferrals != 0;
   pthread_mutex_init(&setup_lock, NULL);
-  open_gate();
+  forking_threads = 0;
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
-  system_at_fork(close_gate, open_gate, start_child);
+  system_at_fork(prepare_fork, resume_parent, start_child);
 }
 
 uint32_t fork_generation(void) {
@@ -46,10 +45,9 @@ uint32_t fork_generation(void) {
 
 void fork_defer(void) {
   if (deferrals++) return;
-  for (deferring_threads++; gate_is_closed; deferring_threads++) {
+  for (deferring_threads++; forking_threads; deferring_threads++) {
     deferring_threads--;
-    pthread_mutex_lock(&gate);
-    pthread_mutex_unlock(&gate);
+    while (forking_threads) pause_briefly();
   }
 }
 

@@ -2,8 +2,8 @@
  *
  * A forked child has only the thread that forked, and whatever the others were doing stays half
  * done. So a fork first waits for threads that defer it, and the child finds every fork_mutex free.
- * The wait ends after two seconds, since such a thread may be in a driver or a callback that is
- * waiting for the forking one.
+ * The wait outlasts the start of a driver on a busy GPU, which takes seconds. It ends after thirty,
+ * since such a thread may be in a callback that is waiting for the forking one.
  *
  * Each binary has its own copy of this, and a fork waits in the one that was loaded last first. So
  * a front end may defer around calls to the core, but a plugin must not defer at all. */

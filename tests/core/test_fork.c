@@ -136,6 +136,54 @@ static void a_host_provider_survives_a_fork_at_any_moment(void **state) {
   assert_ok(work.status);
 }
 
+static atomic_bool is_starting, has_started;
+
+/* As a driver may: it takes seconds, and runs a helper program. */
+static pml_status start_slowly(const pml_host *host, void **out_provider) {
+  (void)host;
+  *out_provider = NULL;
+  is_starting = true;
+  sleep(3);
+  pid_t helper = fork();
+  if (!helper) _exit(0);
+  has_started = waitpid(helper, NULL, 0) == helper;
+  return PML_OK;
+}
+
+static pml_status slow_main(const pml_host *host, const pml_provider **out_table) {
+  static pml_provider table;
+  TRY(tutorial_main(host, out_table));
+  table = **out_table;
+  table.create = start_slowly;
+  *out_table = &table;
+  return PML_OK;
+}
+
+static void *open_slow_device(void *instance) {
+  pml_device *device = NULL;
+  pml_device_create(instance, &(pml_device_desc){sizeof(pml_device_desc), 0, "tutorial"}, &device);
+  return device;
+}
+
+static bool finds_it_started(void *unused) {
+  (void)unused;
+  return has_started;
+}
+
+static void a_fork_waits_for_a_slow_driver_that_forks_too(void **state) {
+  (void)state;
+  pml_instance *instance;
+  assert_ok(pml_instance_create(NULL, &instance));
+  assert_ok(pml_instance_register_provider(keep(instance), slow_main));
+  pthread_t thread;
+  void *device;
+  assert_int_equal(pthread_create(&thread, NULL, open_slow_device, instance), 0);
+  while (!is_starting) sched_yield();
+  assert_in_child(finds_it_started, NULL);
+  pthread_join(thread, &device);
+  assert_non_null(keep(device));
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(a_child_may_be_the_first_to_start_a_driver),
@@ -143,6 +191,7 @@ int main(void) {
       TEST_ON("tutorial,accelerator", a_queue_provider_is_lost_to_the_child),
       TEST_ON("cpu", a_host_provider_survives_a_fork_at_any_moment),
       TEST_ON("tutorial", a_host_provider_survives_a_fork_at_any_moment),
+      TEST(a_fork_waits_for_a_slow_driver_that_forks_too),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
