@@ -57,12 +57,28 @@ static uint32_t find_or_add_symbol(compilation *c, symbol wanted, uint64_t trace
   return add_symbol(&c->m, wanted);
 }
 
+/* A size that has always equalled an earlier one starts with what was learned of that. Otherwise
+ * mapping would start again at each layer's cache. */
+static void inherit_growth(const compilation *c, number_history *own, int64_t value,
+                           uint64_t trace) {
+  for (uint32_t i = 0; i < c->m.lengths.symbols.count; i++) {
+    const symbol *earlier = &c->m.lengths.symbols.items[i];
+    const imported_number *twin = &c->numbers.items[c->first_numbers[i]];
+    if (!earlier->is_size || earlier->now != value || twin->trace != trace) continue;
+    own->costly |= earlier->costly;
+    own->grows = !own->costly && (own->grows || earlier->grows);
+    own->least_capacity = own->grows ? twin->history->least_capacity : 0;
+    return;
+  }
+}
+
 /* A size, or an element if `axis` is PML_NONE. It gets a symbol once it has been seen to change. */
 static true_length import_number(compilation *c, variant_input *input, uint32_t axis,
                                  uint32_t element, int64_t value) {
   bool is_size = axis != PML_NONE;
   number_history *own = is_size ? &input->history->sizes[axis] : &input->history->elements[element];
-  if (own->compilation != c->serial) {
+  bool is_first_attempt = own->compilation != c->serial;
+  if (is_first_attempt) {
     own->compilation = c->serial;
     own->exact_now = was_exact(c, input, axis, element);
     own->least_capacity = 0;
@@ -72,6 +88,7 @@ static true_length import_number(compilation *c, variant_input *input, uint32_t 
   bool steady = is_steady(&c->owner->ledger, own, value);
   imported_number added = {own, NO_SYMBOL, c->inputs.count, axis, own->trace};
   fork_mutex_leave(&c->r->runtime->lock);
+  if (is_first_attempt && is_size) inherit_growth(c, own, value, added.trace);
 
   bool in_range = value >= 2 && value <= LARGEST_FLEXIBLE_SIZE;
   fit closeness = own->grows || !is_size ? FIT_LOOSE : c->plan.closeness;
