@@ -40,7 +40,8 @@ static void find_rule(pml_onnx_model *model, onnx_node *node) {
 }
 
 static void find_rules(pml_onnx_model *model, onnx_graph *graph) {
-  for (onnx_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+  for (uint32_t index = 0; index < graph->node_count; index++) {
+    onnx_node *node = &graph->nodes[index];
     for (uint32_t i = 0; i < node->attribute_count; i++)
       if (holds_graph(&node->attributes[i])) find_rules(model, node->attributes[i].graph);
     if (!node->function) find_rule(model, node);

@@ -138,3 +138,64 @@ def test_variants_that_are_reused_stay_unless_the_caller_sets_a_limit(tmp_path, 
     for size in 2 * sorted(2 * list(range(1, 41))):
         session.run({"x": normal(size)})
     assert session.compilation_count == expected
+
+
+@pytest.mark.parametrize("resident", [False, True])
+def test_appending_to_a_shortened_cache_leaves_the_cache(tmp_path, poisoning, resident):
+    text = """g (float[A] x, float[B] z, int64[1] k) => (y) {
+        kept = Slice(x, zero, k)
+        y = Concat<axis = 0>(kept, z) }"""
+    session = portml.Session(save(tmp_path, parse(text, zero=[0])), device=poisoning)
+    for rows, added, kept in [(3, 2, 2), (7, 3, 5), (64, 1, 60)]:
+        x, z = normal(rows), normal(added, seed=1)
+        cache = portml.Array(x, poisoning) if resident else x
+        (y,) = session.run({"x": cache, "z": z, "k": [kept]}, resident=resident)
+        np.testing.assert_array_equal(y, np.concatenate([x[:kept], z]))
+        np.testing.assert_array_equal(cache, x)
+
+
+def test_indices_that_a_slice_leaves_out_are_not_checked(tmp_path, poisoning):
+    text = """g (float[4] x, int64[N] i, int64[1] k) => (y) {
+        kept = Slice(i, zero, k)
+        y = Gather(x, kept) }"""
+    session = portml.Session(save(tmp_path, parse(text, zero=[0])), device=poisoning)
+    for places in ([0, 1, 9], [3, 2, 1, 0, 1, 9, 9], [1, 1, 1, 2, 2, 9]):
+        kept = places.index(9)
+        (y,) = session.run({"x": normal(4), "i": places, "k": [kept]})
+        np.testing.assert_array_equal(y, normal(4)[places[:kept]])
+
+
+def test_one_array_takes_two_appends_of_which_one_is_shortened(tmp_path, poisoning):
+    text = """g (float[A] x, float[A] same, float[1] z) => (y, longer) {
+        joined = Concat<axis = 0>(x, z)
+        y = Slice(joined, zero, last)
+        negated = Neg(z)
+        longer = Concat<axis = 0>(same, negated) }"""
+    session = portml.Session(save(tmp_path, parse(text, zero=[0], last=[-1])), device=poisoning)
+    x = portml.Array(np.zeros(300, np.float32), poisoning)
+    for turn in range(1, 5):
+        x = session.run({"x": x, "same": x, "z": [turn]}, resident=True)[1]
+    assert x[-5:].tolist() == [0, -1, -2, -3, -4]
+
+
+def test_an_output_of_sizes_keeps_its_order(tmp_path, poisoning):
+    text = """g (float[A] x) => (y) {
+        size = Shape(x)
+        sizes = Concat<axis = 0>(two, size)
+        ones = ConstantOfShape<value = int64[1] {1}>(sizes)
+        column = Reshape(sizes, upright)
+        y = Concat<axis = 1>(column, ones) }"""
+    session = portml.Session(save(tmp_path, parse(text, two=[2], upright=[2, 1])), device=poisoning)
+    for size in (2, 3, 5):
+        assert session.run({"x": normal(size)})[0].tolist() == [[n] + [1] * size for n in (2, size)]
+
+
+def test_a_shape_may_have_as_many_sizes_as_an_axis_is_long(tmp_path, poisoning):
+    text = """g (float[A] x) => (y) {
+        size = Shape(x)
+        ones = ConstantOfShape<value = int64[1] {1}>(size)
+        sizes = Concat<axis = 0>(size, ones)
+        y = Reshape(x, sizes) }"""
+    session = portml.Session(save(tmp_path, parse(text)), device=poisoning)
+    for size in (2, 3, 4, 3):
+        assert session.run({"x": normal(size)})[0].shape == (size, *[1] * size)
