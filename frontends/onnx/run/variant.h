@@ -105,7 +105,7 @@ void segments_evict(runtime *owner);
 
 /* Where results go. Each that `place` gives no memory becomes an array. */
 typedef struct destination {
-  pml_onnx_place_outputs *place; /* may be null */
+  pml_onnx_place_outputs place; /* may be null */
   void *user_data;
   pml_onnx_array **arrays; /* null at the start, and after a failure */
   bool forms_only;         /* `place` is told of them, and nothing is computed */

@@ -127,8 +127,8 @@ typedef struct pml_onnx_segment_info {
 
 /* Is told the outputs' types and shapes, and sets out_memory[i], which starts null, to where output
  * i is to be written, at any alignment. A failure ends the run with that status. */
-typedef pml_status pml_onnx_place_outputs(void *user_data, uint32_t count,
-                                          const pml_onnx_tensor *forms, void **out_memory);
+typedef pml_status (*pml_onnx_place_outputs)(void *user_data, uint32_t count,
+                                             const pml_onnx_tensor *forms, void **out_memory);
 
 typedef uint32_t pml_onnx_run_flags;
 enum {
@@ -147,7 +147,7 @@ typedef struct pml_onnx_run_desc {
   /* Input i is input_arrays[i] if that is there, and otherwise inputs[i]. Either may be null. */
   const pml_onnx_tensor *inputs;
   pml_onnx_array *const *input_arrays;
-  pml_onnx_place_outputs *place_outputs;
+  pml_onnx_place_outputs place_outputs;
   /* Asked between kernels. Once it is true, the run ends with PML_ERROR_CANCELLED. */
   pml_bool (*is_cancelled)(void *user_data);
   /* Called before each segment runs. Retain what is wanted of it afterwards. */
