@@ -19,24 +19,15 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/file_source.h"
 #include "base/numeric.h"
 #include "base/path.h"
 
 enum { SMALLEST_SNAPSHOT_ON_DISK = 64 << 10 };
 
-typedef struct source {
-  const char *path;
-  int descriptor;
-  size_t size;
-  struct timespec modified;
-  const file_mapping *parts; /* its bytes, if it is no file */
-  size_t part_count;
-} source;
-
-static int open_source(const char *path, source *out_file) {
+int file_source_open(const char *path, file_source *out_file) {
   int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  *out_file = (source){path, descriptor};
+  *out_file = (file_source){path, {descriptor}};
   if (descriptor < 0) return errno;
   struct stat status;
   int error = fstat(descriptor, &status) ? errno
@@ -46,12 +37,11 @@ static int open_source(const char *path, source *out_file) {
   if (error)
     close(descriptor);
   else
-    *out_file = (source){path, descriptor, (size_t)status.st_size, status.st_mtim};
+    *out_file = (file_source){path, {descriptor}, (size_t)status.st_size, status.st_mtim};
   return error;
 }
 
-/* Lowers *size if the file ends sooner. */
-static int read_start(const source *file, char *bytes, size_t *size) {
+int file_source_read(const file_source *file, char *bytes, size_t *size) {
   for (size_t done = 0; done < *size;) {
     ssize_t count = pread(file->descriptor, bytes + done, *size - done, (off_t)done);
     if (count < 0 && errno != EINTR) return errno;
@@ -61,35 +51,18 @@ static int read_start(const source *file, char *bytes, size_t *size) {
   return 0;
 }
 
-int file_read(arena *pool, const char *path, uint64_t limit, file_mapping *out_contents) {
-  *out_contents = (file_mapping){0};
-  source file;
-  int error = open_source(path, &file);
-  if (error) return error;
-  char *bytes = file.size <= limit ? ARENA_NEW(pool, char, file.size) : NULL;
-  error = bytes ? read_start(&file, bytes, &file.size) : file.size > limit ? EFBIG : ENOMEM;
-  close(file.descriptor);
-  if (!error) *out_contents = (file_mapping){bytes, file.size};
-  return error;
+void file_source_close(const file_source *file) {
+  close(file->descriptor);
 }
 
-int file_peek(const char *path, char *bytes, size_t *size) {
-  source file;
-  int error = open_source(path, &file);
-  if (error) return error;
-  error = read_start(&file, bytes, size);
-  close(file.descriptor);
-  return error;
-}
-
-static int map_in_place(const source *file, file_mapping *out_mapping) {
+int file_source_map(const file_source *file, file_mapping *out_mapping) {
   const void *bytes = mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, file->descriptor, 0);
   if (bytes == MAP_FAILED) return errno;
   *out_mapping = (file_mapping){bytes, file->size};
   return 0;
 }
 
-static bool clone_blocks(const source *file, int copy) {
+static bool clone_blocks(const file_source *file, int copy) {
   return !ioctl(copy, FICLONE, file->descriptor);
 }
 
@@ -103,7 +76,7 @@ static bool write_part(file_mapping part, int copy) {
 }
 
 /* A copy never takes more than half of the space that is left. */
-static bool copy_bytes(const source *file, int copy) {
+static bool copy_bytes(const file_source *file, int copy) {
   struct statfs disk;
   if (fstatfs(copy, &disk) || disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC ||
       file->size > disk.f_bavail * (uint64_t)disk.f_bsize / 2)
@@ -117,16 +90,17 @@ static bool copy_bytes(const source *file, int copy) {
   return true;
 }
 
-static bool snapshot_in(const char *folder, bool (*fill)(const source *file, int copy),
-                        const source *file, file_mapping *out_mapping) {
+static bool snapshot_in(const char *folder, bool (*fill)(const file_source *file, int copy),
+                        const file_source *file, file_mapping *out_mapping) {
   int copy = folder ? open(folder, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600) : -1;
   if (copy < 0) return false;
-  bool mapped = fill(file, copy) && !map_in_place(&(source){NULL, copy, file->size}, out_mapping);
+  bool mapped =
+      fill(file, copy) && !file_source_map(&(file_source){NULL, {copy}, file->size}, out_mapping);
   close(copy);
   return mapped;
 }
 
-static bool snapshot_on_disk(const source *file, file_mapping *out_mapping) {
+static bool snapshot_on_disk(const file_source *file, file_mapping *out_mapping) {
   /* Writing past this limit would end the process with a signal. */
   struct rlimit largest;
   if (file->size < SMALLEST_SNAPSHOT_ON_DISK || getrlimit(RLIMIT_FSIZE, &largest) ||
@@ -142,21 +116,21 @@ static bool snapshot_on_disk(const source *file, file_mapping *out_mapping) {
 }
 
 /* Shared memory, since dropping private pages would lose their bytes. */
-static int snapshot_in_memory(const source *file, file_mapping *out_mapping) {
+static int snapshot_in_memory(const file_source *file, file_mapping *out_mapping) {
   size_t size = file->size;
   char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (bytes == MAP_FAILED) return errno;
   *out_mapping = (file_mapping){bytes, size};
   for (size_t i = 0; i < file->part_count; bytes += file->parts[i++].size)
     if (file->parts[i].size) memcpy(bytes, file->parts[i].bytes, file->parts[i].size);
-  return file->parts ? 0 : read_start(file, bytes, &size);
+  return file->parts ? 0 : file_source_read(file, bytes, &size);
 }
 
-static int map_copy(const source *file, file_mapping *out_mapping) {
+static int map_copy(const file_source *file, file_mapping *out_mapping) {
   return snapshot_on_disk(file, out_mapping) ? 0 : snapshot_in_memory(file, out_mapping);
 }
 
-static int take_snapshot(const source *file, file_mapping *out_mapping) {
+int file_source_snapshot(const file_source *file, file_mapping *out_mapping) {
   int error = map_copy(file, out_mapping);
   if (error) return error;
   struct stat now;
@@ -166,29 +140,9 @@ static int take_snapshot(const source *file, file_mapping *out_mapping) {
   return same ? 0 : EBUSY;
 }
 
-static int map_by(int (*map)(const source *file, file_mapping *out_mapping), const char *path,
-                  uint64_t limit, file_mapping *out_mapping) {
-  *out_mapping = (file_mapping){""};
-  source file;
-  int error = open_source(path, &file);
-  if (error) return error;
-  if (file.size) error = file.size > limit ? EFBIG : map(&file, out_mapping);
-  close(file.descriptor);
-  if (error) file_unmap(out_mapping);
-  return error;
-}
-
-int file_map(const char *path, uint64_t limit, file_mapping *out_mapping) {
-  return map_by(map_in_place, path, limit, out_mapping);
-}
-
-int file_map_snapshot(const char *path, uint64_t limit, file_mapping *out_mapping) {
-  return map_by(take_snapshot, path, limit, out_mapping);
-}
-
 int file_map_parts(size_t part_count, const file_mapping *parts, file_mapping *out_mapping) {
   *out_mapping = (file_mapping){""};
-  source bytes = {NULL, -1, file_parts_size(part_count, parts), .parts = parts, part_count};
+  file_source bytes = {NULL, {-1}, file_parts_size(part_count, parts), .parts = parts, part_count};
   return bytes.size ? map_copy(&bytes, out_mapping) : 0;
 }
 
