@@ -8,16 +8,34 @@
 
 static const struct {
   const char *name;
-  uint32_t size;
+  uint32_t bits;
 } types[] = {
-    [PML_FLOAT32] = {"float32", 4}, [PML_FLOAT16] = {"float16", 2}, [PML_UINT32] = {"uint32", 4},
-    [PML_UINT16] = {"uint16", 2},   [PML_UINT8] = {"uint8", 1},     [PML_INT32] = {"int32", 4},
-    [PML_INT16] = {"int16", 2},     [PML_INT8] = {"int8", 1},       [PML_FLOAT64] = {"float64", 8},
-    [PML_UINT64] = {"uint64", 8},   [PML_INT64] = {"int64", 8},
+    [PML_FLOAT32] = {"float32", 32}, [PML_FLOAT16] = {"float16", 16},
+    [PML_UINT32] = {"uint32", 32},   [PML_UINT16] = {"uint16", 16},
+    [PML_UINT8] = {"uint8", 8},      [PML_INT32] = {"int32", 32},
+    [PML_INT16] = {"int16", 16},     [PML_INT8] = {"int8", 8},
+    [PML_FLOAT64] = {"float64", 64}, [PML_UINT64] = {"uint64", 64},
+    [PML_INT64] = {"int64", 64},     [PML_UINT4] = {"uint4", 4},
+    [PML_INT4] = {"int4", 4},        [PML_BFLOAT16] = {"bfloat16", 16},
 };
 
+uint32_t data_type_bits(pml_data_type type) {
+  return type < COUNT_OF(types) ? types[type].bits : 0;
+}
+
 uint32_t data_type_size(pml_data_type type) {
-  return type < COUNT_OF(types) ? types[type].size : 0;
+  return data_type_bits(type) / 8;
+}
+
+uint64_t data_type_bytes(pml_data_type type, uint64_t count) {
+  if (data_type_bits(type) == 4) return count == UINT64_MAX ? count : divide_up(count, 2);
+  return saturating_multiply(count, data_type_size(type));
+}
+
+pml_data_type data_type_after(pml_data_type type) {
+  while (++type < COUNT_OF(types))
+    if (types[type].name) return type;
+  return PML_DATA_TYPE_UNKNOWN;
 }
 
 const char *data_type_name(pml_data_type type) {

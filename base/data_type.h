@@ -6,9 +6,21 @@
 
 #include <portml/tensor.h>
 
-/* 0 and null for an unknown type. */
+#define KNOWN_TYPES (PML_ALL_TYPES | PML_4_BIT_TYPES | PML_TYPE_BIT(PML_BFLOAT16))
+
+/* 0 and null for an unknown type. The size is in bytes, and 0 for the 4-bit types too. */
 uint32_t data_type_size(pml_data_type type);
+uint32_t data_type_bits(pml_data_type type);
 const char *data_type_name(pml_data_type type);
+
+/* The whole bytes that hold `count` elements. It saturates at UINT64_MAX. */
+uint64_t data_type_bytes(pml_data_type type, uint64_t count);
+
+/* The first known type after `type`, or PML_DATA_TYPE_UNKNOWN. */
+pml_data_type data_type_after(pml_data_type type);
+
+#define FOR_EACH_DATA_TYPE(type)                                                                   \
+  for (pml_data_type type = PML_FLOAT32; type; (type) = data_type_after(type))
 
 static inline bool data_type_in(pml_data_type type, pml_data_types set) {
   return type < 64 && (set & PML_TYPE_BIT(type));

@@ -34,8 +34,8 @@ static inline uint64_t tensor_element_count(const pml_buffer_tensor_desc *tensor
 
 /* The bytes that the elements span, with no rounding. */
 static inline uint64_t tensor_span_bytes(const pml_buffer_tensor_desc *tensor) {
-  return saturating_multiply(shape_span(tensor->dimension_count, tensor->sizes, tensor->strides),
-                             data_type_size(tensor->data_type));
+  return data_type_bytes(tensor->data_type,
+                         shape_span(tensor->dimension_count, tensor->sizes, tensor->strides));
 }
 
 #endif

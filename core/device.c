@@ -113,7 +113,7 @@ static pml_status find_data_types(pml_device *device, pml_operator_type type, pm
 static pml_status answer_data_type(pml_device *device, const void *query, void *out_result) {
   pml_data_type type = *(const pml_data_type *)query;
   pml_data_types types = 0;
-  if (data_type_size(type))
+  if (data_type_bits(type))
     TRY(find_data_types(device, PML_OPERATOR_INVALID, PML_TYPE_BIT(type), &types));
   *(pml_bool *)out_result = types != 0;
   return PML_OK;
@@ -121,8 +121,7 @@ static pml_status answer_data_type(pml_device *device, const void *query, void *
 
 static pml_status answer_operator(pml_device *device, const void *query, void *out_result) {
   pml_operator_type type = *(const pml_operator_type *)query;
-  return find_data_types(device, type, pml_operator_schema_of(type) ? PML_ALL_TYPES : 0,
-                         out_result);
+  return find_data_types(device, type, pml_operator_schema_of(type) ? KNOWN_TYPES : 0, out_result);
 }
 
 static pml_status answer_levels(pml_device *device, const void *query, void *out_result) {

@@ -86,7 +86,7 @@ static pml_status measure_port(pml_session *session, const pml_graph *graph, uin
                         made->bytes >= (padded || needed->owned ? needed->size : needed->span);
   made->element_size = data_type_size(tensor->data_type);
   made->rank = tensor->dimension_count;
-  if (!is_dense(tensor)) return PML_OK;
+  if (!is_dense(tensor) || !made->element_size) return PML_OK;
   made->sizes = arena_copy(&session->pool, tensor->sizes, made->rank, sizeof *tensor->sizes);
   return require_allocated(made->sizes);
 }

@@ -156,7 +156,7 @@ static pml_status read_constant(graph_draft *draft, arena *scratch, const char *
     uint32_t count;
     TRY(fail_within(json_read_data_type(type_name, &type), "data_type"));
     TRY(fail_within(json_read_scalars(scratch, values, type, &count, &bytes), "values"));
-    size = (size_t)count * data_type_size(type);
+    size = data_type_bytes(type, count);
   }
   return size ? draft_add_bytes(draft, name, bytes, size) : fail_invalid("it is empty");
 }

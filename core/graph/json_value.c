@@ -171,17 +171,30 @@ pml_status json_read_scalar(const cJSON *item, pml_data_type type, void *out_val
   return json_fail_kind(item, wanted);
 }
 
+/* Into a zeroed half of a byte. */
+static pml_status read_nibble(const cJSON *item, pml_data_type type, size_t index, uint8_t *bytes) {
+  int least = type == PML_INT4 ? -8 : 0;
+  pml_scalar value;
+  if (!read_integer(item, PML_INT8, &value) || value.int8 < least || value.int8 > least + 15)
+    return json_fail_kind(item,
+                          least ? "a whole number from -8 to 7" : "a whole number from 0 to 15");
+  bytes[index / 2] |= (value.uint8 & 15) << index % 2 * 4;
+  return PML_OK;
+}
+
 pml_status json_read_scalars(arena *pool, const cJSON *array, pml_data_type type,
                              uint32_t *out_count, void **out_values) {
   *out_count = (uint32_t)cJSON_GetArraySize(array);
   *out_values = NULL;
   if (!cJSON_IsArray(array)) return json_fail_kind(array, "an array");
-  char *values = *out_values = arena_allocate(pool, *out_count, data_type_size(type));
+  uint8_t *values = *out_values = arena_allocate(pool, data_type_bytes(type, *out_count), 1);
+  size_t size = data_type_size(type);
   TRY(require_allocated(values));
   size_t index = 0;
   for (const cJSON *item = array->child; item; item = item->next, index++)
-    TRY(fail_within(json_read_scalar(item, type, values + index * data_type_size(type)), "item %zu",
-                    index));
+    TRY(fail_within(size ? json_read_scalar(item, type, values + index * size)
+                         : read_nibble(item, type, index, values),
+                    "item %zu", index));
   return PML_OK;
 }
 

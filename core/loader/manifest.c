@@ -10,6 +10,7 @@
 #include "base/numeric.h"
 #include "base/path.h"
 #include "core/json_parse.h"
+#include "core/loader/abi_level.h"
 #include "core/platform.h"
 #include "core/status.h"
 
@@ -65,7 +66,7 @@ static pml_status read_types(const cJSON *list, pml_data_types *out_types) {
     valid = cJSON_IsString(item);
     if (valid) *out_types |= PML_TYPE_BIT(pml_data_type_from_name(item->valuestring));
   }
-  *out_types &= PML_ALL_TYPES;
+  *out_types &= KNOWN_TYPES;
   return valid ? PML_OK : fail_invalid("\"%s\" must be an array of data type names", list->string);
 }
 
@@ -130,6 +131,7 @@ static pml_status read_claims(arena *pool, const cJSON *root, manifest *result) 
   const cJSON *operators = cJSON_GetObjectItemCaseSensitive(root, "operators");
   result->data_types = PML_ALL_TYPES;
   if (types) TRY(read_types(types, &result->data_types));
+  result->data_types &= abi_level_of(result->abi_version)->data_types;
   result->lists_operators = operators != NULL;
   if (!operators) return PML_OK;
   if (!cJSON_IsObject(operators)) return fail_invalid("\"operators\" must be an object");
@@ -173,7 +175,7 @@ pml_status manifest_from_table(arena *pool, const pml_host *host, const pml_prov
                  .abi_version = table->abi_version,
                  .priority = table->priority,
                  .device_kind = table->device_kind,
-                 .data_types = table->data_types & PML_ALL_TYPES,
+                 .data_types = table->data_types & abi_level_of(table->abi_version)->data_types,
                  .lists_operators = table->operator_data_types != NULL};
   if (!out_manifest->name || !out_manifest->version) return fail_out_of_memory();
   const pml_context any_device = {.host = host};
@@ -196,8 +198,8 @@ pml_data_types manifest_claim(const manifest *source, pml_operator_type type) {
 
 static bool add_types(cJSON *parent, const char *key, pml_data_types types) {
   cJSON *list = cJSON_AddArrayToObject(parent, key);
-  for (pml_data_type type = 1; list && data_type_name(type); type++)
-    if (data_type_in(type, types) &&
+  FOR_EACH_DATA_TYPE (type)
+    if (list && data_type_in(type, types) &&
         !cJSON_AddItemToArray(list, cJSON_CreateString(data_type_name(type))))
       return false;
   return list != NULL;

@@ -32,27 +32,30 @@ uint32_t pml_data_type_size(pml_data_type type) {
   return data_type_size(type);
 }
 
+uint32_t pml_data_type_bits(pml_data_type type) {
+  return data_type_bits(type);
+}
+
 const char *pml_data_type_name(pml_data_type type) {
   return data_type_name(type);
 }
 
 pml_data_type pml_data_type_from_name(const char *name) {
-  for (pml_data_type type = PML_DATA_TYPE_UNKNOWN + 1; name && data_type_name(type); type++)
-    if (strcmp(data_type_name(type), name) == 0) return type;
+  FOR_EACH_DATA_TYPE (type)
+    if (name && strcmp(data_type_name(type), name) == 0) return type;
   return PML_DATA_TYPE_UNKNOWN;
 }
 
 uint64_t pml_buffer_tensor_size(pml_data_type type, uint32_t dimension_count, const uint32_t *sizes,
                                 const uint32_t *strides) {
   if (dimension_count && !sizes) return 0;
-  uint64_t bytes =
-      saturating_multiply(shape_span(dimension_count, sizes, strides), data_type_size(type));
+  uint64_t bytes = data_type_bytes(type, shape_span(dimension_count, sizes, strides));
   return bytes > UINT64_MAX - 3 ? 0 : round_up(bytes, 4);
 }
 
 static pml_status check_elements(pml_data_type type, uint32_t rank, const uint32_t *sizes,
                                  const uint32_t *strides) {
-  if (!data_type_size(type)) return fail_invalid("data_type is %u, which is no data type", type);
+  if (!data_type_bits(type)) return fail_invalid("data_type is %u, which is no data type", type);
   if (rank < 1 || rank > PML_MAX_RANK)
     return fail_invalid("dimension_count is %u; it must be from 1 to %d", rank, PML_MAX_RANK);
   if (!sizes) return fail_invalid("sizes is null");
@@ -189,7 +192,7 @@ pml_status pml_tensor_init(pml_data_type type, uint32_t dimension_count, const u
 }
 
 bool tensor_same_layout(const pml_buffer_tensor_desc *a, const pml_buffer_tensor_desc *b) {
-  bool same = data_type_size(a->data_type) == data_type_size(b->data_type) &&
+  bool same = data_type_bits(a->data_type) == data_type_bits(b->data_type) &&
               a->dimension_count == b->dimension_count;
   for (uint32_t axis = 0; same && axis < a->dimension_count; axis++)
     same = a->sizes[axis] == b->sizes[axis] &&

@@ -11,16 +11,19 @@ static void buffer_sizes_cover_the_span(void **state) {
   assert_int_equal(pml_buffer_tensor_size(PML_UINT8, 4, LIST(1, 2, 3, 3), LIST(32, 16, 4, 1)), 28);
   assert_int_equal(pml_buffer_tensor_size(PML_UINT8, 1, LIST(3), LIST(1u << 31)), (1ull << 32) + 4);
   assert_int_equal(pml_buffer_tensor_size(PML_INT64, 2, LIST(UINT32_MAX, UINT32_MAX), NULL), 0);
+  assert_int_equal(pml_buffer_tensor_size(PML_INT4, 2, LIST(3, 3), NULL), 8);
+  assert_int_equal(pml_buffer_tensor_size(PML_UINT4, 2, LIST(2, 3), LIST(5, 1)), 4);
   assert_int_equal(pml_buffer_tensor_size(PML_DATA_TYPE_UNKNOWN, 1, LIST(3), NULL), 0);
   assert_int_equal(pml_buffer_tensor_size(PML_FLOAT32, 2, LIST(3, 0), LIST(1, 1)), 0);
 }
 
 static void type_names_go_both_ways(void **state) {
   (void)state;
-  for (pml_data_type type = PML_FLOAT32; type <= PML_INT64; type++)
+  for (pml_data_type type = PML_FLOAT32; type <= PML_INT4; type++)
     assert_int_equal(pml_data_type_from_name(pml_data_type_name(type)), type);
   assert_int_equal(pml_data_type_from_name("float"), PML_DATA_TYPE_UNKNOWN);
-  assert_null(pml_data_type_name(PML_INT64 + 1));
+  assert_int_equal(pml_data_type_from_name("bfloat16"), PML_BFLOAT16);
+  assert_null(pml_data_type_name(PML_INT4 + 1));
 }
 
 static void plain_tags_are_strides(void **state) {

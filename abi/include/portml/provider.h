@@ -17,7 +17,7 @@
 #define PML_MAKE_ABI_VERSION(major, minor) (((uint32_t)(major) << 16) | (uint32_t)(minor))
 #define PML_ABI_MAJOR(version) ((uint32_t)(version) >> 16)
 #define PML_ABI_MINOR(version) ((uint32_t)(version)&0xffffu)
-#define PML_PROVIDER_ABI_VERSION PML_MAKE_ABI_VERSION(1, 1)
+#define PML_PROVIDER_ABI_VERSION PML_MAKE_ABI_VERSION(1, 2)
 
 #define PML_PROVIDER_ENTRY_NAME "pml_provider_main"
 

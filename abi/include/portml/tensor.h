@@ -23,7 +23,13 @@ enum {
   PML_INT8 = 8,
   PML_FLOAT64 = 9,
   PML_UINT64 = 10,
-  PML_INT64 = 11
+  PML_INT64 = 11,
+  /* Two to a byte, the first in the low half. Only Quantize, Dequantize and BlockwiseGemm take
+   * them. */
+  PML_UINT4 = 12,
+  PML_INT4 = 13,
+  /* DirectML lacks it, so its value stands clear of theirs. */
+  PML_BFLOAT16 = 31
 };
 
 /* A set of data types, one bit each. */
@@ -39,6 +45,8 @@ typedef uint64_t pml_data_types;
    PML_TYPE_BIT(PML_UINT64))
 #define PML_INTEGER_TYPES (PML_SIGNED_TYPES | PML_UNSIGNED_TYPES)
 #define PML_ALL_TYPES (PML_FLOAT_TYPES | PML_INTEGER_TYPES)
+/* The sets above never grow, so that rebuilding a plugin never adds to its claims. */
+#define PML_4_BIT_TYPES (PML_TYPE_BIT(PML_INT4) | PML_TYPE_BIT(PML_UINT4))
 
 /* One value of a data type that is named beside it. */
 typedef union pml_scalar {
@@ -112,8 +120,11 @@ typedef struct pml_tensor {
   uint32_t strides[PML_MAX_RANK];
 } pml_tensor;
 
-/* Bytes per element; 0 for an unknown type. */
+/* Bytes per element; 0 for an unknown type, and for one that takes less than a byte. */
 PML_API uint32_t pml_data_type_size(pml_data_type type);
+
+/* Bits per element; 0 for an unknown type. */
+PML_API uint32_t pml_data_type_bits(pml_data_type type);
 
 /* "float32", "uint8" and so on; null for an unknown type. */
 PML_API const char *pml_data_type_name(pml_data_type type);

@@ -109,7 +109,7 @@ static pml_status check_claims(review *self, pml_device *device, const char *ada
     pml_data_types types;
     TRY(pml_device_check_feature_support(device, PML_FEATURE_OPERATOR_DATA_TYPES,
                                          sizeof schema->type, &schema->type, sizeof types, &types));
-    for (pml_data_type type = PML_FLOAT32; data_type_name(type); type++) {
+    FOR_EACH_DATA_TYPE (type) {
       if (!data_type_in(type, types)) continue;
       count++;
       if (conformance_try_claim(device, schema->type, type) != PML_OK)

@@ -68,7 +68,7 @@ static pml_data_types claim_of(pml_instance *instance, const listing *provider,
 }
 
 static void print_types(pml_data_types types) {
-  for (pml_data_type type = PML_FLOAT32; data_type_name(type); type++)
+  FOR_EACH_DATA_TYPE (type)
     if (data_type_in(type, types)) printf(" %s", data_type_name(type));
   putchar('\n');
 }
@@ -119,8 +119,8 @@ static void add_strings(cJSON *root, pml_instance *instance, const char *key, st
 
 static void add_types(cJSON *object, const char *key, pml_data_types types) {
   cJSON *array = cJSON_AddArrayToObject(object, key);
-  for (pml_data_type type = PML_FLOAT32; array && data_type_name(type); type++)
-    if (data_type_in(type, types))
+  FOR_EACH_DATA_TYPE (type)
+    if (array && data_type_in(type, types))
       cJSON_AddItemToArray(array, cJSON_CreateString(data_type_name(type)));
 }
 

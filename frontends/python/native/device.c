@@ -17,7 +17,7 @@ FUNCTION(add_manifest) {
 
 static PyObject *dtype_list(pml_data_types types) {
   PyObject *list = PyList_New(0);
-  for (pml_data_type type = 1; list && pml_data_type_name(type); type++)
+  for (pml_data_type type = 1; list && pml_data_type_size(type); type++)
     if (types & PML_TYPE_BIT(type)) append_to(&list, dtype_object(type, false));
   return list;
 }
