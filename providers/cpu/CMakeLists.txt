@@ -21,14 +21,44 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT PORTML_CPU_BASELINE_ONL
   set(avx512_flags ${wide_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl
     -mprefer-vector-width=512 -DCPU_VECTOR_AVX512)
 endif()
-foreach(isa IN LISTS isas)
-  add_library(portml_cpu_${isa} OBJECT)
-  target_compile_options(portml_cpu_${isa} PRIVATE ${${isa}_flags} -fno-math-errno -fopenmp-simd
+
+function(cpu_add_build target isa)
+  add_library(${target} OBJECT)
+  target_compile_options(${target} PRIVATE ${${isa}_flags} ${ARGN} -fno-math-errno -fopenmp-simd
     $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
-  target_compile_definitions(portml_cpu_${isa} PRIVATE CPU_ISA=${isa})
-  target_link_libraries(portml_cpu_${isa} PRIVATE portml_base)
-  target_link_libraries(portml_cpu PRIVATE portml_cpu_${isa})
+  target_compile_definitions(${target} PRIVATE CPU_ISA=${isa})
+  target_link_libraries(${target} PRIVATE portml_base)
+  target_link_libraries(portml_cpu PRIVATE ${target})
+endfunction()
+foreach(isa IN LISTS isas)
+  cpu_add_build(portml_cpu_${isa} ${isa})
 endforeach()
+
+# The features that each instruction set may have, as feature.h lists them.
+set(avx512_dot_flags -mavx512vnni -DCPU_FEATURE_DOT)
+set(avx512_bf16_flags ${avx512_dot_flags} -mavx512bf16 -DCPU_FEATURE_BF16)
+set(avx512_amx_flags ${avx512_bf16_flags} -mamx-tile -mamx-int8 -mamx-bf16 -DCPU_FEATURE_AMX)
+set(avx2_dot_flags -mavxvnni -DCPU_FEATURE_DOT)
+set(baseline_amx_flags -DCPU_FEATURE_AMX)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(baseline_dot_flags -march=armv8.2-a+dotprod -DCPU_FEATURE_DOT)
+endif()
+
+# Compiles SOURCES once for each of FEATURES that an instruction set may have.
+function(cpu_add_feature_sources)
+  cmake_parse_arguments(ARG "" "" "FEATURES;SOURCES" ${ARGN})
+  foreach(isa IN LISTS isas)
+    foreach(feature IN LISTS ARG_FEATURES)
+      if(feature STREQUAL "plain" OR DEFINED ${isa}_${feature}_flags)
+        set(target portml_cpu_${isa}_${feature})
+        if(NOT TARGET ${target})
+          cpu_add_build(${target} ${isa} ${${isa}_${feature}_flags} -DCPU_FEATURE=${feature})
+        endif()
+        target_sources(${target} PRIVATE ${ARG_SOURCES})
+      endif()
+    endforeach()
+  endforeach()
+endfunction()
 
 # Compiles sources once for each instruction set.
 function(cpu_add_isa_sources)

@@ -32,6 +32,37 @@ static bool has_avx512(void) {
   return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
 }
+
+typedef struct extended_features {
+  unsigned eax, ebx, ecx, edx;
+} extended_features;
+
+static extended_features read_extended_features(unsigned subleaf) {
+  extended_features bits = {0};
+  __get_cpuid_count(7, subleaf, &bits.eax, &bits.ebx, &bits.ecx, &bits.edx);
+  return bits;
+}
+
+static bool has_avx2_vnni(void) {
+  enum { AVX_VNNI = 1 << 4 };
+  return has_avx2() && (read_extended_features(1).eax & AVX_VNNI);
+}
+
+static bool has_avx512_vnni(void) {
+  return has_avx512() && __builtin_cpu_supports("avx512vnni");
+}
+
+static bool has_avx512_bf16(void) {
+  return has_avx512_vnni() && __builtin_cpu_supports("avx512bf16");
+}
+
+static bool has_amx(void) {
+  enum { BF16_TILE_AND_INT8 = 1 << 22 | 1 << 24 | 1 << 25, TILE_STATES = 3 << 17 };
+  if (!has_avx512_bf16() || (~read_extended_features(0).edx & BF16_TILE_AND_INT8)) return false;
+  unsigned saved_states, high;
+  __asm__ volatile("xgetbv" : "=a"(saved_states), "=d"(high) : "c"(0));
+  return (saved_states & TILE_STATES) == TILE_STATES;
+}
 #endif
 
 #ifdef __x86_64__
@@ -49,18 +80,32 @@ static void read_processor_name(processor_name *name) {
 }
 #endif
 
+#ifdef CPU_WIDE_ISAS
+#define WIDE(is_available, select) is_available, select
+#else
+#define WIDE(is_available, select) NULL, NULL
+#endif
+
 /* Best first. */
 static const cpu_isa isas[] = {
-#ifdef CPU_WIDE_ISAS
-    {"avx512", has_avx512, cpu_select_avx512},
-    {"avx2", has_avx2, cpu_select_avx2},
-#endif
-    {"baseline", always, cpu_select_baseline},
+    {"amx", WIDE(has_amx, cpu_select_avx512), CPU_DOT | CPU_BF16 | CPU_AMX},
+    {"avx512_bf16", WIDE(has_avx512_bf16, cpu_select_avx512), CPU_DOT | CPU_BF16},
+    {"avx512_vnni", WIDE(has_avx512_vnni, cpu_select_avx512), CPU_DOT},
+    {"avx512", WIDE(has_avx512, cpu_select_avx512), 0},
+    {"avx2_vnni", WIDE(has_avx2_vnni, cpu_select_avx2), CPU_DOT},
+    {"avx2", WIDE(has_avx2, cpu_select_avx2), 0},
+    {"arm_dot", machine_has_arm_dot, cpu_select_baseline, CPU_DOT},
+    {"baseline", always, cpu_select_baseline, 0},
+    {"amx_emulated", always, cpu_select_baseline, CPU_AMX | CPU_AMX_IS_EMULATED},
 };
+
+static bool is_available(const cpu_isa *isa) {
+  return isa->is_available && isa->is_available();
+}
 
 static const cpu_isa *best_isa(void) {
   const cpu_isa *isa = isas;
-  while (!isa->is_available()) isa++;
+  while (!is_available(isa)) isa++;
   return isa;
 }
 
@@ -102,15 +147,20 @@ static pml_status parse_threads(const pml_host *host, const char *value, cpu_dev
 }
 
 static pml_status parse_isa(const pml_host *host, const char *value, cpu_device *device) {
-  if (strcmp(value, "avx512") != 0 && strcmp(value, "avx2") != 0 && strcmp(value, "baseline") != 0)
-    return host->fail(PML_ERROR_INVALID_ARGUMENT,
-                      "cpu option isa is \"%s\", but must be avx512, avx2 or baseline", value);
-  for (const cpu_isa *isa = best_isa(); isa < isas + COUNT_OF(isas); isa++) {
+  for (const cpu_isa *isa = isas; isa < isas + COUNT_OF(isas); isa++) {
     if (strcmp(value, isa->name) != 0) continue;
+    if (!is_available(isa))
+      return host->fail(PML_ERROR_UNSUPPORTED, "cpu option isa is %s, which this processor lacks",
+                        value);
+    if ((isa->features & CPU_AMX) && !cpu_has(&(cpu_compiler){.features = isa->features}, CPU_AMX))
+      return host->fail(PML_ERROR_UNSUPPORTED,
+                        "cpu option isa is amx, which the system does not allow this process");
     device->isa = isa;
     return PML_OK;
   }
-  return host->fail(PML_ERROR_UNSUPPORTED, "cpu option isa is %s, which this processor lacks",
+  return host->fail(PML_ERROR_INVALID_ARGUMENT,
+                    "cpu option isa is \"%s\", but must be amx, avx512_bf16, avx512_vnni, avx512, "
+                    "avx2_vnni, avx2, arm_dot, baseline or amx_emulated",
                     value);
 }
 

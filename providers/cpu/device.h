@@ -10,6 +10,7 @@ typedef struct cpu_isa {
   const char *name;
   bool (*is_available)(void);
   cpu_selector *select;
+  uint32_t features; /* cpu_feature */
 } cpu_isa;
 
 typedef struct cpu_device {

@@ -128,6 +128,7 @@ static pml_status build(ir_program *program, pml_executable_info *out_info) {
   cpu_compiler compiler = {.program = program,
                            .flags = program->partition->flags,
                            .thread_count = device->thread_count,
+                           .features = device->isa->features,
                            .level1_size = device->level1_size,
                            .level2_size = device->level2_size};
   while (select_kernels(&compiler, device->isa->select) || cpu_share_tables(program)) continue;

@@ -4,7 +4,8 @@
 
 #include "base/numeric.h"
 #include "providers/common/program.h"
-#include "providers/cpu/isa.h"
+#include "providers/cpu/feature.h"
+#include "providers/cpu/machine.h"
 #include "providers/cpu/pool.h"
 
 enum { CPU_MAX_INPUTS = 16, CPU_MAX_OUTPUTS = 8, CPU_CACHE_LINE = 64 };
@@ -39,11 +40,19 @@ typedef struct cpu_compiler {
   ir_program *program;
   pml_execution_flags flags;
   uint32_t thread_count;
+  uint32_t features;               /* ask cpu_has */
   size_t level1_size, level2_size; /* of one core's data caches, in bytes */
   /* The lowered steps. A selector that also does the work of steps.items[next] advances `next`. */
   ir_steps steps;
   uint32_t next;
 } cpu_compiler;
+
+/* Ask for AMX last, and only for a step that would use it: the first time, the system is asked to
+ * allow it, which makes the process's signal frames larger. */
+static inline bool cpu_has(const cpu_compiler *compiler, cpu_feature feature) {
+  if (!(compiler->features & feature)) return false;
+  return feature != CPU_AMX || (compiler->features & CPU_AMX_IS_EMULATED) || machine_allow_amx();
+}
 
 /* Zeroed. Null means out of memory, which planning reports: a selector just returns. */
 #define CPU_NEW(compiler, type) ARENA_NEW(&(compiler)->program->arena, type, 1)

@@ -2,6 +2,7 @@
 #ifndef CPU_MACHINE_H
 #define CPU_MACHINE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -15,6 +16,12 @@ size_t machine_cache_size(int level);
 
 /* 0 if unknown. */
 uint64_t machine_memory_size(void);
+
+/* Asks that this process may use the tile registers of a processor that has them. */
+bool machine_allow_amx(void);
+
+/* Whether this is an Arm processor with the dot product instructions. */
+bool machine_has_arm_dot(void);
 
 /* Asks for huge pages in the parts of the range that fill them. */
 void machine_prefer_huge_pages(void *memory, size_t size);

@@ -6,7 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/numeric.h"
@@ -94,6 +96,24 @@ size_t machine_cache_size(int level) {
 uint64_t machine_memory_size(void) {
   long pages = sysconf(_SC_PHYS_PAGES);
   return pages > 0 ? (uint64_t)pages * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
+}
+
+/* Linux refuses if a thread's alternate signal stack is too small for the tiles. */
+bool machine_allow_amx(void) {
+#ifdef __x86_64__
+  enum { REQUEST_STATE_PERMISSION = 0x1023, TILE_DATA_STATE = 18 };
+  return syscall(SYS_arch_prctl, REQUEST_STATE_PERMISSION, TILE_DATA_STATE) == 0;
+#else
+  return false;
+#endif
+}
+
+bool machine_has_arm_dot(void) {
+#ifdef __aarch64__
+  return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+#else
+  return false;
+#endif
 }
 
 void machine_prefer_huge_pages(void *memory, size_t size) {

@@ -60,6 +60,15 @@ uint64_t machine_memory_size(void) {
   return GlobalMemoryStatusEx(&status) ? status.ullTotalPhys : 0;
 }
 
+/* Windows makes room for a thread's tiles when it first uses them. */
+bool machine_allow_amx(void) {
+  return true;
+}
+
+bool machine_has_arm_dot(void) {
+  return false;
+}
+
 /* Windows gives large pages only at allocation, and only to privileged users. */
 void machine_prefer_huge_pages(void *memory, size_t size) {
   (void)memory, (void)size;
