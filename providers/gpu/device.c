@@ -96,7 +96,8 @@ static pml_status find_name(const gpu_options *options, const char *key, const c
 static pml_status withdraw_features(gpu_capabilities *capabilities, gpu_options *options) {
   /* In the order of their bits. */
   static const char names[] = "float64, int64, small_access, half_rounding, subgroups, half_math, "
-                              "matrix_units, images, resident_groups";
+                              "matrix_units, images, resident_groups, packed_dot, "
+                              "integer_units, bfloat16_units";
   const char *list = gpu_option(options, "without");
   for (const char *word = list ? list : ""; *(word += strspn(word, ", "));) {
     size_t length = strcspn(word, ", ");

@@ -37,7 +37,10 @@ enum {
   GPU_HALF_MATH = 0x20,    /* the type `half`, in registers and shared arrays */
   GPU_MATRIX_UNITS = 0x40, /* float16 products summed in float32, one tile per subgroup */
   GPU_IMAGES = 0x80,
-  GPU_RESIDENT_GROUPS = 0x100 /* up to compute_units groups may wait for each other's writes */
+  GPU_RESIDENT_GROUPS = 0x100, /* up to compute_units groups may wait for each other's writes */
+  GPU_PACKED_DOT = 0x200,      /* the dot product of two words of four int8 */
+  GPU_INTEGER_UNITS = 0x400,   /* the matrix units also take int8, and sum it in int32 */
+  GPU_BFLOAT16_UNITS = 0x800   /* they also take bfloat16, in the shape of float16 */
 };
 
 typedef struct gpu_capabilities {
@@ -46,6 +49,7 @@ typedef struct gpu_capabilities {
   uint32_t compute_units; /* groups that run side by side, at the least; 0 leaves it to the class */
   uint32_t subgroup_size; /* a power of two, with GPU_SUBGROUPS */
   uint32_t matrix_m, matrix_n, matrix_k; /* with GPU_MATRIX_UNITS */
+  uint32_t integer_matrix_k;             /* with GPU_INTEGER_UNITS */
   uint32_t max_group_size;
   uint32_t max_group_count[3];
   uint32_t max_shared_bytes;

@@ -52,7 +52,7 @@ gpu_kernel *gpu_kernel_begin(gpu_compiler *compiler, const char *file, pml_data_
 /* What `portml explain` shows, if not the file's name. */
 void gpu_kernel_name(gpu_kernel *kernel, const char *format, ...) PML_PRINTF(2, 3);
 
-/* Turns on GPU_SUBGROUPS, GPU_HALF_MATH or GPU_MATRIX_UNITS. */
+/* Turns on GPU_SUBGROUPS, GPU_HALF_MATH, GPU_PACKED_DOT or matrix units. */
 void gpu_kernel_use(gpu_kernel *kernel, gpu_features features);
 
 /* Makes all strides arguments, even 0 and 1, so that one compiled kernel serves every layout. For

@@ -38,13 +38,17 @@ static bool is_at_least_1_2(const char *version) {
   return major > 1 || (major == 1 && *end == '.' && strtol(end + 1, NULL, 10) >= 2);
 }
 
-/* NVIDIA's compiler takes inline PTX, which reaches its shuffles and matrix units. */
+/* NVIDIA's compiler takes inline PTX, which reaches its shuffles, dot products and matrix units. */
 static void add_nvidia_features(inquiry *device, gpu_capabilities *can) {
   can->features |= GPU_SUBGROUPS | GPU_RESIDENT_GROUPS;
   can->subgroup_size = ASK(device, CL_DEVICE_WARP_SIZE_NV, cl_uint);
-  if (ASK(device, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, cl_uint) < 8) return;
-  can->features |= GPU_MATRIX_UNITS;
+  cl_uint generation = 10 * ASK(device, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, cl_uint) +
+                       ASK(device, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV, cl_uint);
+  if (generation >= 61) can->features |= GPU_PACKED_DOT;
+  if (generation < 80) return;
+  can->features |= GPU_MATRIX_UNITS | GPU_INTEGER_UNITS | GPU_BFLOAT16_UNITS;
   can->matrix_m = can->matrix_n = can->matrix_k = 16;
+  can->integer_matrix_k = 32;
 }
 
 static gpu_capabilities find_capabilities(inquiry *device, bool on_cpu) {
@@ -76,6 +80,7 @@ static gpu_capabilities find_capabilities(inquiry *device, bool on_cpu) {
   if (full_profile || lists(extensions, "cles_khr_int64")) can.features |= GPU_INT64;
   if (lists(extensions, "cl_khr_fp64")) can.features |= GPU_FLOAT64;
   if (lists(extensions, "cl_khr_fp16")) can.features |= GPU_HALF_MATH;
+  if (lists(extensions, "cl_khr_integer_dot_product")) can.features |= GPU_PACKED_DOT;
   if (ASK(device, CL_DEVICE_IMAGE_SUPPORT, cl_bool)) can.features |= GPU_IMAGES;
   if (lists(extensions, "cl_nv_device_attribute_query")) add_nvidia_features(device, &can);
   return can;

@@ -19,6 +19,10 @@ bool vulkan_compiler_has_matrices(void) {
   return GLSLANG_VERSION_MAJOR >= 13;
 }
 
+bool vulkan_compiler_has_narrow_products(void) {
+  return GLSLANG_VERSION_MAJOR * 100 + GLSLANG_VERSION_MINOR >= 1503;
+}
+
 pml_guid vulkan_compiler_key(const gpu_source *source, bool keeps_nan) {
   const int options[] = {GLSLANG_VERSION_MAJOR, GLSLANG_VERSION_MINOR, GLSLANG_VERSION_PATCH,
                          keeps_nan};

@@ -10,6 +10,9 @@ void vulkan_compiler_stop(void);
 
 bool vulkan_compiler_has_matrices(void);
 
+/* Whether it knows packed dot products and bfloat16. */
+bool vulkan_compiler_has_narrow_products(void);
+
 /* A hash of all that decides the SPIR-V. */
 pml_guid vulkan_compiler_key(const gpu_source *source, bool keeps_nan);
 

@@ -9,6 +9,10 @@ typedef struct feature_chain {
 #ifdef VK_KHR_cooperative_matrix
   VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices;
 #endif
+  VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dot_product;
+#ifdef VK_KHR_shader_bfloat16
+  VkPhysicalDeviceShaderBfloat16FeaturesKHR bfloat16;
+#endif
 } feature_chain;
 
 static void append(feature_chain *chain, void *item, VkStructureType type) {
@@ -16,18 +20,26 @@ static void append(feature_chain *chain, void *item, VkStructureType type) {
   chain->core.pNext = item;
 }
 
-static void link_chain(feature_chain *chain, bool size_control, bool matrices) {
+static void link_chain(feature_chain *chain, vulkan_extensions extensions) {
   chain->core.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2;
   append(chain, &chain->v11, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES);
   append(chain, &chain->v12, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES);
-  if (size_control)
+  if (extensions.size_control)
     append(chain, &chain->size_control,
            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES_EXT);
-  if (!matrices) return;
+  if (extensions.dot_product)
+    append(chain, &chain->dot_product,
+           VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR);
 #ifdef VK_KHR_cooperative_matrix
   chain->matrices.cooperativeMatrix = VK_TRUE;
-  append(chain, &chain->matrices,
-         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR);
+  if (extensions.matrices)
+    append(chain, &chain->matrices,
+           VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR);
+#endif
+#ifdef VK_KHR_shader_bfloat16
+  chain->bfloat16.shaderBFloat16Type = chain->bfloat16.shaderBFloat16CooperativeMatrix = VK_TRUE;
+  if (extensions.bfloat16)
+    append(chain, &chain->bfloat16, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR);
 #endif
 }
 
@@ -63,6 +75,14 @@ static void read_item(const VkBaseInStructure *item, vulkan_features *found) {
 #ifdef VK_KHR_cooperative_matrix
   READ(matrices, COOPERATIVE_MATRIX_FEATURES_KHR, CooperativeMatrixFeaturesKHR, cooperativeMatrix);
 #endif
+  READ(packed_dot, VULKAN_1_3_FEATURES, Vulkan13Features, shaderIntegerDotProduct);
+  READ(packed_dot, SHADER_INTEGER_DOT_PRODUCT_FEATURES, ShaderIntegerDotProductFeatures,
+       shaderIntegerDotProduct);
+#ifdef VK_KHR_shader_bfloat16
+  READ(bfloat16, SHADER_BFLOAT16_FEATURES_KHR, ShaderBfloat16FeaturesKHR, shaderBFloat16Type);
+  READ(bfloat16_matrices, SHADER_BFLOAT16_FEATURES_KHR, ShaderBfloat16FeaturesKHR,
+       shaderBFloat16CooperativeMatrix);
+#endif
 #undef READ
   if (item->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2)
     read_core(&((const VkPhysicalDeviceFeatures2 *)item)->features, found);
@@ -77,9 +97,9 @@ vulkan_features vulkan_enabled_features(const VkDeviceCreateInfo *made) {
 }
 
 vulkan_features vulkan_offered_features(const vulkan_instance_api *api, VkPhysicalDevice handle,
-                                        bool size_control, bool matrices) {
+                                        vulkan_extensions offered) {
   feature_chain chain = {0};
-  link_chain(&chain, size_control, matrices);
+  link_chain(&chain, offered);
   api->vkGetPhysicalDeviceFeatures2(handle, &chain.core);
   vulkan_features found = vulkan_enabled_features(&(VkDeviceCreateInfo){.pNext = &chain.core});
   /* With the memory model alone, the kernels' atomics would be invalid. */
@@ -90,7 +110,8 @@ vulkan_features vulkan_offered_features(const vulkan_instance_api *api, VkPhysic
 pml_status vulkan_create_device(const pml_host *host, const vulkan_instance_api *api,
                                 const vulkan_hardware *hardware, VkDevice *out_device) {
   const vulkan_features *wanted = &hardware->features;
-  bool matrices = hardware->capabilities.features & GPU_MATRIX_UNITS;
+  gpu_features used = hardware->capabilities.features;
+  bool matrices = used & GPU_MATRIX_UNITS;
   feature_chain chain = {.core.features = {.shaderFloat64 = wanted->float64,
                                            .shaderInt64 = wanted->int64,
                                            .shaderInt16 = wanted->int16},
@@ -101,14 +122,19 @@ pml_status vulkan_create_device(const pml_host *host, const vulkan_instance_api 
                                  .timelineSemaphore = VK_TRUE,
                                  .vulkanMemoryModel = matrices,
                                  .vulkanMemoryModelDeviceScope = matrices},
-                         .size_control.computeFullSubgroups = VK_TRUE};
-  link_chain(&chain, wanted->full_subgroups, matrices);
+                         .size_control.computeFullSubgroups = VK_TRUE,
+                         .dot_product.shaderIntegerDotProduct = VK_TRUE};
+  vulkan_extensions needed = {wanted->full_subgroups, matrices, used & GPU_PACKED_DOT,
+                              used & GPU_BFLOAT16_UNITS};
+  link_chain(&chain, needed);
 
-  const char *extensions[3];
+  const char *extensions[5];
   uint32_t count = 0;
-  if (wanted->full_subgroups) extensions[count++] = "VK_EXT_subgroup_size_control";
+  if (needed.size_control) extensions[count++] = "VK_EXT_subgroup_size_control";
   if (hardware->pushes_descriptors) extensions[count++] = "VK_KHR_push_descriptor";
-  if (matrices) extensions[count++] = "VK_KHR_cooperative_matrix";
+  if (needed.matrices) extensions[count++] = "VK_KHR_cooperative_matrix";
+  if (needed.dot_product) extensions[count++] = "VK_KHR_shader_integer_dot_product";
+  if (needed.bfloat16) extensions[count++] = "VK_KHR_shader_bfloat16";
   VkDeviceQueueCreateInfo queue = {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                    .queueFamilyIndex = hardware->queue_family, .queueCount = 1,
                                    .pQueuePriorities = &(float){1}};

@@ -83,6 +83,32 @@ static pml_status choose_family(const inspection *found, uint32_t wanted) {
   return PML_OK;
 }
 
+#ifdef VK_KHR_cooperative_matrix
+static bool multiplies(const VkCooperativeMatrixPropertiesKHR *shape, VkComponentTypeKHR factors,
+                       VkComponentTypeKHR sums) {
+  return shape->AType == factors && shape->BType == factors && shape->CType == sums &&
+         shape->ResultType == sums && !shape->saturatingAccumulation &&
+         shape->scope == VK_SCOPE_SUBGROUP_KHR;
+}
+
+/* Other types are taken in the rows and columns of float16. */
+static void add_matrix_type(const vulkan_features *has, const VkCooperativeMatrixPropertiesKHR *s,
+                            gpu_capabilities *out) {
+  if (s->MSize != out->matrix_m || s->NSize != out->matrix_n) return;
+  if (has->int8 && multiplies(s, VK_COMPONENT_TYPE_SINT8_KHR, VK_COMPONENT_TYPE_SINT32_KHR) &&
+      (s->KSize == 8 || s->KSize == 16 || s->KSize == 32)) {
+    out->features |= GPU_INTEGER_UNITS;
+    out->integer_matrix_k = MAX(out->integer_matrix_k, s->KSize);
+  }
+#ifdef VK_KHR_shader_bfloat16
+  if (has->bfloat16 && has->bfloat16_matrices && vulkan_compiler_has_narrow_products() &&
+      multiplies(s, VK_COMPONENT_TYPE_BFLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT32_KHR) &&
+      s->KSize == out->matrix_k)
+    out->features |= GPU_BFLOAT16_UNITS;
+#endif
+}
+#endif
+
 /* The largest float16 product, up to 16 on a side, that sums in float32. */
 static void find_matrix_shape(const inspection *found, gpu_capabilities *out) {
 #ifdef VK_KHR_cooperative_matrix
@@ -96,11 +122,9 @@ static void find_matrix_shape(const inspection *found, gpu_capabilities *out) {
         (VkCooperativeMatrixPropertiesKHR){VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
   if (!list_shapes || list_shapes(found->hardware->handle, &count, shapes) < 0) return;
   for (const VkCooperativeMatrixPropertiesKHR *s = shapes; s < shapes + count; s++) {
-    bool typed = s->AType == VK_COMPONENT_TYPE_FLOAT16_KHR && s->BType == s->AType &&
-                 s->CType == VK_COMPONENT_TYPE_FLOAT32_KHR && s->ResultType == s->CType;
     bool sized = (s->MSize == 8 || s->MSize == 16) && (s->NSize == 8 || s->NSize == 16) &&
                  (s->KSize == 8 || s->KSize == 16);
-    if (!typed || !sized || s->scope != VK_SCOPE_SUBGROUP_KHR ||
+    if (!sized || !multiplies(s, VK_COMPONENT_TYPE_FLOAT16_KHR, VK_COMPONENT_TYPE_FLOAT32_KHR) ||
         s->MSize * s->NSize * s->KSize <= out->matrix_m * out->matrix_n * out->matrix_k)
       continue;
     out->features |= GPU_MATRIX_UNITS;
@@ -108,6 +132,7 @@ static void find_matrix_shape(const inspection *found, gpu_capabilities *out) {
     out->matrix_n = s->NSize;
     out->matrix_k = s->KSize;
   }
+  for (uint32_t i = 0; i < count; i++) add_matrix_type(&found->hardware->features, &shapes[i], out);
 #else
   (void)found, (void)out;
 #endif
@@ -119,6 +144,7 @@ static void describe_features(const inspection *found, gpu_capabilities *out) {
   if (has->int64) out->features |= GPU_INT64;
   if (has->float16) out->features |= GPU_HALF_MATH;
   if (has->storage8 && has->storage16 && has->int8 && has->int16) out->features |= GPU_SMALL_ACCESS;
+  if (has->packed_dot && vulkan_compiler_has_narrow_products()) out->features |= GPU_PACKED_DOT;
   if (has->full_subgroups &&
       found->v11.subgroupSupportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT)
     out->features |= GPU_SUBGROUPS;
@@ -189,10 +215,11 @@ static pml_status inspect(inspection *found, arena *scratch, const VkDeviceCreat
   TRY(list_extensions(found, scratch));
   read_properties(found);
   hardware->pushes_descriptors = made ? enables(made, push) : offers(found, push);
+  vulkan_extensions offered = {
+      offers(found, "VK_EXT_subgroup_size_control"), offers(found, "VK_KHR_cooperative_matrix"),
+      offers(found, "VK_KHR_shader_integer_dot_product"), offers(found, "VK_KHR_shader_bfloat16")};
   hardware->features = made ? vulkan_enabled_features(made)
-                            : vulkan_offered_features(found->api, hardware->handle,
-                                                      offers(found, "VK_EXT_subgroup_size_control"),
-                                                      offers(found, "VK_KHR_cooperative_matrix"));
+                            : vulkan_offered_features(found->api, hardware->handle, offered);
   return check_driver(found);
 }
 

@@ -8,7 +8,13 @@
 typedef struct vulkan_features {
   bool timeline, float64, int64, int16, int8, float16, storage16, storage8;
   bool full_subgroups, memory_model, device_scope, matrices;
+  bool packed_dot, bfloat16, bfloat16_matrices;
 } vulkan_features;
+
+/* The extensions that have features of their own. */
+typedef struct vulkan_extensions {
+  bool size_control, matrices, dot_product, bfloat16;
+} vulkan_extensions;
 
 typedef struct vulkan_hardware {
   VkPhysicalDevice handle;
@@ -30,7 +36,7 @@ pml_status vulkan_inspect(const pml_host *host, const vulkan_instance_api *api, 
 
 /* features.c */
 vulkan_features vulkan_offered_features(const vulkan_instance_api *api, VkPhysicalDevice handle,
-                                        bool size_control, bool matrices);
+                                        vulkan_extensions offered);
 vulkan_features vulkan_enabled_features(const VkDeviceCreateInfo *made);
 pml_status vulkan_create_device(const pml_host *host, const vulkan_instance_api *api,
                                 const vulkan_hardware *hardware, VkDevice *out_device);

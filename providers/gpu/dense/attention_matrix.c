@@ -62,7 +62,7 @@ bool attention_try_matrix_units(gpu_compiler *compiler, const ir_step *step,
   if (!choose_layout(&device, step, &layout)) return false;
   gpu_kernel *kernel = gpu_kernel_begin(compiler, "attention_matrix", PML_FLOAT16, layout.threads);
   gpu_kernel_name(kernel, "attention matrix_units %ux%u", layout.tile_queries, layout.tile_keys);
-  gemm_use_matrix_units(compiler, kernel);
+  gemm_use_matrix_units(compiler, kernel, PML_FLOAT16);
   gpu_kernel_define(kernel, "TILE_QUERIES", layout.tile_queries);
   gpu_kernel_define(kernel, "TILE_KEYS", layout.tile_keys);
   gpu_kernel_define(kernel, "DEPTH_PIECES", layout.depth_pieces);

@@ -16,22 +16,23 @@ static gemm_work describe(const gpu_compiler *compiler, const ir_step *step) {
                                           FILTER_W,     FILTER_INPUT, FILTER_OUTPUT};
   const ir_view *filter = &step->inputs[1], *output = &step->outputs[0];
   uint32_t groups = filter->sizes[FILTER_GROUP], columns = filter->sizes[FILTER_OUTPUT];
-  return (gemm_work){.step = step,
-                     .problem = {.m = (uint32_t)(ir_view_element_count(output) / output->sizes[1]),
-                                 .n = columns,
-                                 .k = (uint32_t)(ir_view_element_count(filter) / output->sizes[1]),
-                                 .batch = groups,
-                                 .type = filter->type,
-                                 .right_constant = ir_is_weight(compiler->program, filter),
-                                 .convolution = true},
-                     .left = step->inputs[0],
-                     .right = ir_view_permute(filter, FILTER_RANK, filter_order),
-                     .batch_rank = 1,
-                     .result_counts = {0, 4, 1},
-                     .result_order = {0, 2, 3, 4, 1},
-                     .window = step->window,
-                     .positions = {output->sizes[2], output->sizes[3], output->sizes[4]},
-                     .channel_count = filter->sizes[FILTER_INPUT]};
+  gemm_work work = {.step = step,
+                    .problem = {.m = (uint32_t)(ir_view_element_count(output) / output->sizes[1]),
+                                .n = columns,
+                                .k = (uint32_t)(ir_view_element_count(filter) / output->sizes[1]),
+                                .batch = groups,
+                                .right_constant = ir_is_weight(compiler->program, filter),
+                                .convolution = true},
+                    .left = step->inputs[0],
+                    .right = ir_view_permute(filter, FILTER_RANK, filter_order),
+                    .batch_rank = 1,
+                    .result_counts = {0, 4, 1},
+                    .result_order = {0, 2, 3, 4, 1},
+                    .window = step->window,
+                    .positions = {output->sizes[2], output->sizes[3], output->sizes[4]},
+                    .channel_count = filter->sizes[FILTER_INPUT]};
+  gemm_describe_types(&work, false);
+  return work;
 }
 
 static pml_status lower_with(gpu_compiler *compiler, const ir_step *step, const void *choice) {
@@ -78,7 +79,7 @@ static pml_status lower_direct(gpu_compiler *compiler, gemm_work *work) {
   uint32_t pixels = pixels_per_thread(compiler, (uint64_t)problem->m * column_vectors);
 
   gpu_kernel *kernel =
-      gpu_kernel_begin(compiler, "convolution_direct", problem->type, DIRECT_GROUP_SIZE);
+      gemm_kernel_begin(compiler, "convolution_direct", problem, DIRECT_GROUP_SIZE);
   gpu_kernel_name(kernel, "convolution %s pixels=%u", depthwise ? "depthwise" : "direct", pixels);
   gpu_kernel_define(kernel, "PIXELS", pixels);
   gpu_kernel_define(kernel, "UNROLL_TAPS", unrolled);
@@ -86,7 +87,7 @@ static pml_status lower_direct(gpu_compiler *compiler, gemm_work *work) {
   gemm_pass_size(kernel, "group_columns", group_columns, depthwise);
   gpu_kernel_argument(kernel, "column_vectors", column_vectors);
   gemm_bind_left(compiler, kernel, work, wide);
-  gpu_kernel_tensor(kernel, "right", &filter, GPU_READ, NULL);
+  gpu_kernel_tensor(kernel, "right", &filter, gemm_operand_access(problem), NULL);
   gemm_bind_result(kernel, work);
   uint64_t threads = divide_up(problem->m, pixels) * column_vectors;
   return gpu_kernel_emit(kernel, divide_up(threads, DIRECT_GROUP_SIZE), 1, 1);

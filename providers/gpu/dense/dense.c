@@ -106,6 +106,9 @@ gemm_device dense_describe_device(const gpu_compiler *compiler) {
     device.matrix_m = capabilities->matrix_m;
     device.matrix_n = capabilities->matrix_n;
     device.matrix_k = capabilities->matrix_k;
+    if (gpu_has(compiler->device, GPU_INTEGER_UNITS))
+      device.integer_k = capabilities->integer_matrix_k;
+    if (gpu_has(compiler->device, GPU_BFLOAT16_UNITS)) device.bfloat16_k = capabilities->matrix_k;
   }
   return device;
 }

@@ -5,6 +5,7 @@
 #include "base/data_type.h"
 #include "base/numeric.h"
 #include "base/try.h"
+#include "providers/common/edit.h"
 #include "providers/gpu/dense/gemm_operands.h"
 
 enum { MAX_SIZE = INT32_MAX - (1 << 16), MAX_SMALL_INDEX = 1 << 21 };
@@ -25,6 +26,25 @@ void gemm_pass_size(gpu_kernel *kernel, const char *name, int64_t value, bool ba
     gpu_kernel_define(kernel, name, value);
   else
     gpu_kernel_argument(kernel, name, value);
+}
+
+void gemm_describe_types(gemm_work *work, bool swapped) {
+  bool integer = !data_type_is_float(work->left.type);
+  work->problem.type = integer ? PML_INT8 : work->left.type;
+  (void)swapped;
+}
+
+static pml_data_type sum_type(const gemm_problem *problem) {
+  return problem->type == PML_INT8 ? PML_UINT32 : ir_register_type(problem->type);
+}
+
+gpu_kernel *gemm_kernel_begin(gpu_compiler *compiler, const char *file, const gemm_problem *problem,
+                              uint32_t group_size) {
+  gpu_kernel *kernel = gpu_kernel_begin(compiler, file, sum_type(problem), group_size);
+  gpu_kernel_define(kernel, "INTEGER", problem->type == PML_INT8);
+  if (problem->type == PML_INT8)
+    gpu_kernel_use(kernel, compiler->device->capabilities.features & GPU_PACKED_DOT);
+  return kernel;
 }
 
 uint32_t gemm_streaming_threads(const gemm_device *device) {
@@ -67,6 +87,35 @@ static void pass_window(gpu_compiler *compiler, gpu_kernel *kernel, const gemm_w
                  work->channel_count == 1 || (bakes && !wide));
 }
 
+static gpu_axes result_axes(const gemm_work *work) {
+  const uint32_t *counts = work->result_counts;
+  return (gpu_axes){3, {counts[0], counts[1], counts[2]}, work->result_order};
+}
+
+/* What gemm_zeros.kernel needs. A zero point that is known to be one value is an argument. */
+static void bind_zero_points(const gpu_compiler *compiler, gpu_kernel *kernel,
+                             const gemm_work *work) {
+  static const char *const names[2][4] = {
+      {"left_zero", "known_left_zero", "LEFT_UNSIGNED", "LEFT_SHIFTED"},
+      {"right_zero", "known_right_zero", "RIGHT_UNSIGNED", "RIGHT_SHIFTED"}};
+  gpu_axes axes = result_axes(work);
+  bool integer = work->problem.type == PML_INT8, any_shifted = false;
+  for (uint32_t side = 0; side < 2; side++) {
+    const ir_view *zero = side ? &work->right_zero : &work->left_zero;
+    bool is_unsigned = (side ? work->right.type : work->left.type) == PML_UINT8;
+    pml_scalar value = {0};
+    bool known = !ir_view_present(zero) || ir_known_value(compiler->program, zero, &value);
+    bool shifted = integer && (!known || value.uint8 != (is_unsigned ? 128 : 0));
+    any_shifted |= shifted;
+    gpu_kernel_define(kernel, names[side][3], shifted);
+    if (!integer) continue;
+    gpu_kernel_define(kernel, names[side][2], is_unsigned);
+    gpu_kernel_tensor(kernel, names[side][0], known ? NULL : zero, GPU_READ | GPU_BITS, &axes);
+    if (known) gemm_pass_size(kernel, names[side][1], value.uint8, !shifted);
+  }
+  gpu_kernel_define(kernel, "HAS_ZEROS", any_shifted);
+}
+
 void gemm_bind_left(gpu_compiler *compiler, gpu_kernel *kernel, const gemm_work *work, bool wide) {
   gpu_axes axes = {3, {work->batch_rank, 1, 1}};
   if (work->problem.convolution) {
@@ -74,7 +123,8 @@ void gemm_bind_left(gpu_compiler *compiler, gpu_kernel *kernel, const gemm_work 
     pass_window(compiler, kernel, work, wide);
   }
   gpu_kernel_define(kernel, "LEFT_WIDE", wide);
-  gpu_kernel_tensor(kernel, "left", &work->left, GPU_READ, &axes);
+  gpu_kernel_tensor(kernel, "left", &work->left, gemm_operand_access(&work->problem), &axes);
+  bind_zero_points(compiler, kernel, work);
 }
 
 static void pass_result_shape(gpu_kernel *kernel, const gemm_problem *problem, bool split) {
@@ -86,10 +136,9 @@ static void pass_result_shape(gpu_kernel *kernel, const gemm_problem *problem, b
 }
 
 void gemm_bind_result(gpu_kernel *kernel, const gemm_work *work) {
-  const uint32_t *counts = work->result_counts;
+  gpu_axes axes = result_axes(work);
   pass_result_shape(kernel, &work->problem, false);
-  gpu_kernel_epilogue(kernel, work->step,
-                      &(gpu_axes){3, {counts[0], counts[1], counts[2]}, work->result_order});
+  gpu_kernel_epilogue(kernel, work->step, &axes);
 }
 
 /* Partial sums are {batch * splits, m, padded n}. */
@@ -103,7 +152,7 @@ static void bind_partial_sums(gpu_kernel *kernel, const ir_view *sums, uint32_t 
 static pml_status emit_split_sum(gpu_compiler *compiler, const gemm_work *work, const ir_view *sums,
                                  uint32_t splits) {
   const gemm_problem *problem = &work->problem;
-  gpu_kernel *kernel = gpu_kernel_begin(compiler, "gemm_split_sum", problem->type, SUM_GROUP_SIZE);
+  gpu_kernel *kernel = gemm_kernel_begin(compiler, "gemm_split_sum", problem, SUM_GROUP_SIZE);
   gpu_kernel_name(kernel, "sum of %u splits", splits);
   gpu_kernel_define(kernel, "SPLITS_AT_ONCE", SPLITS_AT_ONCE);
   bind_partial_sums(kernel, sums, splits, GPU_READ);
@@ -122,6 +171,7 @@ static void define_tiles(gpu_kernel *kernel, const gemm_tiles *tiles,
                                {"SLICES", tiles->slices},
                                {"STAGES", tiles->stages},
                                {"LANES", geometry->lanes},
+                               {"SLOTS", geometry->slots},
                                {"LEFT_PITCH", geometry->left_pitch},
                                {"RIGHT_PITCH", geometry->right_pitch},
                                {"LEFT_PIECES", geometry->left_vectors},
@@ -133,19 +183,23 @@ static void define_tiles(gpu_kernel *kernel, const gemm_tiles *tiles,
   gemm_define_all(kernel, macros, COUNT_OF(macros));
 }
 
-void gemm_use_matrix_units(gpu_compiler *compiler, gpu_kernel *kernel) {
+void gemm_use_matrix_units(gpu_compiler *compiler, gpu_kernel *kernel, pml_data_type type) {
   const gpu_capabilities *capabilities = &compiler->device->capabilities;
-  gpu_kernel_use(kernel,
-                 GPU_MATRIX_UNITS | GPU_SUBGROUPS | (capabilities->features & GPU_HALF_MATH));
+  gemm_device device = dense_describe_device(compiler);
+  gpu_features of_type = type == PML_INT8       ? GPU_INTEGER_UNITS
+                         : type == PML_BFLOAT16 ? GPU_BFLOAT16_UNITS
+                                                : capabilities->features & GPU_HALF_MATH;
+  gpu_kernel_use(kernel, GPU_MATRIX_UNITS | GPU_SUBGROUPS | of_type);
   gpu_kernel_define(kernel, "MATRIX_M", capabilities->matrix_m);
   gpu_kernel_define(kernel, "MATRIX_N", capabilities->matrix_n);
-  gpu_kernel_define(kernel, "MATRIX_K", capabilities->matrix_k);
+  gpu_kernel_define(kernel, "MATRIX_K", gemm_matrix_depth(&device, type));
 }
 
 static void bind_operands(gpu_compiler *compiler, gpu_kernel *kernel, const gemm_operands *found) {
   const gemm_work *work = &found->work;
   gemm_bind_left(compiler, kernel, work, found->left_wide);
   gpu_kernel_define(kernel, "LEFT_TRANSPOSED", found->left_transposed);
+  gpu_kernel_define(kernel, "LEFT_IN_WORDS", found->left_in_words);
   gpu_kernel_define(kernel, "RIGHT_WIDE", found->right_wide);
   gpu_kernel_define(kernel, "RIGHT_TRANSPOSED", found->right_transposed);
   gpu_kernel_define(kernel, "RIGHT_IMAGE", found->right_is_image);
@@ -153,7 +207,7 @@ static void bind_operands(gpu_compiler *compiler, gpu_kernel *kernel, const gemm
   if (found->right_is_image)
     gpu_kernel_image(kernel, "right", &work->right);
   else
-    gpu_kernel_tensor(kernel, "right", &work->right, GPU_READ,
+    gpu_kernel_tensor(kernel, "right", &work->right, gemm_operand_access(&work->problem),
                       &(gpu_axes){4, {work->batch_rank, found->right_in_panels, 1, 1}});
   gpu_kernel_argument(kernel, "depth_count", work->problem.k);
 }
@@ -178,14 +232,14 @@ static pml_status emit_product(gpu_compiler *compiler, const gemm_operands *foun
                                         gemm_choice_name(choice).text);
 
   bool vector = choice->engine == GEMM_MATRIX_VECTOR;
-  gpu_kernel *kernel = gpu_kernel_begin(compiler, vector ? "gemm_vector" : "gemm_tiled",
-                                        problem->type, geometry.threads);
+  gpu_kernel *kernel =
+      gemm_kernel_begin(compiler, vector ? "gemm_vector" : "gemm_tiled", problem, geometry.threads);
   gemm_choice shown = *choice;
   if (shown.packing == GEMM_RIGHT_IMAGE && !found->right_is_image)
     shown.packing = GEMM_RIGHT_PACKED;
   gpu_kernel_name(kernel, "%s %s", problem->convolution ? "convolution" : "matmul",
                   gemm_choice_name(&shown).text);
-  if (choice->engine == GEMM_MATRIX_UNITS) gemm_use_matrix_units(compiler, kernel);
+  if (choice->engine == GEMM_MATRIX_UNITS) gemm_use_matrix_units(compiler, kernel, problem->type);
   define_tiles(kernel, tiles, &geometry);
   gpu_kernel_define(kernel, "PIECE_IS_QUAD", geometry.lanes * data_type_size(problem->type) == 16);
   bind_operands(compiler, kernel, found);
@@ -202,6 +256,8 @@ static pml_status emit_product(gpu_compiler *compiler, const gemm_operands *foun
   uint64_t rows = divide_up(problem->m, tiles->m), columns = divide_up(problem->n, tiles->n);
   uint32_t row_run = large && !vector && rows % ROW_RUN == 0 && columns > ROW_RUN ? ROW_RUN : 1;
   gpu_kernel_define(kernel, "WHOLE_STEPS", large && problem->k % tiles->k == 0);
+  if (problem->type == PML_INT8)
+    gpu_kernel_define(kernel, "WHOLE_PIECES", problem->k % geometry.lanes == 0);
   gpu_kernel_define(kernel, "ROW_RUN", row_run);
   gpu_kernel_define(kernel, "ROWS_ADJACENT", !ir_view_present(sums) && rows_adjacent(&found->work));
   return gpu_kernel_emit(kernel, columns * row_run, rows / row_run,
@@ -216,7 +272,7 @@ pml_status gemm_emit(gpu_compiler *compiler, const gemm_work *work, const gemm_c
 
   uint32_t sizes[] = {problem->batch * choice->splits, problem->m,
                       (uint32_t)round_up(problem->n, 4)};
-  ir_view sums = ir_new_tensor(compiler->program, ir_register_type(problem->type), 3, sizes);
+  ir_view sums = ir_new_tensor(compiler->program, sum_type(problem), 3, sizes);
   TRY(emit_product(compiler, &found, choice, &sums));
   return emit_split_sum(compiler, work, &sums, choice->splits);
 }

@@ -14,6 +14,8 @@ typedef struct gemm_work {
   /* {batch..., depth..., n}. It has several depth axes only in a convolution. */
   ir_view right;
   uint32_t batch_rank;
+  /* Of an integer product; optional, with the output's sizes. */
+  ir_view left_zero, right_zero;
 
   /* The output's axes, in the order batch, row, column. A convolution has no batch axis. */
   uint32_t result_counts[3];
@@ -25,17 +27,30 @@ typedef struct gemm_work {
   uint32_t channel_count; /* of a group's input */
 } gemm_work;
 
+/* Gives the work its problem's type and its zero points. `swapped` if the step's second input is
+ * the left operand. */
+void gemm_describe_types(gemm_work *work, bool swapped);
+
 pml_status gemm_emit(gpu_compiler *compiler, const gemm_work *work, const gemm_choice *choice);
 
 /* Swaps the last two axes. */
 ir_view gemm_transpose(const ir_view *view);
 
+/* For a kernel file whose T is the type of the problem's sums. */
+gpu_kernel *gemm_kernel_begin(gpu_compiler *compiler, const char *file, const gemm_problem *problem,
+                              uint32_t group_size);
+
+/* Kernels read integers as their bits. */
+static inline gpu_access gemm_operand_access(const gemm_problem *problem) {
+  return problem->type == PML_INT8 ? GPU_READ | GPU_BITS : GPU_READ;
+}
+
 /* What gemm_left.kernel and gemm_result.kernel need, less `depth_count`. */
 void gemm_bind_left(gpu_compiler *compiler, gpu_kernel *kernel, const gemm_work *work, bool wide);
 void gemm_bind_result(gpu_kernel *kernel, const gemm_work *work);
 
-/* What matrix_units.kernel needs. */
-void gemm_use_matrix_units(gpu_compiler *compiler, gpu_kernel *kernel);
+/* What matrix_units.kernel needs, for factors of a type that the units take. */
+void gemm_use_matrix_units(gpu_compiler *compiler, gpu_kernel *kernel, pml_data_type type);
 
 /* The largest group of a kernel that reads its operands straight into registers. */
 uint32_t gemm_streaming_threads(const gemm_device *device);

@@ -29,26 +29,37 @@ static bool tiles_are_consistent(const gemm_tiles *tiles) {
          tiles->k >= 4 * tiles->slices && tiles->stages <= 2;
 }
 
-static bool fits_matrix_units(const gemm_device *device, const gemm_tiles *tiles) {
-  return device->matrix_m != 0 && tiles->part_m % device->matrix_m == 0 &&
-         tiles->part_n % device->matrix_n == 0 &&
-         tiles->k % (tiles->slices * device->matrix_k) == 0;
+uint32_t gemm_matrix_depth(const gemm_device *device, pml_data_type type) {
+  switch (type) {
+    case PML_FLOAT16: return device->matrix_k;
+    case PML_BFLOAT16: return device->bfloat16_k;
+    case PML_INT8: return device->integer_k;
+    default: return 0;
+  }
 }
 
-/* An odd pitch spreads the vectors of neighbouring lines over the banks. */
-static bool lay_out_stages(const gemm_choice *choice, bool left_transposed, gemm_geometry *out) {
+static bool fits_matrix_units(const gemm_device *device, uint32_t depth, const gemm_tiles *tiles) {
+  return depth != 0 && tiles->part_m % device->matrix_m == 0 &&
+         tiles->part_n % device->matrix_n == 0 && tiles->k % (tiles->slices * depth) == 0;
+}
+
+/* An odd pitch spreads the vectors of neighbouring lines over the banks. The lines of an integer
+ * right operand are its columns. */
+static bool lay_out_stages(const gemm_choice *choice, bool integer, bool left_transposed,
+                           gemm_geometry *out) {
   const gemm_tiles *tiles = &choice->tiles;
   bool matrix_units = choice->engine == GEMM_MATRIX_UNITS;
   uint32_t left_width = (left_transposed ? tiles->m : tiles->k) / out->lanes;
-  uint32_t right_width = tiles->n / out->lanes;
-  if (left_transposed && tiles->part_m % out->lanes != 0) return false;
+  uint32_t right_width = (integer ? tiles->k : tiles->n) / out->lanes;
+  if (left_transposed && (integer || tiles->part_m % out->lanes != 0)) return false;
   if (left_width > out->threads || right_width > out->threads) return false;
   if ((tiles->m + tiles->n) * tiles->k > MAX_LOADS_PER_THREAD * out->lanes * out->threads)
     return false;
-  out->left_pitch = left_width + (matrix_units || !left_transposed);
-  out->right_pitch = right_width + matrix_units;
+  out->left_pitch = left_width * out->slots + (matrix_units || !left_transposed);
+  out->right_pitch = right_width * out->slots + matrix_units;
   out->left_vectors = out->left_pitch * (left_transposed ? tiles->k : tiles->m);
-  out->stage_vectors = out->left_vectors + out->right_pitch * tiles->k;
+  out->stage_vectors = out->left_vectors + out->right_pitch * (integer ? tiles->n : tiles->k);
+  if (integer && !matrix_units) out->stage_vectors += tiles->n / 4;
   out->shared_vectors = out->stage_vectors * tiles->stages;
   return true;
 }
@@ -70,7 +81,9 @@ bool gemm_lay_out(const gemm_device *device, pml_data_type type, const gemm_choi
   const gemm_tiles *tiles = &choice->tiles;
   if (!tiles_are_consistent(tiles)) return false;
   bool matrix_units = choice->engine == GEMM_MATRIX_UNITS;
-  if (matrix_units && (type != PML_FLOAT16 || !fits_matrix_units(device, tiles))) return false;
+  uint32_t lanes = gemm_lanes(choice->engine, type), depth = gemm_matrix_depth(device, type);
+  if (matrix_units && !fits_matrix_units(device, depth, tiles)) return false;
+  if (tiles->k < lanes * (matrix_units ? 1 : tiles->slices)) return false;
 
   uint32_t team = matrix_units ? device->subgroup_size : 1;
   uint64_t threads =
@@ -78,14 +91,17 @@ bool gemm_lay_out(const gemm_device *device, pml_data_type type, const gemm_choi
   if (threads > device->max_threads) return false;
   if (tiles->part_m * tiles->part_n > MAX_RESULTS_PER_THREAD * team) return false;
 
-  *out_geometry = (gemm_geometry){.threads = (uint32_t)threads, .lanes = matrix_units ? 8 : 4};
+  *out_geometry = (gemm_geometry){
+      .threads = (uint32_t)threads, .lanes = lanes, .slots = matrix_units && depth < lanes ? 2 : 1};
   uint32_t vector_limit = device->shared_bytes / (type == PML_FLOAT64 ? 32 : 16);
   if (choice->engine == GEMM_MATRIX_VECTOR) {
     if (tiles->part_m != tiles->m || tiles->part_n != 4 || tiles->m * 4 > tiles->slices)
       return false;
     out_geometry->shared_vectors = tiles->m * out_geometry->threads;
   } else {
-    if (!lay_out_stages(choice, left_transposed, out_geometry)) return false;
+    /* Each row and column of an integer product also keeps a zero point and a total. */
+    if (type == PML_INT8) vector_limit -= MIN(divide_up(tiles->m + tiles->n, 2), vector_limit);
+    if (!lay_out_stages(choice, type == PML_INT8, left_transposed, out_geometry)) return false;
     lay_out_bands(tiles, matrix_units ? device->matrix_m : 1, vector_limit, out_geometry);
   }
   return out_geometry->shared_vectors <= vector_limit;
@@ -111,7 +127,8 @@ static bool splits_are_valid(const gemm_problem *problem, const gemm_choice *cho
 }
 
 static bool fits_image(const gemm_device *device, const gemm_problem *problem) {
-  return problem->right_constant && problem->type != PML_FLOAT64 &&
+  return problem->right_constant &&
+         (problem->type == PML_FLOAT32 || problem->type == PML_FLOAT16) &&
          divide_up(problem->n, 4) <= device->image_size &&
          (uint64_t)problem->k * problem->batch <= device->image_size;
 }

@@ -7,7 +7,7 @@
 /* `batch` products of left {m, k} by right {k, n}. */
 typedef struct gemm_problem {
   uint32_t m, n, k, batch;
-  pml_data_type type;
+  pml_data_type type; /* PML_INT8 stands for every mix of 8-bit integers */
   bool right_constant;
   bool convolution; /* the left operand is gathered from windows */
 } gemm_problem;
@@ -19,7 +19,11 @@ typedef struct gemm_device {
   uint32_t shared_bytes, max_threads, subgroup_size;
   uint32_t image_size;                   /* pixels a side; 0 without images */
   uint32_t matrix_m, matrix_n, matrix_k; /* of the float16 matrix units; 0 if none may be used */
+  uint32_t integer_k, bfloat16_k;        /* their depth in those types, or 0 */
 } gemm_device;
+
+/* The depth of the matrix units for factors of a type, or 0 if they do not take it. */
+uint32_t gemm_matrix_depth(const gemm_device *device, pml_data_type type);
 
 typedef enum gemm_engine {
   GEMM_REGISTER_TILES,
@@ -56,10 +60,16 @@ typedef struct gemm_choice {
 typedef struct gemm_geometry {
   uint32_t threads;
   uint32_t lanes; /* elements in a vector */
+  uint32_t slots; /* vectors of shared memory that each takes */
   uint32_t left_pitch, right_pitch, left_vectors, stage_vectors;
   uint32_t band_rows, band_pitch; /* results leave through shared memory, a band at a time */
   uint32_t shared_vectors;
 } gemm_geometry;
+
+/* The elements that one wide access reads. */
+static inline uint32_t gemm_lanes(gemm_engine engine, pml_data_type type) {
+  return type == PML_INT8 ? 16 : engine == GEMM_MATRIX_UNITS ? 8 : 4;
+}
 
 /* False if the tiles are inconsistent, or exceed the device. `left_transposed` says that the left
  * operand's vectors run along m. */

@@ -1,24 +1,31 @@
 #include "providers/gpu/dense/gemm_operands.h"
 
+#include "base/data_type.h"
 #include "base/numeric.h"
 #include "base/try.h"
 #include "providers/gpu/lower.h"
 
 enum {
   PACKED_LANES = 8, /* the widest access of any engine, so that all share one packed layout */
+  INTEGER_LANES = 16,
   /* An operand with awkward strides is packed if each element is used this often, in a product of
    * at least this many terms. */
   PACKING_REUSE = 128,
   PACKING_TERMS = 1 << 25
 };
 
+static ir_view distinct_batches(const ir_view *view, uint32_t batch_rank) {
+  ir_view distinct = *view;
+  for (uint32_t axis = 0; axis < batch_rank; axis++)
+    if (distinct.strides[axis] == 0) distinct.sizes[axis] = 1;
+  return distinct;
+}
+
 /* Copies `source`, padding its last axis to a multiple of `lanes`, and gives the padded view. The
  * padding is never written. Axes below `batch_rank` that repeat their elements stay that way. */
 static pml_status pack_rows(gpu_compiler *compiler, const ir_view *source, uint32_t batch_rank,
                             uint32_t lanes, ir_view *out_packed) {
-  ir_view distinct = *source;
-  for (uint32_t axis = 0; axis < batch_rank; axis++)
-    if (distinct.strides[axis] == 0) distinct.sizes[axis] = 1;
+  ir_view distinct = distinct_batches(source, batch_rank);
   uint32_t last = source->rank - 1;
   ir_view padded = distinct;
   padded.sizes[last] = (uint32_t)round_up(source->sizes[last], lanes);
@@ -74,6 +81,24 @@ pml_status gemm_pack_right(gpu_compiler *compiler, gemm_operands *found) {
   return PML_OK;
 }
 
+/* Integers go into {batch..., n, padded k}, whatever the engine. */
+static pml_status pack_right_columns(gpu_compiler *compiler, gemm_work *work) {
+  uint32_t batch_rank = work->batch_rank, rank = work->right.rank, order[PML_MAX_RANK];
+  for (uint32_t axis = 0; axis < rank; axis++) order[axis] = axis - (axis > batch_rank);
+  order[batch_rank] = rank - 1;
+  ir_view source = ir_view_permute(&work->right, rank, order), shape = source;
+  shape.rank = batch_rank + 2;
+  shape.sizes[batch_rank + 1] = (uint32_t)round_up(work->problem.k, INTEGER_LANES);
+  source = distinct_batches(&source, batch_rank);
+  ir_view packed = distinct_batches(&shape, batch_rank), filled;
+  packed = ir_new_tensor(compiler->program, source.type, packed.rank, packed.sizes);
+  ir_view depths = ir_view_slice(&packed, batch_rank + 1, 0, work->problem.k);
+  ir_view_reshape(&depths, rank, source.sizes, &filled);
+  packed = ir_view_broadcast(&packed, shape.rank, shape.sizes);
+  work->right = gemm_transpose(&packed);
+  return gpu_emit_copy(compiler, &filled, &source);
+}
+
 /* Into an image with a row for each batch and depth. */
 static pml_status pack_right_image(gpu_compiler *compiler, gemm_operands *found) {
   gemm_work *work = &found->work;
@@ -95,10 +120,9 @@ static bool packing_pays(const gemm_problem *problem, uint64_t reuse) {
 }
 
 bool gemm_can_pack(const gpu_compiler *compiler, const ir_view *view, uint32_t batch_rank) {
-  ir_view padded = *view;
-  for (uint32_t axis = 0; axis < batch_rank; axis++)
-    if (padded.strides[axis] == 0) padded.sizes[axis] = 1;
-  padded.sizes[view->rank - 1] = (uint32_t)round_up(view->sizes[view->rank - 1], PACKED_LANES);
+  ir_view padded = distinct_batches(view, batch_rank);
+  uint32_t lanes = data_type_is_float(view->type) ? PACKED_LANES : INTEGER_LANES;
+  padded.sizes[view->rank - 1] = (uint32_t)round_up(view->sizes[view->rank - 1], lanes);
   padded = ir_view_dense(view->buffer, view->type, view->rank, padded.sizes);
   return gpu_view_fits(compiler->device, &padded);
 }
@@ -160,10 +184,41 @@ static pml_status prepare_right(gpu_compiler *compiler, const gemm_choice *choic
   return PML_OK;
 }
 
+/* Both operands of an integer product want their depths adjacent. */
+static pml_status prepare_integers(gpu_compiler *compiler, const gemm_choice *choice,
+                                   gemm_operands *found) {
+  gemm_work *work = &found->work;
+  const gemm_problem *problem = &work->problem;
+  ir_view left = work->left;
+  if (problem->convolution) {
+    TRY(prepare_input(compiler, INTEGER_LANES, found));
+    found->left_in_words = work->channel_count % 4 == 0 && gpu_view_is_wide(&left, 1, 4);
+  } else {
+    found->left_wide = is_wide(&left, left.rank - 1, INTEGER_LANES);
+    found->left_in_words = is_wide(&left, left.rank - 1, 4);
+    if (!found->left_wide && !found->left_in_words && packing_pays(problem, problem->n) &&
+        gemm_can_pack(compiler, &left, work->batch_rank)) {
+      TRY(pack_rows(compiler, &left, work->batch_rank, INTEGER_LANES, &work->left));
+      found->left_wide = true;
+    }
+  }
+
+  ir_view columns = gemm_transpose(&work->right);
+  found->right_transposed = true;
+  found->right_wide = !problem->convolution && is_wide(&columns, columns.rank - 1, INTEGER_LANES);
+  bool packs =
+      choice->packing != GEMM_NATIVE || (!found->right_wide && packing_pays(problem, problem->m));
+  if (!problem->convolution && !(packs && gemm_can_pack(compiler, &columns, work->batch_rank)))
+    return PML_OK;
+  found->right_wide = true;
+  return pack_right_columns(compiler, work);
+}
+
 pml_status gemm_prepare_operands(gpu_compiler *compiler, const gemm_work *work,
                                  const gemm_choice *choice, gemm_operands *out_operands) {
-  uint32_t lanes = choice->engine == GEMM_MATRIX_UNITS ? 8 : 4;
+  uint32_t lanes = gemm_lanes(choice->engine, work->problem.type);
   *out_operands = (gemm_operands){.work = *work};
+  if (work->problem.type == PML_INT8) return prepare_integers(compiler, choice, out_operands);
   TRY(work->problem.convolution ? prepare_input(compiler, lanes, out_operands)
                                 : prepare_left(compiler, choice, lanes, out_operands));
   return prepare_right(compiler, choice, lanes, out_operands);

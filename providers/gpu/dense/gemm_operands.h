@@ -10,6 +10,7 @@ enum { GEMM_PANEL_COLUMNS = 32 };
 typedef struct gemm_operands {
   gemm_work work; /* with the packed views */
   bool left_wide, left_transposed;
+  bool left_in_words; /* integers that are not wide, but can be read four at a time */
   bool right_wide, right_transposed, right_in_panels, right_is_image;
 } gemm_operands;
 

@@ -21,9 +21,12 @@ gemm_choice gemm_plain_choice(const gemm_problem *problem) {
   return (gemm_choice){GEMM_REGISTER_TILES, usual_packing(problem), {16, 16, 16, 2, 4, 1, 1}, 1};
 }
 
+/* A step of integers has the vectors of the rule's step of floats, and costs about as much. */
 static gemm_choice choice_of(const gemm_rule *rule, const gemm_problem *problem, uint32_t splits) {
   gemm_packing packing = rule->packing == GEMM_NATIVE ? usual_packing(problem) : rule->packing;
-  return (gemm_choice){rule->engine, packing, rule->tiles, splits};
+  gemm_choice choice = {rule->engine, packing, rule->tiles, splits};
+  choice.tiles.k *= gemm_lanes(rule->engine, problem->type) / gemm_lanes(rule->engine, PML_FLOAT16);
+  return choice;
 }
 
 /* Gives the choice the packing that `kind` asks for. False if it is of another kind. */
@@ -106,10 +109,11 @@ static bool is_promising(const gemm_device *device, const gemm_problem *problem,
   uint64_t units = device->compute_units, tile_count = gemm_tile_count(problem, tiles);
   bool vector = choice->engine == GEMM_MATRIX_VECTOR;
   if (vector && problem->m > 4 * tiles->m) return false;
-  if (choice->engine == GEMM_REGISTER_TILES && problem->type == PML_FLOAT16 && device->matrix_m)
+  if (choice->engine == GEMM_REGISTER_TILES && gemm_matrix_depth(device, problem->type))
     return false;
   if (tiles->m / 2 > MAX(problem->m, 8) || tiles->n / 2 > MAX(problem->n, 16) ||
-      (!vector && tiles->k / 2 > MAX(problem->k, 16)))
+      (!vector &&
+       tiles->k / 2 > MAX(problem->k, 4 * gemm_lanes(GEMM_REGISTER_TILES, problem->type))))
     return false;
   if (has_needlessly_small_tiles(device, problem, choice)) return false;
   if (choice->packing == GEMM_BOTH_PACKED && MIN(problem->m, problem->n) < 1024) return false;

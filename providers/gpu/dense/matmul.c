@@ -29,7 +29,8 @@ static gemm_work describe(const gpu_compiler *compiler, const ir_step *step) {
                     .batch_rank = batch_rank,
                     .result_counts = {batch_rank, 1, 1}};
   for (uint32_t axis = 0; axis < batch_rank + 2; axis++) work.result_order[axis] = axis;
-  if (is_better_transposed(step)) {
+  bool swapped = is_better_transposed(step);
+  if (swapped) {
     work.left = gemm_transpose(&step->inputs[1]);
     work.right = gemm_transpose(&step->inputs[0]);
     work.result_order[batch_rank] = batch_rank + 1;
@@ -39,8 +40,8 @@ static gemm_work describe(const gpu_compiler *compiler, const ir_step *step) {
                                 .n = work.right.sizes[batch_rank + 1],
                                 .k = work.right.sizes[batch_rank],
                                 .batch = (uint32_t)batch_count(&step->outputs[0]),
-                                .type = work.left.type,
                                 .right_constant = ir_is_weight(compiler->program, &work.right)};
+  gemm_describe_types(&work, swapped);
   return work;
 }
 

@@ -69,6 +69,9 @@ static void define_environment(gpu_kernel *kernel) {
                     kernel->features & GPU_SUBGROUPS ? device->capabilities.subgroup_size : 0);
   gpu_kernel_define(kernel, "USES_HALF_MATH", (kernel->features & GPU_HALF_MATH) != 0);
   gpu_kernel_define(kernel, "USES_MATRIX_UNITS", (kernel->features & GPU_MATRIX_UNITS) != 0);
+  gpu_kernel_define(kernel, "USES_INTEGER_UNITS", (kernel->features & GPU_INTEGER_UNITS) != 0);
+  gpu_kernel_define(kernel, "USES_BFLOAT16_UNITS", (kernel->features & GPU_BFLOAT16_UNITS) != 0);
+  gpu_kernel_define(kernel, "USES_PACKED_DOT", (kernel->features & GPU_PACKED_DOT) != 0);
   gpu_kernel_define(kernel, "USES_SMALL_ACCESS", gpu_has(device, GPU_SMALL_ACCESS));
   gpu_kernel_define(kernel, "USES_INT64", gpu_has(device, GPU_INT64));
   gpu_kernel_define(kernel, "USES_FLOAT64", gpu_has(device, GPU_FLOAT64));
