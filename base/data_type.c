@@ -1,5 +1,6 @@
 #include "base/data_type.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -42,6 +43,16 @@ const char *data_type_name(pml_data_type type) {
   return type < COUNT_OF(types) ? types[type].name : NULL;
 }
 
+double data_type_largest_float(pml_data_type type) {
+  if (type == PML_FLOAT16) return 65504;
+  return type == PML_BFLOAT16 ? 0x1.fep127 : type == PML_FLOAT32 ? FLT_MAX : DBL_MAX;
+}
+
+double data_type_epsilon(pml_data_type type) {
+  if (type == PML_FLOAT16) return 0x1p-10;
+  return type == PML_BFLOAT16 ? 0x1p-7 : type == PML_FLOAT32 ? FLT_EPSILON : DBL_EPSILON;
+}
+
 pml_scalar scalar_load(pml_data_type type, const void *element) {
   pml_scalar value = {.uint64 = 0};
   memcpy(value.bytes, element, data_type_size(type));
@@ -70,6 +81,7 @@ pml_scalar scalar_from_double(pml_data_type type, double value) {
   pml_scalar result;
   switch (type) {
     case PML_FLOAT16: result.float16_bits = half_from_double(value); break;
+    case PML_BFLOAT16: result.bfloat16_bits = bfloat16_from_double(value); break;
     case PML_FLOAT32: result.float32 = (float)value; break;
     case PML_FLOAT64: result.float64 = value; break;
     default: result.uint64 = saturate(type, value);
@@ -80,6 +92,7 @@ pml_scalar scalar_from_double(pml_data_type type, double value) {
 double scalar_to_double(pml_data_type type, pml_scalar value) {
   switch (type) {
     case PML_FLOAT16: return half_to_float(value.float16_bits);
+    case PML_BFLOAT16: return bfloat16_to_float(value.bfloat16_bits);
     case PML_FLOAT32: return value.float32;
     case PML_FLOAT64: return value.float64;
     case PML_UINT64: return (double)value.uint64;
@@ -91,10 +104,10 @@ pml_scalar scalar_cast(pml_scalar value, pml_data_type from, pml_data_type to) {
   if (from == to) return scalar_load(to, value.bytes);
   if (data_type_is_float(from)) return scalar_from_double(to, scalar_to_double(from, value));
   uint64_t bits = widen(from, value);
-  if (to == PML_FLOAT32) {
+  if (to == PML_FLOAT32 || to == PML_BFLOAT16) {
     /* A 64-bit integer would round twice by way of double. */
     float rounded = from == PML_UINT64 ? (float)bits : (float)(int64_t)bits;
-    return scalar_load(to, &rounded);
+    return scalar_from_double(to, rounded);
   }
   if (data_type_is_float(to)) return scalar_from_double(to, scalar_to_double(from, value));
   return scalar_load(to, &bits);

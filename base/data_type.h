@@ -6,7 +6,10 @@
 
 #include <portml/tensor.h>
 
-#define KNOWN_TYPES (PML_ALL_TYPES | PML_4_BIT_TYPES | PML_TYPE_BIT(PML_BFLOAT16))
+/* The public sets never grow. These do. */
+#define FLOAT_TYPES (PML_FLOAT_TYPES | PML_TYPE_BIT(PML_BFLOAT16))
+#define WHOLE_BYTE_TYPES (FLOAT_TYPES | PML_INTEGER_TYPES)
+#define KNOWN_TYPES (WHOLE_BYTE_TYPES | PML_4_BIT_TYPES)
 
 /* 0 and null for an unknown type. The size is in bytes, and 0 for the 4-bit types too. */
 uint32_t data_type_size(pml_data_type type);
@@ -27,8 +30,16 @@ static inline bool data_type_in(pml_data_type type, pml_data_types set) {
 }
 
 static inline bool data_type_is_float(pml_data_type type) {
-  return data_type_in(type, PML_FLOAT_TYPES);
+  return data_type_in(type, FLOAT_TYPES);
 }
+
+static inline bool data_type_is_16_bit_float(pml_data_type type) {
+  return type == PML_FLOAT16 || type == PML_BFLOAT16;
+}
+
+/* The greatest finite value of a float type, and the step from 1 to the next. */
+double data_type_largest_float(pml_data_type type);
+double data_type_epsilon(pml_data_type type);
 
 static inline bool data_type_is_signed(pml_data_type type) {
   return data_type_in(type, PML_SIGNED_TYPES);

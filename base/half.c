@@ -1,8 +1,9 @@
 #include "base/half.h"
 
 #include <math.h>
+#include <string.h>
 
-enum { SIGN = 0x8000, INFINITE = 0x7c00, QUIET_NAN = 0x7e00, FRACTION_BITS = 10 };
+enum { SIGN = 0x8000, INFINITE = 0x7c00, FRACTION_BITS = 10 };
 
 float half_to_float(uint16_t bits) {
   int exponent = (bits & INFINITE) >> FRACTION_BITS, fraction = bits & 0x3ff;
@@ -12,13 +13,30 @@ float half_to_float(uint16_t bits) {
   return bits & SIGN ? -magnitude : magnitude;
 }
 
-uint16_t half_from_double(double value) {
-  int sign = signbit(value) ? SIGN : 0;
+float bfloat16_to_float(uint16_t bits) {
+  uint32_t word = (uint32_t)bits << 16;
+  float value;
+  memcpy(&value, &word, sizeof value);
+  return value;
+}
+
+static uint16_t round_to_16_bits(double value, int fraction_bits) {
+  int sign = signbit(value) ? SIGN : 0, infinite = (SIGN - 1) >> fraction_bits << fraction_bits;
+  int highest = infinite >> fraction_bits >> 1, lowest = 1 - highest; /* of the exponents */
   double magnitude = fabs(value);
-  if (isnan(value)) return (uint16_t)(sign | QUIET_NAN);
-  if (magnitude >= 65520.0) return (uint16_t)(sign | INFINITE);
+  if (isnan(value)) return (uint16_t)(sign | infinite | 1 << (fraction_bits - 1));
+  int exponent = magnitude == 0 ? lowest : ilogb(magnitude);
+  if (exponent > highest) return (uint16_t)(sign | infinite);
+  if (exponent < lowest) exponent = lowest;
   /* Counting in units of the last place lets a rounding carry run on into the exponent. */
-  int exponent = magnitude < 0x1p-14 ? -14 : ilogb(magnitude);
-  int units = (int)rint(ldexp(magnitude, FRACTION_BITS - exponent));
-  return (uint16_t)(sign | (((exponent + 14) << FRACTION_BITS) + units));
+  int units = (int)rint(ldexp(magnitude, fraction_bits - exponent));
+  return (uint16_t)(sign | (((exponent - lowest) << fraction_bits) + units));
+}
+
+uint16_t half_from_double(double value) {
+  return round_to_16_bits(value, FRACTION_BITS);
+}
+
+uint16_t bfloat16_from_double(double value) {
+  return round_to_16_bits(value, 7);
 }

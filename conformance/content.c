@@ -45,11 +45,14 @@ static double edge_float(dice *r, pml_data_type type) {
                                   1e-30,
                                   1e30,
                                   FLT_MAX,
+                                  0x1.01p0,
+                                  0x1.03p0,
+                                  0x1.0100000001p0,
                                   0x1.002001p0,
                                   0x1.002p0,
                                   0x1.0020000001p0};
   double value = values[roll(r) % COUNT_OF(values)];
-  return with_random_sign(r, type == PML_FLOAT16 ? fmin(value, 65504) : value);
+  return with_random_sign(r, fmin(value, data_type_largest_float(type)));
 }
 
 static uint64_t special_integer(dice *r, pml_data_type type) {

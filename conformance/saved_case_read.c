@@ -243,6 +243,7 @@ static pml_status read_header(arena *pool, const cJSON *section, saved_case *sav
   TRY(read_member(section, "seed", UINT32_MAX, &saved->seed));
   return read_member(section, "flags",
                      PML_EXECUTION_ALLOW_HALF_PRECISION_COMPUTATION |
+                         PML_EXECUTION_ALLOW_REDUCED_PRECISION |
                          PML_EXECUTION_DISABLE_META_COMMANDS,
                      &saved->flags);
 }

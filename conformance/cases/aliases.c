@@ -117,6 +117,6 @@ static void swap(draft *d) {
 const scenario alias_scenarios[] = {{"alias/rows", SOME_TYPES, 3, 24, scatter_rows},
                                     {"alias/slices", SOME_TYPES, 1, 8, scatter_slices},
                                     {"alias/own-rows", SINGLE, 2, 6, scatter_own_rows},
-                                    {"alias/cache", SINGLE | HALF, 1, 8, cache},
+                                    {"alias/cache", SINGLE | HALF | BFLOAT, 1, 8, cache},
                                     {"alias/swap", SINGLE, 2, 6, swap},
                                     {0}};

@@ -68,7 +68,7 @@ static void add_cache(draft *d, const char *field, const sketch *s, uint32_t wid
 
 /* As exporters make it: causal and padded on the left, with `hidden` where a key is not seen. */
 static void add_causal_mask(draft *d, const sketch *s, shape scores) {
-  double lowest = d->type == PML_FLOAT16 ? -65504 : -0x1.fffffep127;
+  double lowest = -data_type_largest_float(d->type == PML_FLOAT64 ? PML_FLOAT32 : d->type);
   double hidden = PICK(d, double, -INFINITY, lowest, -10000, -30);
   shape sizes = SHAPE(s->batch, d->plain ? s->heads : 1, s->queries, s->keys);
   double *values = NEW(d->pool, double, shape_count(&sizes)), *next = values;

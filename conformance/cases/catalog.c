@@ -18,8 +18,8 @@ static const scenario *scenario_of(case_id id) {
 /* How many cases it takes to see each mode of an operator once. */
 static uint32_t mode_count(const pml_operator_schema *schema) {
   switch (schema->type) {
-    case PML_OPERATOR_REDUCE: return 12;
-    case PML_OPERATOR_CAST: return 11;
+    case PML_OPERATOR_REDUCE:
+    case PML_OPERATOR_CAST: return 12;
     case PML_OPERATOR_ATTENTION:
     case PML_OPERATOR_CONVOLUTION: return 10;
     case PML_OPERATOR_GEMM: return 6;
@@ -53,7 +53,7 @@ static void add_variants(arena *pool, case_ids *list, case_id id, uint32_t count
 static void add_operators(arena *pool, case_ids *list, const claims *offered, bool full) {
   uint32_t share = full ? UINT32_MAX : quick_share(offered);
   for (uint32_t index = 0; index < OPERATOR_COUNT; index++)
-    for (pml_data_type type = PML_FLOAT32; type <= PML_INT64; type++)
+    FOR_EACH_DATA_TYPE (type)
       if (data_type_in(type, offered->operators[index]))
         add_variants(pool, list, (case_id){SUITE_OPERATORS, index, type},
                      variant_count(pml_operator_schema_of(known_operators[index]), type, share));
@@ -63,7 +63,7 @@ static void add_scenarios(arena *pool, case_ids *list, const claims *offered, ca
                           bool full) {
   for (uint32_t index = 0; suites[suite][index].name; index++) {
     const scenario *s = &suites[suite][index];
-    for (pml_data_type type = PML_FLOAT32; type <= PML_INT64; type++) {
+    FOR_EACH_DATA_TYPE (type) {
       if (!data_type_in(type, s->types ? s->types & offered->data_types : SINGLE)) continue;
       bool skimmed = type == PML_FLOAT64 && (suite == SUITE_KERNELS || suite == SUITE_PATTERNS);
       add_variants(pool, list, (case_id){suite, index, type},

@@ -28,7 +28,7 @@ static pml_status start(bench *b, draft *d, execution **out_execution) {
   for (uint32_t i = 0; i < COUNT_OF(preferred) + OPERATOR_COUNT; i++) {
     pml_operator_type type =
         i < COUNT_OF(preferred) ? preferred[i] : known_operators[i - COUNT_OF(preferred)];
-    for (pml_data_type data_type = PML_FLOAT32; data_type <= PML_INT64; data_type++) {
+    FOR_EACH_DATA_TYPE (data_type) {
       if (!claims_hold(d->claims, type, data_type)) continue;
       dice same = {d->variant}; /* so that the contracts share their kernels */
       *out_execution = plain_execution(b, d, &same, type, data_type);

@@ -132,7 +132,7 @@ void power_recipe(draft *d) {
         whole ? PICK(d, double, 2, 2, 3, 4, 7, 1, 0, -1, -2)
               : PICK(d, double, 0.5, -0.5, 1.5, 0.3));
   } else {
-    pml_data_type type = unusual(d, 2) ? pick_type(d, PML_ALL_TYPES, d->type) : d->type;
+    pml_data_type type = unusual(d, 2) ? pick_type(d, WHOLE_BYTE_TYPES, d->type) : d->type;
     add_partner(d, "exponent", type, s,
                 with_specials(d, whole ? WHOLE(-3, 6) : UNIFORM(-2, 3), 24));
   }
@@ -143,11 +143,12 @@ void cast_recipe(draft *d) {
   shape s = main_shape(d, 1, PML_MAX_RANK);
   content rule = any_values(d, d->type);
   if (rule.kind == CONTENT_SPREAD && d->type != PML_FLOAT16) rule.high = 66;
-  /* Eleven variants reach every type. */
-  pml_data_type next = 1 + (d->variant + 3 * d->type) % PML_INT64;
+  /* Twelve variants reach every type. */
+  pml_data_type next = (d->variant + 3 * d->type) % (PML_INT64 + 1);
+  if (!next) next = PML_BFLOAT16;
   bool cycles = !d->in_graph && !d->plain && data_type_in(next, d->claims->data_types);
   add_input(d, "input", d->type, s, rule);
-  add_output(d, "output", cycles ? next : pick_type(d, PML_ALL_TYPES, PML_FLOAT32), s);
+  add_output(d, "output", cycles ? next : pick_type(d, WHOLE_BYTE_TYPES, PML_FLOAT32), s);
 }
 
 static void add_scale_and_zero(draft *d, shape s, pml_data_type scale, pml_data_type zero_point) {
@@ -169,7 +170,7 @@ void quantize_recipe(draft *d) {
 
 void dequantize_recipe(draft *d) {
   shape s = main_shape(d, 1, PML_MAX_RANK);
-  pml_data_type type = pick_type(d, PML_FLOAT_TYPES, PML_FLOAT32);
+  pml_data_type type = pick_type(d, FLOAT_TYPES, PML_FLOAT32);
   add_input(d, "input", d->type, s, any_values(d, d->type));
   add_scale_and_zero(d, s, type, d->type);
   add_output(d, "output", type, s);

@@ -163,7 +163,7 @@ const scenario fault_scenarios[] = {
     {"fault/batched-padded-convolution", SINGLE | HALF, 1, 4, batched_padded_convolution},
     {"fault/half-statistics", HALF, 2, 2, half_statistics},
     {"fault/saturating-tanh", SINGLE | HALF, 4, 4, saturating_tanh},
-    {"fault/negative-base", PML_FLOAT_TYPES, 1, 1, negative_base},
+    {"fault/negative-base", FLOAT_TYPES, 1, 1, negative_base},
     {"fault/output-read-first", SINGLE | HALF, 2, 2, output_read_first},
     {"fault/shared-value", SINGLE | HALF, 1, 1, shared_value},
     {"fault/high-rank", SINGLE, 2, 2, high_rank},

@@ -136,7 +136,7 @@ static void split_before_a_jump(draft *d) {
     d->test->nodes.items[i].adapter = (d->variant + i / 2) % d->claims->adapter_count;
 }
 
-#define GRAPH_TYPES (PML_FLOAT_TYPES | PML_TYPE_BIT(PML_INT32) | PML_TYPE_BIT(PML_UINT8))
+#define GRAPH_TYPES (FLOAT_TYPES | PML_TYPE_BIT(PML_INT32) | PML_TYPE_BIT(PML_UINT8))
 const scenario graph_scenarios[] = {{"graph", GRAPH_TYPES, 6, 400, random_graph}, {0}};
 const scenario split_scenarios[] = {
     {"split", SINGLE | HALF | PML_TYPE_BIT(PML_INT32), 10, 150, split_graph},

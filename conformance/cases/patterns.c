@@ -282,16 +282,16 @@ static void quantized_weights(draft *d) {
 }
 
 const scenario pattern_scenarios[] = {
-    {"pattern/layer-norm", PML_FLOAT_TYPES, 1, 16, layer_norm},
-    {"pattern/rms-norm", PML_FLOAT_TYPES, 1, 8, rms_norm},
-    {"pattern/gelu", PML_FLOAT_TYPES, 2, 16, gelu},
-    {"pattern/attention", PML_FLOAT_TYPES, 2, 24, attention},
-    {"pattern/self-attention", PML_FLOAT_TYPES, 1, 12, self_attention},
-    {"pattern/gated-token", SINGLE | HALF, 1, 24, gated_token},
-    {"pattern/token-attention", SINGLE | HALF, 2, 24, token_attention},
-    {"pattern/residual-block", PML_FLOAT_TYPES, 1, 12, residual_block},
-    {"pattern/inverted-residual", PML_FLOAT_TYPES, 1, 12, inverted_residual},
-    {"pattern/joined-branches", PML_FLOAT_TYPES, 1, 12, joined_branches},
+    {"pattern/layer-norm", FLOAT_TYPES, 1, 16, layer_norm},
+    {"pattern/rms-norm", FLOAT_TYPES, 1, 8, rms_norm},
+    {"pattern/gelu", FLOAT_TYPES, 2, 16, gelu},
+    {"pattern/attention", FLOAT_TYPES, 2, 24, attention},
+    {"pattern/self-attention", FLOAT_TYPES, 1, 12, self_attention},
+    {"pattern/gated-token", SINGLE | HALF | BFLOAT, 1, 24, gated_token},
+    {"pattern/token-attention", SINGLE | HALF | BFLOAT, 2, 24, token_attention},
+    {"pattern/residual-block", FLOAT_TYPES, 1, 12, residual_block},
+    {"pattern/inverted-residual", FLOAT_TYPES, 1, 12, inverted_residual},
+    {"pattern/joined-branches", FLOAT_TYPES, 1, 12, joined_branches},
     {"pattern/narrowing-cast", SINGLE | PML_TYPE_BIT(PML_INT32), 2, 10, narrowing_cast},
     {"pattern/quantized-weights", SINGLE | HALF, 1, 8, quantized_weights},
     {0}};

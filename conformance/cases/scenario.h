@@ -7,6 +7,7 @@
 
 #define SINGLE PML_TYPE_BIT(PML_FLOAT32)
 #define HALF PML_TYPE_BIT(PML_FLOAT16)
+#define BFLOAT PML_TYPE_BIT(PML_BFLOAT16)
 
 typedef struct scenario {
   const char *name;

@@ -106,7 +106,8 @@ static void evaluate_node(arena *pool, const test_case *test, const test_node *n
                                                      .offsets = tensor_offsets(pool, tensor)};
   }
   liberties allowed = {!(test->flags & PML_EXECUTION_DISABLE_META_COMMANDS), test->nodes.count > 1,
-                       test->flags & PML_EXECUTION_ALLOW_HALF_PRECISION_COMPUTATION};
+                       test->flags & PML_EXECUTION_ALLOW_HALF_PRECISION_COMPUTATION,
+                       test->flags & PML_EXECUTION_ALLOW_REDUCED_PRECISION};
   arena scratch = {0};
   reference_evaluate(&scratch, node->desc, allowed, inputs, outputs);
   arena_release(&scratch);

@@ -76,9 +76,11 @@ static number weighted_sum(const evaluation *e, const array *weights, const numb
   for (size_t i = 0; i < weights->count; i++)
     sum_add_product(&total, &weights->items[i], &column[i * stride]);
   /* Matrix units take the weights in the type of the values. */
-  for (size_t i = 0; i < weights->count && e->output->type == PML_FLOAT16; i++)
+  pml_data_type type = e->output->type;
+  if (type == PML_FLOAT32 && e->allowed.reduced_precision) type = PML_BFLOAT16;
+  for (size_t i = 0; i < weights->count && data_type_is_16_bit_float(type); i++)
     total.inherited +=
-        fmax(0x1p-11 * weights->items[i].real, 0x1p-25) * fabs(column[i * stride].real);
+        rounding_to_16_bits(type, weights->items[i].real) * fabs(column[i * stride].real);
   return sum_result(e->precision, &total);
 }
 

@@ -54,7 +54,8 @@ static number cast_integer(number x, pml_data_type from, pml_data_type to) {
   if (!data_type_is_float(to)) return number_wrap(to, x.integer);
   bool is_signed = data_type_is_signed(from);
   double real = is_signed ? (double)(int64_t)x.integer : (double)x.integer;
-  if (to == PML_FLOAT32) real = is_signed ? (float)(int64_t)x.integer : (float)x.integer;
+  if (to == PML_FLOAT32 || to == PML_BFLOAT16)
+    real = is_signed ? (float)(int64_t)x.integer : (float)x.integer;
   return (number){.real = round_to(to, real), .signed_zero = true};
 }
 
@@ -68,7 +69,8 @@ number number_cast(number x, pml_data_type from, pml_data_type to) {
   }
   number result = spanning(round_to(to, x.real), round_to(to, low), round_to(to, high));
   result.signed_zero = x.signed_zero && x.error == 0;
-  if (to == PML_FLOAT32 && result.real != 0 && fabs(result.real) < FLT_MIN) result.error += FLT_MIN;
+  if ((to == PML_FLOAT32 || to == PML_BFLOAT16) && result.real != 0 && fabs(result.real) < FLT_MIN)
+    result.error += FLT_MIN;
   return result;
 }
 

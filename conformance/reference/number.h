@@ -28,6 +28,11 @@ typedef struct precision {
 const precision *precision_for(pml_data_type type);
 extern const precision half_precision;
 
+/* The most that rounding to float16 or bfloat16 changes a value of this size. */
+static inline double rounding_to_16_bits(pml_data_type type, double magnitude) {
+  return fmax(data_type_epsilon(type) / 2 * magnitude, type == PML_FLOAT16 ? 0x1p-25 : 0x1p-126);
+}
+
 /* What an elementary function may be off by, in ulps of its result. */
 enum { FUNCTION_ULPS = 8 };
 

@@ -4,11 +4,11 @@
 /* Winograd's method mixes the inputs and the weights of a window, whichever of them meet. */
 enum { WINOGRAD_ULPS = 64 };
 
-/* Folding a later scale into float16 weights rounds each of them again. */
+/* Folding a later scale into 16-bit weights rounds each of them again. */
 static number product_sum(const evaluation *e, sum total, bool whole) {
   if (whole) return whole_sum_result(e->precision, &total);
-  if (e->allowed.fusion && e->output->type == PML_FLOAT16 && isfinite(total.magnitude))
-    total.inherited += 0x1p-11 * total.magnitude;
+  if (e->allowed.fusion && data_type_is_16_bit_float(e->output->type) && isfinite(total.magnitude))
+    total.inherited += data_type_epsilon(e->output->type) / 2 * total.magnitude;
   return sum_result(e->precision, &total);
 }
 

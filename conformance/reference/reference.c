@@ -41,26 +41,51 @@ static bool repeats_elements(const pml_operator_desc *desc) {
   return false;
 }
 
-/* Allows for the rounding to float16. In a fused group it may be skipped, so that an overflow may
+/* Allows for the rounding to 16 bits. In a fused group it may be skipped, so that an overflow may
  * or may not show, and it may also happen to a bias that the operator was folded into. */
-static number store_half(number x, bool fusion) {
-  const double overflow = 65520;
+static number store_in_16_bits(number x, pml_data_type type, bool fusion) {
+  const double overflow = type == PML_FLOAT16 ? 65520 : 0x1.ffp127;
   if (number_is_unknown(x) || !isfinite(x.real)) return x;
-  if (x.error == 0 && number_cast(x, PML_FLOAT64, PML_FLOAT16).real == x.real) return x;
+  if (x.error == 0 && number_cast(x, PML_FLOAT64, type).real == x.real) return x;
   if (fabs(x.real) + x.error >= overflow)
     return fusion || fabs(x.real) - x.error < overflow ? number_unknown()
                                                        : number_exact(copysign(INFINITY, x.real));
-  double rounding = fmax(0x1p-11 * (fabs(x.real) + x.error), 0x1p-25);
+  double rounding = rounding_to_16_bits(type, fabs(x.real) + x.error);
   return (number){.real = x.real, .error = x.error + (fusion ? 2 : 1) * rounding};
+}
+
+/* The inputs, with bounds that allow for rounding the factors of a product to bfloat16. */
+static array *const *narrow_factors(arena *scratch, const pml_operator_desc *desc,
+                                    array *const *inputs) {
+  uint32_t count = pml_operator_desc_input_count(desc);
+  array **narrowed = NEW(scratch, array *, count);
+  for (uint32_t slot = 0; slot < count; slot++) {
+    array *x = narrowed[slot] = inputs[slot];
+    if (slot >= reference_factor_count(desc->type) || x->type != PML_FLOAT32) continue;
+    narrowed[slot] = array_create(scratch, x->type, x->shape);
+    for (size_t i = 0; i < x->count; i++) narrowed[slot]->items[i] = reference_narrow(x->items[i]);
+  }
+  return narrowed;
+}
+
+uint32_t reference_factor_count(pml_operator_type type) {
+  if (type == PML_OPERATOR_ATTENTION) return 3;
+  return type == PML_OPERATOR_GEMM || type == PML_OPERATOR_CONVOLUTION ? 2 : 0;
+}
+
+number reference_narrow(number x) {
+  return store_in_16_bits(x, PML_BFLOAT16, false);
 }
 
 void reference_evaluate(arena *scratch, const pml_operator_desc *desc, liberties allowed,
                         array *const *inputs, array *const *outputs) {
+  if (allowed.reduced_precision && reference_factor_count(desc->type))
+    inputs = narrow_factors(scratch, desc, inputs);
   evaluation e = {scratch, desc, allowed, NULL, inputs, outputs, NULL, outputs[0]};
   if (pml_operator_desc_input_count(desc)) e.input = inputs[0];
   bool float_output = e.output && data_type_is_float(e.output->type);
   pml_data_type computed = float_output || !e.input ? e.output->type : e.input->type;
-  bool narrowed = allowed.half_precision && computed != PML_FLOAT64;
+  bool narrowed = allowed.half_precision && computed != PML_FLOAT64 && computed != PML_BFLOAT16;
   precision format = narrowed ? half_precision : *precision_for(computed);
   format.repeated_terms = allowed.fusion || repeats_elements(desc);
   e.precision = &format;
@@ -70,8 +95,8 @@ void reference_evaluate(arena *scratch, const pml_operator_desc *desc, liberties
   if (desc->type == PML_OPERATOR_CAST) return;
   for (uint32_t slot = 0; slot < pml_operator_desc_output_count(desc); slot++) {
     array *output = outputs[slot];
-    if (!output || output->type != PML_FLOAT16) continue;
+    if (!output || !data_type_is_16_bit_float(output->type)) continue;
     for (size_t i = 0; i < output->count; i++)
-      output->items[i] = store_half(output->items[i], allowed.fusion);
+      output->items[i] = store_in_16_bits(output->items[i], output->type, allowed.fusion);
   }
 }

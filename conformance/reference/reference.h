@@ -11,7 +11,14 @@ typedef struct liberties {
   bool meta_commands;  /* Winograd's method */
   bool fusion;         /* skipping roundings between operators, and folding scales into weights */
   bool half_precision; /* computing in float16 */
+  bool reduced_precision; /* rounding the float32 factors of products to bfloat16 */
 } liberties;
+
+/* How many of an operator's first inputs are such factors. */
+uint32_t reference_factor_count(pml_operator_type type);
+
+/* Widens the bound of a float32 that may have been rounded so. */
+number reference_narrow(number x);
 
 /* Fills `outputs` for a valid desc. Both lists have an array per slot, null where absent. */
 void reference_evaluate(arena *scratch, const pml_operator_desc *desc, liberties allowed,

@@ -16,7 +16,7 @@ static void add_claims(cJSON *entry, const target *t) {
     if (!t->offered.operators[index]) continue;
     cJSON *types = json_add(operators, pml_operator_schema_of(known_operators[index])->name,
                             cJSON_CreateObject());
-    for (pml_data_type type = PML_FLOAT32; type <= PML_INT64; type++)
+    FOR_EACH_DATA_TYPE (type)
       if (data_type_in(type, t->offered.operators[index]))
         add_score(json_add(types, data_type_name(type), cJSON_CreateObject()),
                   &t->pairs[index][type]);

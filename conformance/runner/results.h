@@ -25,7 +25,7 @@ typedef struct target {
   claims offered;
   ARENA_LIST(outcome) outcomes;
   score total;
-  score pairs[OPERATOR_COUNT][PML_INT64 + 1]; /* of operator and type */
+  score pairs[OPERATOR_COUNT][PML_BFLOAT16 + 1]; /* of operator and type */
   double seconds;
 } target;
 

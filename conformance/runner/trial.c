@@ -186,7 +186,7 @@ static bool is_unproven(const score *pair) {
 static pml_status prove_claims(trial *self) {
   for (uint32_t variant = 0; variant <= PLAIN_VARIANTS; variant++) {
     for (uint32_t index = 0; index < OPERATOR_COUNT; index++)
-      for (pml_data_type type = PML_FLOAT32; type <= PML_INT64; type++) {
+      FOR_EACH_DATA_TYPE (type) {
         score *pair = &self->target->pairs[index][type];
         if (!is_unproven(pair)) continue;
         if (variant < PLAIN_VARIANTS) {

@@ -15,7 +15,8 @@ static void identify_outputs(const plan *self, uint32_t node, derivation *derive
   const checked_node *checked = &self->graph.nodes[node];
   pml_execution_flags precision =
       self->compiled->flags &
-      (PML_EXECUTION_ALLOW_HALF_PRECISION_COMPUTATION | PML_EXECUTION_DISABLE_META_COMMANDS);
+      (PML_EXECUTION_ALLOW_HALF_PRECISION_COMPUTATION | PML_EXECUTION_ALLOW_REDUCED_PRECISION |
+       PML_EXECUTION_DISABLE_META_COMMANDS);
   pml_guid identity = {{'d'}};
   HASH_ADD(&identity, precision);
   HASH_ADD(&identity, self->nodes[node].strict);

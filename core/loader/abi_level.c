@@ -19,7 +19,7 @@ static const abi_level levels[] = {
     {TYPES_1_0, DEVICE_FLAGS_1_0, EXECUTION_FLAGS_1_0,
      PROVIDER_FLAGS_1_0 | PML_PROVIDER_SCATTERS_IN_PLACE, sizeof(pml_partition),
      sizeof(pml_command)},
-    {TYPES_1_2, DEVICE_FLAGS_1_0, EXECUTION_FLAGS_1_0,
+    {TYPES_1_2, DEVICE_FLAGS_1_0, EXECUTION_FLAGS_1_0 | PML_EXECUTION_ALLOW_REDUCED_PRECISION,
      PROVIDER_FLAGS_1_0 | PML_PROVIDER_SCATTERS_IN_PLACE, sizeof(pml_partition),
      sizeof(pml_command)},
 };

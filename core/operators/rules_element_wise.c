@@ -53,7 +53,7 @@ pml_status rule_quantize(rule_check *check) {
 
 pml_status rule_dequantize(rule_check *check) {
   operand scale = rule_input(check, 1);
-  TRY(expect_types(check, scale, PML_FLOAT_TYPES, 0, "as it gives the output its type"));
+  TRY(expect_types(check, scale, FLOAT_TYPES, 0, "as it gives the output its type"));
   TRY(expect_type(check, rule_output(check, 0), scale.tensor->data_type, "like scale"));
   return rule_element_wise(check);
 }

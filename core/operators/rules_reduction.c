@@ -24,7 +24,7 @@ pml_status rule_reduce(rule_check *check) {
     case PML_REDUCE_L2:
     case PML_REDUCE_LOG_SUM:
     case PML_REDUCE_LOG_SUM_EXP:
-      TRY(expect_types(check, rule_input(check, 0), PML_FLOAT_TYPES, 0, "for this function"));
+      TRY(expect_types(check, rule_input(check, 0), FLOAT_TYPES, 0, "for this function"));
       break;
     default: break;
   }

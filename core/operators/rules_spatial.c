@@ -163,7 +163,7 @@ pml_status rule_roi_pooling(rule_check *check) {
 
 static pml_status check_interpolation(rule_check *check) {
   if (rule_uint(check, "interpolation_mode") != PML_INTERPOLATION_LINEAR) return PML_OK;
-  return expect_types(check, rule_input(check, 0), PML_FLOAT_TYPES, 0, "for linear interpolation");
+  return expect_types(check, rule_input(check, 0), FLOAT_TYPES, 0, "for linear interpolation");
 }
 
 pml_status rule_upsample(rule_check *check) {

@@ -8,12 +8,14 @@
 
 const cli_option execution_options[] = {
     {"half", NULL, "Let float16 operators compute in half precision"},
+    {"reduced-precision", NULL, "Let float32 products round their operands to bfloat16"},
     {"plain-kernels", NULL, "Use no matrix units and no Winograd convolution"},
     {"map-files", NULL, "Use an ONNX model's files in place; they must not change"},
     {0}};
 
 pml_execution_flags model_flags(const cli *run) {
   return (cli_value(run, "half") ? PML_EXECUTION_ALLOW_HALF_PRECISION_COMPUTATION : 0) |
+         (cli_value(run, "reduced-precision") ? PML_EXECUTION_ALLOW_REDUCED_PRECISION : 0) |
          (cli_value(run, "plain-kernels") ? PML_EXECUTION_DISABLE_META_COMMANDS : 0);
 }
 

@@ -24,8 +24,9 @@ bool npy_has_magic(file_mapping file) {
   return file.size >= MAGIC_SIZE && memcmp(file.bytes, MAGIC, MAGIC_SIZE) == 0;
 }
 
-/* NumPy's letter for a type, which the size in bytes follows. */
+/* NumPy's letter for a type, which the size in bytes follows. It saves bfloat16 as raw bytes. */
 static char kind_of(pml_data_type type) {
+  if (type == PML_BFLOAT16) return 'V';
   return data_type_is_float(type) ? 'f' : data_type_is_signed(type) ? 'i' : 'u';
 }
 
@@ -42,7 +43,8 @@ static pml_status read_type(const char *value, npy_header *header) {
   const char *descr = value + 1, *code = descr + strspn(descr, "<>|=");
   header->big_endian = *descr == '>';
   header->tensor.boolean = *code == 'b';
-  for (pml_data_type type = PML_FLOAT32; data_type_size(type); type++) {
+  FOR_EACH_DATA_TYPE (type) {
+    if (!data_type_size(type)) continue;
     char kind = header->tensor.boolean && type == PML_UINT8 ? 'b' : kind_of(type);
     char wanted[] = {kind, (char)('0' + data_type_size(type)), *value};
     header->tensor.type = type;

@@ -25,7 +25,7 @@ static const struct {
     {"uint64", PML_UINT64},
     {"complex64"},
     {"complex128"},
-    {"bfloat16"},
+    {"bfloat16", PML_BFLOAT16},
     {"float8e4m3fn"},
     {"float8e4m3fnuz"},
     {"float8e5m2"},

@@ -40,6 +40,8 @@ static pml_status apply_option(settings *chosen, const char *key, const char *va
   if (!strcmp(key, "half_precision"))
     return set_flag(key, value, "1", PML_EXECUTION_ALLOW_HALF_PRECISION_COMPUTATION,
                     &chosen->model.flags);
+  if (!strcmp(key, "reduced_precision"))
+    return set_flag(key, value, "1", PML_EXECUTION_ALLOW_REDUCED_PRECISION, &chosen->model.flags);
   if (!strcmp(key, "meta_commands"))
     return set_flag(key, value, "0", PML_EXECUTION_DISABLE_META_COMMANDS, &chosen->model.flags);
   if (!strcmp(key, "exact_shapes")) {
@@ -50,7 +52,8 @@ static pml_status apply_option(settings *chosen, const char *key, const char *va
   if (!dot && strcmp(key, "threads") != 0)
     return pml_fail(PML_ERROR_INVALID_ARGUMENT,
                     "there is no option '%s'; there are providers, threads, fallback, "
-                    "half_precision, meta_commands, exact_shapes, variant_limit and PROVIDER.KEY",
+                    "half_precision, reduced_precision, meta_commands, exact_shapes, "
+                    "variant_limit and PROVIDER.KEY",
                     key);
   pml_option option = {NULL, dot ? dot + 1 : key, value};
   if (dot) option.provider = arena_format(&chosen->pool, "%.*s", (int)(dot - key), key);

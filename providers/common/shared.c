@@ -114,6 +114,10 @@ static void follow_step(const ir_program *program, const ir_step *step, recipe *
   bool strict = ir_is_strict(step->origin);
   HASH_ADD(&made.key, step->kind);
   HASH_ADD(&made.key, strict);
+  if (step->kind == IR_MATMUL || step->kind == IR_CONVOLUTION || step->kind == IR_ATTENTION) {
+    pml_execution_flags reduced = program->partition->flags & PML_EXECUTION_ALLOW_REDUCED_PRECISION;
+    HASH_ADD(&made.key, reduced);
+  }
   add_parameters(&made.key, step);
   add_expression(&made.key, &step->expression);
   for (uint32_t i = 0; i < ir_step_view_count(step); i++) {

@@ -1,3 +1,4 @@
+#include "base/data_type.h"
 #include "providers/cpu/device.h"
 #include "providers/cpu/executable.h"
 
@@ -21,7 +22,7 @@ pml_status pml_provider_main(const pml_host *host, const pml_provider **out_prov
       .version = PORTML_VERSION,
       .flags = PML_PROVIDER_WHOLE_PARTITIONS | PML_PROVIDER_FOLDS_WEIGHTS |
                PML_PROVIDER_NEEDS_NO_PADDING | PML_PROVIDER_SCATTERS_IN_PLACE,
-      .data_types = PML_ALL_TYPES,
+      .data_types = WHOLE_BYTE_TYPES,
       .device_kind = PML_DEVICE_KIND_CPU,
       .supports = supports,
       .compile = cpu_compile,

@@ -284,12 +284,14 @@ static void convert(char *narrow, ptrdiff_t narrow_stride, const cpu_tile *wide,
   }
   if (widens) {
     if (type == PML_FLOAT16) convert_as(work, PML_FLOAT16, 2, true);
+    if (type == PML_BFLOAT16) convert_as(work, PML_BFLOAT16, 2, true);
     if (type == PML_INT16) convert_as(work, PML_INT16, 2, true);
     if (type == PML_UINT16) convert_as(work, PML_UINT16, 2, true);
     if (type == PML_INT8) convert_as(work, PML_INT8, 1, true);
     if (type == PML_UINT8) convert_as(work, PML_UINT8, 1, true);
   } else {
     if (type == PML_FLOAT16) convert_as(work, PML_FLOAT16, 2, false);
+    if (type == PML_BFLOAT16) convert_as(work, PML_BFLOAT16, 2, false);
     if (type == PML_INT16 || type == PML_UINT16) convert_as(work, PML_UINT16, 2, false);
     if (type == PML_INT8 || type == PML_UINT8) convert_as(work, PML_UINT8, 1, false);
   }

@@ -200,15 +200,18 @@ ALWAYS_INLINE void vector_store_bytes(void *to, vfloat value, size_t size) {
 #endif
 }
 
-ALWAYS_INLINE vfloat vector_load_half_partial(const void *from, size_t count) {
-  vfloat bits = vector_load_bytes(from, 2 * count);
-  return vector_load_half(&bits);
+ALWAYS_INLINE vfloat vector_load_bfloat16(const void *from) {
+  return (vfloat)((vuint)vector_load_uint16(from) << 16);
 }
 
-ALWAYS_INLINE void vector_store_half_partial(void *to, vfloat value, size_t count) {
-  vfloat bits = vector_zero();
-  vector_store_half(&bits, value);
-  vector_store_bytes(to, bits, 2 * count);
+/* Each lane's upper half becomes the nearest bfloat16, ties to even. Its lower half is junk. */
+ALWAYS_INLINE vuint vector_bfloat16_bits(vfloat a) {
+  vuint bits = (vuint)a, rounded = bits + 0x7fff + (bits >> 16 & 1);
+  return (vuint)vector_select(vector_is_nan(a), (vfloat)(bits | 0x400000), (vfloat)rounded);
+}
+
+ALWAYS_INLINE void vector_store_bfloat16(void *to, vfloat value) {
+  vector_store_16(to, (vint)(vector_bfloat16_bits(value) >> 16));
 }
 
 #endif

@@ -64,6 +64,7 @@ ALWAYS_INLINE vfloat vector_load_as(const void *from, pml_data_type type, size_t
   if (size == 4) return vector_load(from);
   switch (type) {
     case PML_FLOAT16: return vector_load_half(from);
+    case PML_BFLOAT16: return vector_load_bfloat16(from);
     case PML_INT16: return (vfloat)vector_load_int16(from);
     case PML_UINT16: return (vfloat)vector_load_uint16(from);
     case PML_INT8: return (vfloat)vector_load_int8(from);
@@ -76,6 +77,8 @@ ALWAYS_INLINE void vector_store_as(void *to, vfloat value, pml_data_type type, s
     vector_store(to, value);
   else if (type == PML_FLOAT16)
     vector_store_half(to, value);
+  else if (type == PML_BFLOAT16)
+    vector_store_bfloat16(to, value);
   else if (size == 2)
     vector_store_16(to, (vint)value);
   else

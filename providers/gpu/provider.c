@@ -1,4 +1,5 @@
 /* The provider's table: compiling partitions, recording commands, and passing the rest on. */
+#include "base/data_type.h"
 #include "base/numeric.h"
 #include "base/try.h"
 #include "providers/common/edit.h"
@@ -280,7 +281,7 @@ static void fill_table(void) {
                          .version = PORTML_VERSION,
                          .flags = PML_PROVIDER_WHOLE_PARTITIONS | PML_PROVIDER_SCATTERS_IN_PLACE,
                          .priority = driver->priority,
-                         .data_types = PML_ALL_TYPES,
+                         .data_types = WHOLE_BYTE_TYPES,
                          .device_kind = PML_DEVICE_KIND_GPU,
                          .supports = supports,
                          .compile = compile,

@@ -107,7 +107,7 @@ static void features_answer_for_the_whole_device(void **state) {
   assert_ok(ask(alone, PML_FEATURE_OPERATOR_DATA_TYPES, PML_OPERATOR_GEMM, sizeof types, &types));
   assert_int_equal(types, PML_TYPE_BIT(PML_FLOAT32));
   assert_ok(ask(both, PML_FEATURE_OPERATOR_DATA_TYPES, PML_OPERATOR_GEMM, sizeof types, &types));
-  assert_int_equal(types, PML_FLOAT_TYPES);
+  assert_int_equal(types, PML_FLOAT_TYPES | PML_TYPE_BIT(PML_BFLOAT16));
   assert_fails(ask(both, PML_FEATURE_OPERATOR_DATA_TYPES, PML_OPERATOR_GEMM, 4, &types),
                PML_ERROR_INVALID_ARGUMENT, "result of 8");
 

@@ -106,7 +106,11 @@ def check_case(folder, device):
         for result, expected in zip(
             session.run(inputs), expected_results(data, inputs), strict=True
         ):
-            if expected.dtype.kind == "f":
+            if expected.dtype.name == "bfloat16":  # as ONNX's own runner compares them
+                assert result.dtype == expected.dtype
+                wide = [each.astype(np.float32) for each in (result, expected)]
+                np.testing.assert_allclose(*wide, 2**-6, tolerances["atol"], strict=True)
+            elif expected.dtype.kind == "f":
                 np.testing.assert_allclose(result, expected, **tolerances, strict=True)
             else:
                 np.testing.assert_array_equal(result, expected, strict=True)

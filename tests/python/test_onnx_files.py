@@ -361,7 +361,7 @@ def test_files_are_mapped_only_on_request(tmp_path, device, map_files):
 
 
 def test_one_message_lists_all_that_is_missing(tmp_path, portml):
-    model = parse("""g (float[2] x, bool c, bfloat16[2] h) => (float[2] y) {
+    model = parse("""g (float[2] x, bool c, float8e5m2[2] h) => (float[2] y) {
         a = local.Frobnicate(x)
         b = StringNormalizer(a)
         d = StringNormalizer(b)
@@ -369,7 +369,7 @@ def test_one_message_lists_all_that_is_missing(tmp_path, portml):
                    else_branch = e () => (q) { q = Relu(d) }>
     }""")
     message = portml("explain", save(tmp_path, model), status=3).stderr
-    for name in ("local.Frobnicate", "StringNormalizer", "ImageDecoder", "bfloat16"):
+    for name in ("local.Frobnicate", "StringNormalizer", "ImageDecoder", "float8e5m2"):
         assert message.count(name) == 1
     assert "Relu" not in message
 

@@ -116,7 +116,7 @@ BRANCHES = "then_branch = t () => (p) { p = Neg(x) }, else_branch = e () => (q)"
         ('{ y = Pad<mode = "mirror">(x, x) }', "Pad with mode 'mirror'"),
         ("{ y = ReduceSum<keepdims = 2>(x) }", "ReduceSum with keepdims '2'"),
         ("{ y = ReduceSum<keepdims = 1.0>(x) }", "attribute 'keepdims' of ReduceSum in this form"),
-        ("{ y = Cast<to = 16>(x) }", "type bfloat16"),
+        ("{ y = Cast<to = 17>(x) }", "type float8e4m3fn"),
         (f"{{ y = If(x) <{BRANCHES} {{ q = Abs<a = 1>(x) }}> }}", "attribute 'a' of Abs"),
         (f"{{ y = local.F(x) }} {FUNCTION} {{ w = Abs<a: int = @how>(v) }}", "'a' of Abs"),
     ],

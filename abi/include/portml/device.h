@@ -60,7 +60,9 @@ enum {
   PML_EXECUTION_ALLOW_HALF_PRECISION_COMPUTATION = 0x1,
   PML_EXECUTION_DISABLE_META_COMMANDS = 0x2, /* plain kernels: no matrix units, no Winograd */
   PML_EXECUTION_DESCRIPTORS_VOLATILE = 0x4,  /* bindings are read at submission */
-  PML_EXECUTION_PROFILE = 0x10000            /* time each kernel; see pml_kernel_info */
+  PML_EXECUTION_PROFILE = 0x10000,           /* time each kernel; see pml_kernel_info */
+  /* Float32 products may round their operands as far as bfloat16. Since provider ABI 1.2. */
+  PML_EXECUTION_ALLOW_REDUCED_PRECISION = 0x20000
 };
 
 /* `desc` may be null. */

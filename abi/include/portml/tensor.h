@@ -62,6 +62,7 @@ typedef union pml_scalar {
   uint64_t uint64;
   float float32;
   double float64;
+  uint16_t bfloat16_bits;
 } pml_scalar;
 
 typedef uint32_t pml_tensor_type;

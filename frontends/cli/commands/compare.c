@@ -3,12 +3,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/data_type.h"
 #include "base/numeric.h"
 #include "frontends/cli/divergence.h"
 #include "frontends/cli/output.h"
 
 #define FLOAT32_TOLERANCE 1e-4
 #define FLOAT16_TOLERANCE 1e-2
+#define BFLOAT16_TOLERANCE 8e-2
 
 typedef struct comparison {
   cli *run;
@@ -62,24 +64,27 @@ static pml_status open_sides(comparison *both) {
   return PML_OK;
 }
 
-static bool graph_uses_float16(const pml_graph *graph) {
+static pml_data_types types_in(const pml_graph *graph) {
   const pml_graph_desc *desc = pml_graph_get_desc(graph);
+  pml_data_types types = 0;
   for (uint32_t node = 0; desc && node < desc->node_count; node++) {
     if (desc->nodes[node].type != PML_GRAPH_NODE_OPERATOR) continue;
     const pml_operator_graph_node_desc *found = desc->nodes[node].desc;
     const pml_operator_desc *op = pml_operator_get_desc(found->op);
     const pml_tensor_desc *output = pml_operator_desc_output(op, 0);
-    if (pml_operator_desc_data_type(op) == PML_FLOAT16 ||
-        (output && output->desc->data_type == PML_FLOAT16))
-      return true;
+    types |= PML_TYPE_BIT(pml_operator_desc_data_type(op));
+    if (output) types |= PML_TYPE_BIT(output->desc->data_type);
   }
-  return false;
+  return types;
 }
 
-static bool uses_float16(const segment_list *list) {
-  for (uint32_t place = 0; place < list->seen.count; place++)
-    if (graph_uses_float16(list->seen.items[place].graph)) return true;
-  return false;
+static double default_tolerance(const model *subject) {
+  pml_data_types types = 0;
+  for (uint32_t place = 0; place < subject->segments.seen.count; place++)
+    types |= types_in(subject->segments.seen.items[place].graph);
+  if (data_type_in(PML_BFLOAT16, types) || subject->flags & PML_EXECUTION_ALLOW_REDUCED_PRECISION)
+    return BFLOAT16_TOLERANCE;
+  return data_type_in(PML_FLOAT16, types) ? FLOAT16_TOLERANCE : FLOAT32_TOLERANCE;
 }
 
 static void print_difference(const char *name, const host_tensor *shape, difference worst,
@@ -179,8 +184,7 @@ static pml_status compare_sides(comparison *both) {
   TRY(model_bind(&both->reference, inputs));
   TRY(model_evaluate(&both->subject));
   TRY(model_evaluate(&both->reference));
-  if (both->tolerance < 0)
-    both->tolerance = uses_float16(&both->subject.segments) ? FLOAT16_TOLERANCE : FLOAT32_TOLERANCE;
+  if (both->tolerance < 0) both->tolerance = default_tolerance(&both->subject);
   if (!outputs_agree(both))
     return both->subject.segments.seen.count > 1 ? fail_at_first_value(both)
                                                  : fail_at_first_node(both);
@@ -198,7 +202,7 @@ static pml_status compare_model(cli *run) {
 
 static const cli_option options[] = {
     {"against", "NAME[:INDEX][,...]", "The reference (default: cpu)"},
-    {"tolerance", "X", "The error allowed (default: 1e-4, or 1e-2 with float16)"},
+    {"tolerance", "X", "The error allowed (default: 1e-4; float16 1e-2; bfloat16 8e-2)"},
     {0}};
 
 const cli_command compare_command = {

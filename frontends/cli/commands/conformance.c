@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "conformance/conformance.h"
-#include "frontends/cli/cli.h"
+#include "frontends/cli/model.h"
 
 enum { MAX_JOBS = 64, MAX_TIMEOUT_SECONDS = 86400 };
 
@@ -13,6 +13,7 @@ static const cli_option options[] = {
     {"threads", "N", "Threads for the CPU provider (default: every core)"},
     {"no-fallback", NULL, "Always on here"},
     {"plain-kernels", NULL, "Disable meta commands: no matrix units, no Winograd"},
+    {"reduced-precision", NULL, "Allow reduced precision, and widen the bounds to match"},
     {"level", "quick|full", "How many cases of each kind (default: quick)"},
     {"filter", "PATTERN[,...]", "Only cases that match, such as Gemm, float16 or 'kernel/gemm*'"},
     {"exclude", "PATTERN[,...]", "Leave out cases that match"},
@@ -61,21 +62,20 @@ static pml_status read_providers(cli *run, conformance_options *kit) {
 
 static pml_status run_conformance(cli *run) {
   const char *level = cli_value(run, "level");
-  conformance_options kit = {
-      .providers = cli_value(run, "provider"),
-      .flags = cli_value(run, "plain-kernels") ? PML_EXECUTION_DISABLE_META_COMMANDS : 0,
-      .full = level && strcmp(level, "full") == 0,
-      .filter = cli_value(run, "filter"),
-      .exclude = cli_value(run, "exclude"),
-      .replay = cli_value(run, "replay"),
-      .in_process = cli_value(run, "in-process"),
-      .forbid_declines = cli_value(run, "forbid-declines"),
-      .list_only = cli_value(run, "list"),
-      .verbose = cli_value(run, "verbose"),
-      .failure_folder = cli_value(run, "failures"),
-      .junit_path = cli_value(run, "junit"),
-      .json_path = cli_value(run, "json"),
-      .html_path = cli_value(run, "html")};
+  conformance_options kit = {.providers = cli_value(run, "provider"),
+                             .flags = model_flags(run),
+                             .full = level && strcmp(level, "full") == 0,
+                             .filter = cli_value(run, "filter"),
+                             .exclude = cli_value(run, "exclude"),
+                             .replay = cli_value(run, "replay"),
+                             .in_process = cli_value(run, "in-process"),
+                             .forbid_declines = cli_value(run, "forbid-declines"),
+                             .list_only = cli_value(run, "list"),
+                             .verbose = cli_value(run, "verbose"),
+                             .failure_folder = cli_value(run, "failures"),
+                             .junit_path = cli_value(run, "junit"),
+                             .json_path = cli_value(run, "json"),
+                             .html_path = cli_value(run, "html")};
   if (level && !kit.full && strcmp(level, "quick") != 0)
     return cli_fail_usage(run, "--level is '%s'; it must be quick or full", level);
   TRY(read_number(run, "sample", 1, UINT32_MAX, &kit.sample));

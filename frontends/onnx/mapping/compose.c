@@ -121,7 +121,7 @@ operand *round_to_even(mapper *m, operand *x) {
 }
 
 operand *widen(mapper *m, operand *x) {
-  return x->type == PML_FLOAT16 ? cast(m, x, PML_FLOAT32) : x;
+  return data_type_is_16_bit_float(x->type) ? cast(m, x, PML_FLOAT32) : x;
 }
 
 operand *strided_slice(mapper *m, operand *x, const int64_t *starts, const int64_t *steps,

@@ -32,7 +32,7 @@ operand *where(mapper *m, operand *condition, operand *a, operand *b);
 operand *cast(mapper *m, operand *x, element_type type);
 operand *round_to_even(mapper *m, operand *x);
 
-/* Float32 for a float16 operand, and otherwise the operand itself. */
+/* Float32 for a 16-bit float, and otherwise the operand itself. */
 operand *widen(mapper *m, operand *x);
 
 /* Element i of an axis is the input's starts[axis] + i * steps[axis], which must exist. The

@@ -5,15 +5,15 @@
 
 #include "frontends/onnx/mapping/attend.h"
 
-/* Exports in float16 take the softmax in float32, as the operator does. */
+/* Exports in 16 bits take the softmax in float32, as the operator does. */
 static operand *before_widening(operand *x) {
   operand *given = made_from(x, "Cast", 0);
-  return given && given->type == PML_FLOAT16 && x->type == PML_FLOAT32 ? given : x;
+  return given && data_type_is_16_bit_float(given->type) && x->type == PML_FLOAT32 ? given : x;
 }
 
 static operand *before_narrowing(operand *x) {
   operand *given = made_from(x, "Cast", 0);
-  return given && given->type == PML_FLOAT32 && x->type == PML_FLOAT16 ? given : x;
+  return given && given->type == PML_FLOAT32 && data_type_is_16_bit_float(x->type) ? given : x;
 }
 
 static bool is_number(const operand *x, const operand *result, double *out_value) {

@@ -193,8 +193,7 @@ static operand *clip_bound(mapper *m, uint32_t slot, const char *name, double si
   if (optional_input(m, slot)) return input_at(m, slot);
   element_type type = input_at(m, 0)->type;
   if (find_attribute(m, name)) return scalar_of(m, type, attribute_float(m, name, 0));
-  double largest = type == PML_FLOAT16 ? 65504 : type == PML_FLOAT32 ? FLT_MAX : DBL_MAX;
-  return scalar_of(m, type, side * largest);
+  return scalar_of(m, type, side * data_type_largest_float(type));
 }
 
 FLEXIBLE_RULE(map_clip) {

@@ -70,7 +70,8 @@ FLEXIBLE_RULE(map_range) {
   REQUIRE(m, real_at(step, 0) != 0, "its step is 0");
   double length = fmin(fmax(range_length(start, limit, step), 0), 0x1p62);
   element_type type = start->type;
-  element_type stash = type == PML_FLOAT16 ? attribute_type(m, "stash_type", PML_FLOAT32) : type;
+  element_type stash =
+      data_type_is_16_bit_float(type) ? attribute_type(m, "stash_type", PML_FLOAT32) : type;
   return cast(
       m, sequence(m, checked_size(m, (int64_t)length), cast(m, start, stash), cast(m, step, stash)),
       type);

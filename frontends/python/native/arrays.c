@@ -1,8 +1,27 @@
 /* NumPy's arrays, through the buffer protocol, so that no version of NumPy is built in. */
 #include "frontends/python/native/binding.h"
 
-/* The dtypes lie at their pml_data_type, and bool in place of the unknown type. */
-static PyObject *dtypes, *make_empty, *array_type, *dtype_attribute;
+static PyObject *make_empty, *array_type, *dtype_attribute;
+
+/* The dtypes lie at their pml_data_type, and bool in place of the unknown type. Those that NumPy
+ * lacks are looked for when the first is needed. */
+static PyObject *dtypes[PML_BFLOAT16 + 1];
+
+static bool load_dtypes(const char *module_name, const char *function, pml_data_types types) {
+  PyObject *module = PyImport_ImportModule(module_name);
+  bool loaded = module;
+  for (pml_data_type type = 0; loaded && type <= PML_BFLOAT16; type++) {
+    if (!data_type_in(type, types) || dtypes[type]) continue;
+    dtypes[type] = PyObject_CallMethod(module, function, "s", type ? data_type_name(type) : "bool");
+    loaded = dtypes[type];
+  }
+  Py_XDECREF(module);
+  return loaded;
+}
+
+static bool load_extra_dtypes(void) {
+  return dtypes[PML_BFLOAT16] || load_dtypes("portml._dtypes", "extra_dtype", KNOWN_TYPES);
+}
 
 bool arrays_import(void) {
   PyObject *numpy = PyImport_ImportModule("numpy");
@@ -10,29 +29,33 @@ bool arrays_import(void) {
   make_empty = PyObject_GetAttrString(numpy, "empty");
   array_type = make_empty ? PyObject_GetAttrString(numpy, "ndarray") : NULL;
   dtype_attribute = array_type ? PyUnicode_InternFromString("dtype") : NULL;
-  dtypes = dtype_attribute ? PyList_New(0) : NULL;
-  for (pml_data_type type = 0; dtypes && (!type || pml_data_type_name(type)); type++)
-    append_to(&dtypes,
-              PyObject_CallMethod(numpy, "dtype", "s", type ? pml_data_type_name(type) : "bool"));
   Py_DECREF(numpy);
-  return dtypes;
+  return dtype_attribute && load_dtypes("numpy", "dtype", PML_ALL_TYPES | PML_TYPE_BIT(0));
 }
 
 PyObject *dtype_object(pml_data_type type, pml_bool boolean) {
-  return Py_XNewRef(type ? PyList_GetItem(dtypes, boolean ? 0 : type) : Py_None);
+  if (!type) Py_RETURN_NONE;
+  return dtypes[type] || load_extra_dtypes() ? Py_NewRef(dtypes[boolean ? 0 : type]) : NULL;
+}
+
+static bool find_dtype(PyObject *dtype, pml_onnx_tensor *out_tensor) {
+  for (pml_data_type type = 0; type <= PML_BFLOAT16; type++) {
+    int equal = dtypes[type] ? PyObject_RichCompareBool(dtype, dtypes[type], Py_EQ) : 0;
+    if (equal < 0) PyErr_Clear();
+    if (equal <= 0) continue;
+    out_tensor->boolean = !type;
+    out_tensor->type = type ? type : PML_UINT8;
+    return true;
+  }
+  return false;
 }
 
 int as_element_type(PyObject *dtype, void *out_tensor) {
-  pml_onnx_tensor *tensor = out_tensor;
-  Py_ssize_t index = PySequence_Index(dtypes, dtype);
-  if (index < 0) {
-    PyErr_Clear();
-    PyErr_Format(PyExc_TypeError, "PortML has no data type %S", dtype);
-    return false;
-  }
-  tensor->boolean = !index;
-  tensor->type = index ? (pml_data_type)index : PML_UINT8;
-  return true;
+  if (find_dtype(dtype, out_tensor)) return true;
+  if (!load_extra_dtypes()) return false;
+  if (find_dtype(dtype, out_tensor)) return true;
+  PyErr_Format(PyExc_TypeError, "PortML has no data type %S", dtype);
+  return false;
 }
 
 PyObject *shape_object(uint32_t rank, const uint32_t *sizes) {
@@ -68,7 +91,7 @@ int as_shape(PyObject *sizes, void *out_tensor) {
 PyObject *array_like(const pml_onnx_tensor *form, void **out_memory) {
   enum { CACHE_LINE = 64, WORTH_ALIGNING = 32 << 10 };
   unsigned long long size = pml_onnx_tensor_size(form);
-  bool aligns = size >= WORTH_ALIGNING;
+  bool aligns = size >= WORTH_ALIGNING && data_type_size(form->type);
   PyObject *owner =
       aligns ? PyObject_CallFunction(make_empty, "KN", size + CACHE_LINE,
                                      dtype_object(PML_UINT8, false))
@@ -89,6 +112,37 @@ PyObject *array_like(const pml_onnx_tensor *form, void **out_memory) {
   return array;
 }
 
+/* Arrays hold 4-bit values one to a byte, and PortML two. */
+static bool pack_nibbles(const Py_buffer *view, const void **out_packed) {
+  const uint8_t *values = view->buf;
+  uint8_t *packed = PyMem_Calloc((size_t)view->len / 2 + 1, 1);
+  if (!packed) return PyErr_NoMemory();
+  for (Py_ssize_t i = 0; i < view->len; i++) packed[i / 2] |= (values[i] & 15) << i % 2 * 4;
+  *out_packed = packed;
+  return true;
+}
+
+bool array_finish(PyObject *array) {
+  if (!dtypes[PML_INT4]) return true;
+  pml_onnx_tensor form;
+  Py_buffer view;
+  PyObject *dtype = PyObject_GetAttr(array, dtype_attribute);
+  bool typed = dtype && as_element_type(dtype, &form);
+  Py_XDECREF(dtype);
+  if (!typed || data_type_size(form.type)) return typed;
+  if (PyObject_GetBuffer(array, &view, PyBUF_CONTIG) < 0) return false;
+  uint8_t *values = view.buf;
+  for (Py_ssize_t i = view.len; i-- > 0;) values[i] = values[i / 2] >> i % 2 * 4 & 15;
+  PyBuffer_Release(&view);
+  return true;
+}
+
+bool arrays_finish(PyObject *list) {
+  for (Py_ssize_t i = 0; i < PyList_Size(list); i++)
+    if (!array_finish(PyList_GetItem(list, i))) return false;
+  return true;
+}
+
 static bool hold_next(PyObject *array, int flags, held_arrays *held) {
   if ((held->residents[held->count] = resident_array(array))) {
     held->count++;
@@ -103,6 +157,9 @@ static bool hold_next(PyObject *array, int flags, held_arrays *held) {
   tensor->data = held->data[held->count++] = view->buf;
   for (int axis = 0; axis < view->ndim; axis++)
     if (!append_size(tensor, view->shape[axis])) return false;
+  if (data_type_size(tensor->type) || flags & PyBUF_WRITABLE) return true;
+  if (!pack_nibbles(view, &tensor->data)) return false;
+  held->data[held->count - 1] = (void *)tensor->data;
   return true;
 }
 
@@ -121,7 +178,10 @@ bool arrays_hold(PyObject *list, bool writable, held_arrays *held) {
 }
 
 void arrays_release(held_arrays *held) {
-  while (held->count) PyBuffer_Release(&held->views[--held->count]);
+  for (uint32_t i = 0; i < held->count; i++) {
+    if (held->data[i] != held->views[i].buf) PyMem_Free(held->data[i]);
+    PyBuffer_Release(&held->views[i]);
+  }
   PyMem_Free(held->views);
   PyMem_Free(held->tensors);
   PyMem_Free(held->data);

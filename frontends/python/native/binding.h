@@ -12,6 +12,8 @@
 #include <portml/onnx.h>
 #include <portml/portml.h>
 
+#include "base/data_type.h"
+
 #define FUNCTION(name)                                                                             \
   static PyObject *name(__attribute__((unused)) PyObject *module,                                  \
                         __attribute__((unused)) PyObject *arguments)
@@ -80,6 +82,10 @@ void arrays_release(held_arrays *held);
 
 /* An uninitialized array, and where its elements are. */
 PyObject *array_like(const pml_onnx_tensor *form, void **out_memory);
+
+/* Once PortML has written an array, or a list of them: gives each 4-bit value a byte. */
+bool array_finish(PyObject *array);
+bool arrays_finish(PyObject *list);
 
 bool resident_type_add(PyObject *module);
 

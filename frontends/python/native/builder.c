@@ -134,6 +134,7 @@ FUNCTION(run_session) {
   held_arrays inputs = {0}, outputs = {0};
   if (arrays_hold(input_list, false, &inputs) && arrays_hold(output_list, true, &outputs))
     result = run_held(session, &inputs, &outputs);
+  if (result && !arrays_finish(output_list)) Py_CLEAR(result);
   arrays_release(&inputs);
   arrays_release(&outputs);
   return result;

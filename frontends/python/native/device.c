@@ -17,8 +17,8 @@ FUNCTION(add_manifest) {
 
 static PyObject *dtype_list(pml_data_types types) {
   PyObject *list = PyList_New(0);
-  for (pml_data_type type = 1; list && pml_data_type_size(type); type++)
-    if (types & PML_TYPE_BIT(type)) append_to(&list, dtype_object(type, false));
+  FOR_EACH_DATA_TYPE (type)
+    if (list && types & PML_TYPE_BIT(type)) append_to(&list, dtype_object(type, false));
   return list;
 }
 

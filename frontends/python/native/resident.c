@@ -73,7 +73,7 @@ FUNCTION(array_form) {
 static PyObject *read_box(const pml_onnx_array *array, const uint32_t *starts,
                           const uint32_t *sizes, void *memory, PyObject *result) {
   CALL_UNLOCKED(pml_onnx_array_read(array, starts, sizes, memory));
-  return Py_NewRef(result);
+  return array_finish(result) ? Py_NewRef(result) : NULL;
 }
 
 FUNCTION(read_array) {
@@ -91,5 +91,31 @@ FUNCTION(read_array) {
   return result;
 }
 
+/* Changes the type code of the 16-bit tensor in a DLPack capsule that nobody has taken yet. */
+FUNCTION(retype_capsule) {
+  typedef struct dlpack_tensor {
+    void *data;
+    int32_t device[2], rank;
+    uint8_t code, bits;
+  } dlpack_tensor;
+  typedef struct versioned_tensor {
+    uint32_t version[2];
+    void *context, *deleter;
+    uint64_t flags;
+    dlpack_tensor tensor;
+  } versioned_tensor;
+  PyObject *capsule;
+  unsigned char from, to;
+  if (!PyArg_ParseTuple(arguments, "Obb", &capsule, &from, &to)) return NULL;
+  bool versioned = PyCapsule_IsValid(capsule, "dltensor_versioned");
+  void *held = PyCapsule_GetPointer(capsule, versioned ? "dltensor_versioned" : "dltensor");
+  if (!held) return NULL;
+  dlpack_tensor *tensor = versioned ? &((versioned_tensor *)held)->tensor : held;
+  if ((versioned && *(uint32_t *)held != 1) || tensor->code != from || tensor->bits != 16)
+    return PyErr_Format(PyExc_BufferError, "the DLPack tensor is not of the type that it claims");
+  tensor->code = to;
+  return Py_NewRef(capsule);
+}
+
 PyMethodDef resident_methods[] = {
-    METHOD(create_array), METHOD(array_form), METHOD(read_array), {NULL}};
+    METHOD(create_array), METHOD(array_form), METHOD(read_array), METHOD(retype_capsule), {NULL}};

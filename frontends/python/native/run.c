@@ -118,7 +118,10 @@ FUNCTION(run_model) {
   pml_onnx_model *model;
   PyObject *inputs;
   if (!PyArg_ParseTuple(arguments, "O&O", as_pml_onnx_model, &model, &inputs)) return NULL;
-  return run_on(model, inputs, (pml_onnx_run_desc){.place_outputs = place_in_numpy}, NULL);
+  PyObject *outputs =
+      run_on(model, inputs, (pml_onnx_run_desc){.place_outputs = place_in_numpy}, NULL);
+  if (outputs && !arrays_finish(outputs)) Py_CLEAR(outputs);
+  return outputs;
 }
 
 static pml_onnx_array **new_output_list(const pml_onnx_model *model, uint32_t *out_count) {

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _native
 from ._device import Device
+from ._dtypes import dlpack_exporter
 from ._errors import InvalidArgumentError
 from ._ports import HostArray, as_array
 
@@ -62,7 +63,7 @@ class Array(_native.Resident):
     def __dlpack__(self, **options: Any) -> Any:
         if options.get("copy") is False:
             raise BufferError("a portml.Array cannot be exported without a copy")
-        return np.asarray(self).__dlpack__(**options)
+        return dlpack_exporter(np.asarray(self)).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CPU, 0

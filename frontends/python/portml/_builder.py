@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from . import _native
 from ._descs import Descs, Tensor
 from ._device import Device, execution_flags
+from ._dtypes import as_dtype
 from ._errors import InvalidArgumentError
 from ._lock import ForkSafeLock
 from ._operators import FieldKind, Operator, operator_named
@@ -115,7 +116,7 @@ def _defaults(operator: Operator, inputs: Sequence[Value | None]) -> dict[str, A
 
 
 def _is_boolean(output: object) -> bool:
-    return isinstance(output, Tensor) and np.dtype(output.dtype).kind == "b"
+    return isinstance(output, Tensor) and as_dtype(output.dtype).kind == "b"
 
 
 class Builder:
@@ -128,7 +129,7 @@ class Builder:
     def input(self, name: str, dtype: DTypeLike, shape: Sequence[int]) -> Value:
         if name in self._inputs:
             raise InvalidArgumentError(f"there is already an input {name!r}")
-        value = Value(self, *_native.add_input(self._handle, name, np.dtype(dtype), shape))
+        value = Value(self, *_native.add_input(self._handle, name, as_dtype(dtype), shape))
         self._inputs[name] = value
         return value
 
@@ -153,12 +154,14 @@ class Builder:
         outputs: Mapping[str, Value],
         *,
         half_precision: bool = False,
+        reduced_precision: bool = False,
         meta_commands: bool = True,
     ) -> Graph:
         for name, value in outputs.items():
             _native.add_output(self._handle, name, self._value(value, None)._number)
         graph = _native.finish_graph(self._handle)
-        return Graph(graph, self._inputs, outputs, execution_flags(half_precision, meta_commands))
+        flags = execution_flags(half_precision, reduced_precision, meta_commands)
+        return Graph(graph, self._inputs, outputs, flags)
 
     def _value(self, operand: Operand, dtype: np.dtype[Any] | None) -> Value:
         if not isinstance(operand, Value):

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _native
+from ._dtypes import as_dtype
 from ._errors import InvalidArgumentError
 from ._operators import Field, FieldKind, Operator, operator_named
 from ._ports import as_array
@@ -93,7 +94,7 @@ class Descs:
             return self._tagged_operator(operator_named(gate.operator), gate.fields)
         if not isinstance(item, Tensor):
             raise TypeError("it takes a portml.Tensor")
-        data_type, size = _native.measure_tensor(np.dtype(item.dtype), item.shape)
+        data_type, size = _native.measure_tensor(as_dtype(item.dtype), item.shape)
         rank = len(item.shape)
         sizes = self._keep(struct.pack(f"{rank}I", *item.shape))
         buffer = struct.pack(_BUFFER_TENSOR, data_type, 0, rank, sizes, 0, size, 0)
@@ -114,7 +115,7 @@ class Descs:
                     raise ValueError(f"it is one of {field.enumerators}")
                 return struct.pack("I", field.enumerators.index(value))
             case FieldKind.DATA_TYPE:
-                return struct.pack("I", _native.measure_tensor(np.dtype(value), ())[0])
+                return struct.pack("I", _native.measure_tensor(as_dtype(value), ())[0])
             case FieldKind.SCALAR:
                 return desc.scalar(field, value)
             case FieldKind.SIZE_2D:
@@ -147,7 +148,7 @@ class _Desc:
         self.write(array.related_offset, struct.pack("I", count))
 
     def scalar(self, field: Field, value: Any) -> bytes:
-        dtype = np.dtype(self._by_offset[field.related_offset])
+        dtype = as_dtype(self._by_offset[field.related_offset])
         array = as_array(as_array(value).item(), dtype)
         if array.dtype != dtype:
             raise ValueError(f"it is no {dtype}")

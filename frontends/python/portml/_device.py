@@ -101,5 +101,6 @@ class Device:
         return found
 
 
-def execution_flags(half_precision: bool, meta_commands: bool) -> int:
-    return (0x1 if half_precision else 0) | (0 if meta_commands else 0x2)
+def execution_flags(half_precision: bool, reduced_precision: bool, meta_commands: bool) -> int:
+    precision = (0x1 if half_precision else 0) | (0x20000 if reduced_precision else 0)
+    return precision | (0 if meta_commands else 0x2)

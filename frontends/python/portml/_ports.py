@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ._dtypes import extra_dtype, is_bfloat16, is_nibble, readable_by_numpy, rounded_to_bfloat16
 from ._errors import InvalidArgumentError, OutOfRangeError
 
 HostArray = NDArray[Any]
@@ -35,16 +36,27 @@ def _inferred(value: ArrayLike) -> HostArray:
 
 
 def _check_range(least: int, most: int, dtype: np.dtype[Any]) -> None:
-    limits = np.iinfo(dtype)
-    if least < limits.min or most > limits.max:
-        raise OutOfRangeError(f"{least if least < limits.min else most} does not fit {dtype}")
+    if is_nibble(dtype):
+        lowest, highest = (-8, 7) if dtype == extra_dtype("int4") else (0, 15)
+    else:
+        lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
+    if least < lowest or most > highest:
+        raise OutOfRangeError(f"{least if least < lowest else most} does not fit {dtype}")
+
+
+def _is_float(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "f" or is_bfloat16(dtype)
 
 
 def _converted(array: HostArray, dtype: np.dtype[Any]) -> HostArray:
     """Rounding to a float is the only change of value that passes."""
-    if dtype.kind in "iu" and array.size:
+    if (dtype.kind in "iu" or is_nibble(dtype)) and array.size:
         _check_range(int(array.min()), int(array.max()), dtype)
+    if is_nibble(dtype):
+        return np.asarray(array.astype(np.uint8) & 15, np.uint8).view(dtype)
     try:
+        if is_bfloat16(dtype):
+            return rounded_to_bfloat16(array)
         with np.errstate(over="raise", under="ignore"):
             return array.astype(dtype)
     except FloatingPointError:
@@ -67,17 +79,19 @@ def as_array(value: ArrayLike, dtype: np.dtype[Any] | None = None) -> HostArray:
     if type(value) is not np.ndarray and _is_masked(value):
         raise InvalidArgumentError("a tensor cannot have masked elements; use filled()")
     is_typed = hasattr(value, "dtype")
-    may_round = dtype is not None and dtype.kind == "f"
+    if is_typed and type(value) is not np.ndarray:
+        value = readable_by_numpy(value)
+    may_round = not is_typed and dtype is not None and _is_float(dtype)
     array = np.asarray(value, order="C") if is_typed or may_round else _inferred(value)
     if array.dtype.kind == "b" and array.view(np.uint8).max(initial=0) > 1:
         array = np.asarray(array.view(np.uint8) != 0)  # NumPy takes any byte but 0 as true
     if array.dtype is dtype:
         return array
     if dtype is not None and not is_typed:
-        kinds = "biuf" if dtype.kind == "f" else "b" if dtype.kind == "b" else "biu"
+        kinds = "biuf" if may_round else "b" if dtype.kind == "b" else "biu"
         if array.dtype.kind in kinds or not array.size:
             return _converted(array, dtype)
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
 def _input_array(port: Port, value: ArrayLike) -> HostArray:

@@ -49,6 +49,7 @@ class Session:
     in place of the model's outputs. The model is compiled for the shapes that it meets, with room
     to spare along the axes that change unless `exact_shapes` is set, and `variant_limit` caps
     how many such variants are kept.
+    `reduced_precision` lets float32 products round their operands to bfloat16.
     `map_files` uses the model's files in place of a snapshot, so they must not change.
     `profile` puts a timer around each kernel, for `kernels`.
     """
@@ -62,6 +63,7 @@ class Session:
         device: Device | None = None,
         outputs: Iterable[str] | None = None,
         half_precision: bool = False,
+        reduced_precision: bool = False,
         meta_commands: bool = True,
         variant_limit: int | None = None,
         map_files: bool = False,
@@ -73,7 +75,8 @@ class Session:
         if variant_limit is not None and variant_limit < 1:
             raise InvalidArgumentError(f"variant_limit cannot be {variant_limit}")
         self.device = device = device or Device(providers, threads=threads)
-        flags = execution_flags(half_precision, meta_commands) | (_PROFILE if profile else 0)
+        flags = execution_flags(half_precision, reduced_precision, meta_commands)
+        flags |= _PROFILE if profile else 0
         self._model = _native.open_model(
             device._handle,
             os.fsencode(path),

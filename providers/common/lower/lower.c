@@ -98,5 +98,5 @@ pml_status ir_lower_node(ir_program *program, const pml_partition_node *node) {
 
 /* The core never asks about an operator that is newer than the provider. */
 pml_data_types ir_operator_data_types(pml_operator_type type) {
-  return type != PML_OPERATOR_INVALID && type < PML_OPERATOR_FIRST_VENDOR ? PML_ALL_TYPES : 0;
+  return type != PML_OPERATOR_INVALID && type < PML_OPERATOR_FIRST_VENDOR ? WHOLE_BYTE_TYPES : 0;
 }

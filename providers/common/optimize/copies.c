@@ -1,4 +1,5 @@
 /* Turns transposes, slices, broadcasts, splits and joins into views. */
+#include "base/data_type.h"
 #include "providers/common/optimize/optimize.h"
 
 /* Readers of a copy read its source instead. */
@@ -14,7 +15,7 @@ void read_through_copies(dataflow *flow) {
   }
 }
 
-/* Exporters widen float16 before a norm, which computes in float32 either way. */
+/* Exporters widen 16-bit floats before a norm, which computes in float32 either way. */
 void read_through_casts(dataflow *flow) {
   if (!flow->program->target.launches_are_costly) return;
   for (uint32_t position = 0; position < flow->steps.count; position++) {
@@ -22,7 +23,8 @@ void read_through_casts(dataflow *flow) {
     if (!step || step->kind != IR_NORMALIZE || step->inputs->type != PML_FLOAT32) continue;
     const ir_step *cast = dataflow_producer(flow, step->inputs);
     if (cast && cast->kind == IR_MAP && cast->expression.instruction_count == 1 &&
-        cast->expression.operand_count == 1 && cast->expression.operands->type == PML_FLOAT16)
+        cast->expression.operand_count == 1 &&
+        data_type_is_16_bit_float(cast->expression.operands->type))
       ir_view_translate(step->inputs, cast->outputs, cast->expression.operands, step->inputs);
   }
 }

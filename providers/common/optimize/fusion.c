@@ -13,7 +13,7 @@ static uint32_t position_of(const ir_expression *expression, ir_opcode opcode, u
 
 /* The consumer's expression with the producer's in place of one operand. Both sets of operands are
  * given in the index space of the result. The store that is skipped would have narrowed the value:
- * integers still wrap, and a strict producer's float16 is still rounded. */
+ * integers still wrap, and a strict producer's 16-bit float is still rounded. */
 static bool compose(ir_formula *f, const ir_program *program, const ir_step *producer,
                     const ir_view *producer_operands, const ir_expression *consumer,
                     const ir_view *consumer_operands, uint32_t operand, ir_expression *out) {

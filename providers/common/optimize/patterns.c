@@ -93,7 +93,9 @@ static void absorb_centering(dataflow *flow, ir_step *step) {
 
 /* Whether `value` is `exact` rounded to the type, give or take an exporter's printing. */
 static bool is_rounded(double value, double exact, pml_data_type type) {
-  double tolerance = type == PML_FLOAT16 ? 0x1p-11 : type == PML_FLOAT32 ? 0x1p-23 : 0x1p-51;
+  double tolerance = data_type_is_16_bit_float(type) ? data_type_epsilon(type) / 2
+                     : type == PML_FLOAT32           ? 0x1p-23
+                                                     : 0x1p-51;
   return fabs(value - exact) <= tolerance * exact;
 }
 

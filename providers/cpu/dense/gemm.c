@@ -35,7 +35,7 @@ static const void *packed_panel(const job *work, size_t column, size_t depth) {
   size_t offset =
       dense_offset(right, 0, work->gemm->side_by_side ? 1 : right->rank - 2, work->part.product);
   offset += column * work->gemm->depth + depth * PANEL;
-  return (const char *)work->call->inputs[1] + offset * real_stored_size(work->gemm->widens);
+  return (const char *)work->call->inputs[1] + offset * real_stored_size(right->type);
 }
 
 /* Names the memory that the next call will miss in the cache. */
@@ -51,8 +51,8 @@ static void look_ahead(const job *work, size_t column, dense_product *product) {
   }
   if (next_column >= gemm->plan.grid.columns) return;
   product->upcoming = packed_panel(work, next_column, next_depth);
-  product->upcoming_size =
-      MIN(gemm->depth_block, gemm->depth - next_depth) * PANEL * real_stored_size(gemm->widens);
+  product->upcoming_size = MIN(gemm->depth_block, gemm->depth - next_depth) * PANEL *
+                           real_stored_size(work->call->step->inputs[1].type);
 }
 
 static void find_panel(const job *work, size_t column, dense_product *product) {
@@ -60,9 +60,9 @@ static void find_panel(const job *work, size_t column, dense_product *product) {
   real *panel = work->scratch + work->gemm->panel_offset;
   if (work->gemm->packed) {
     const void *packed = packed_panel(work, work->first_column + column, part->first_depth);
-    size_t widened = work->gemm->widens ? part->depth * PANEL : 0;
-    for (size_t i = 0; i < widened; i += LANES)
-      real_store(panel + i, real_load_stored(packed, i, LANES, true));
+    if (work->gemm->widens)
+      cpu_load_tile(panel, PANEL, &(cpu_tile){(void *)packed, PANEL, 1},
+                    work->call->step->inputs[1].type, part->depth, PANEL);
     product->panel = work->gemm->widens ? panel : packed;
     look_ahead(work, column, product);
     return;

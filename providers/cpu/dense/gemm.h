@@ -32,7 +32,7 @@ struct dense_gemm {
   dense_epilogue epilogue;
   size_t row_block, depth_block;
   size_t panel_offset, spare_offset; /* in a thread's scratch memory */
-  bool widens;                       /* the panels are float16 */
+  bool widens;                       /* the panels have 16 bits */
   bool right_stays_cached, target_is_cold;
 };
 

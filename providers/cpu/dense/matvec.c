@@ -13,30 +13,30 @@ typedef struct matvec {
 } matvec;
 
 ALWAYS_INLINE void add_vectors(real *sums, const vreal *scales, const void *const *lines,
-                               size_t column, size_t width, int count, bool half) {
+                               size_t column, size_t width, int count, pml_data_type type) {
   vreal sum = real_splat(0);
   UNROLL for (int i = 0; i < count; i++) {
-    sum = real_fma(scales[i], real_load_stored(lines[i], column, width, half), sum);
+    sum = real_fma(scales[i], real_load_stored(lines[i], column, width, type), sum);
   }
   real_store(sums + column, real_load(sums + column) + sum);
 }
 
 ALWAYS_INLINE void dot_vectors(vreal *lanes, const real *row, const void *const *lines, size_t k,
-                               size_t width, int count, bool half) {
+                               size_t width, int count, pml_data_type type) {
   vreal factors = real_load_up_to(row + k, width);
   UNROLL for (int i = 0; i < count; i++) {
-    lanes[i] = real_fma(factors, real_load_stored(lines[i], k, width, half), lanes[i]);
+    lanes[i] = real_fma(factors, real_load_stored(lines[i], k, width, type), lanes[i]);
   }
 }
 
 /* Adds `count` rows of the matrix, from `first` on and `step` apart, to each row of the sums. */
 ALWAYS_INLINE void add_rows(const dense_direct_product *product, size_t first, size_t step,
-                            int count, bool half) {
+                            int count, pml_data_type type) {
   size_t stride = product->matrix.row_stride, columns = product->columns;
   size_t whole = columns - columns % LANES;
   const void *lines[STREAMS];
   UNROLL for (int i = 0; i < count; i++) {
-    lines[i] = (char *)product->matrix.data + (first + i * step) * stride * real_stored_size(half);
+    lines[i] = (char *)product->matrix.data + (first + i * step) * stride * real_stored_size(type);
   }
   for (size_t row = 0; row < product->rows; row++) {
     const real *factors = product->left + row * product->left_stride + first;
@@ -44,43 +44,43 @@ ALWAYS_INLINE void add_rows(const dense_direct_product *product, size_t first, s
     vreal scales[STREAMS];
     UNROLL for (int i = 0; i < count; i++) scales[i] = real_splat(factors[i * step]);
     for (size_t column = 0; column < whole; column += LANES)
-      add_vectors(sums, scales, lines, column, LANES, count, half);
-    if (whole < columns) add_vectors(sums, scales, lines, whole, columns - whole, count, half);
+      add_vectors(sums, scales, lines, column, LANES, count, type);
+    if (whole < columns) add_vectors(sums, scales, lines, whole, columns - whole, count, type);
   }
 }
 
 /* Multiplies each row by `count` columns of the matrix, from `first` on and `step` apart. */
 ALWAYS_INLINE void dot_columns(const dense_direct_product *product, size_t first, size_t step,
-                               int count, bool half) {
+                               int count, pml_data_type type) {
   size_t stride = product->matrix.column_stride, depth = product->depth;
   size_t whole = depth - depth % LANES;
   const void *lines[STREAMS];
   UNROLL for (int i = 0; i < count; i++) {
-    lines[i] = (char *)product->matrix.data + (first + i * step) * stride * real_stored_size(half);
+    lines[i] = (char *)product->matrix.data + (first + i * step) * stride * real_stored_size(type);
   }
   for (size_t row = 0; row < product->rows; row++) {
     const real *factors = product->left + row * product->left_stride;
     real *sums = product->sums + row * product->sums_stride + first;
     vreal lanes[STREAMS] = {0};
     for (size_t k = 0; k < whole; k += LANES)
-      dot_vectors(lanes, factors, lines, k, LANES, count, half);
-    if (whole < depth) dot_vectors(lanes, factors, lines, whole, depth - whole, count, half);
+      dot_vectors(lanes, factors, lines, k, LANES, count, type);
+    if (whole < depth) dot_vectors(lanes, factors, lines, whole, depth - whole, count, type);
     UNROLL for (int i = 0; i < count; i++) sums[i * step] = real_sum(lanes[i]);
   }
 }
 
 /* The streams lie far apart, so that each is one long run of memory even if lines are short. */
-ALWAYS_INLINE void multiply_lines(const dense_direct_product *product, bool half) {
+ALWAYS_INLINE void multiply_lines(const dense_direct_product *product, pml_data_type type) {
   const cpu_tile *matrix = &product->matrix;
   bool by_rows = product->columns > 1 ? matrix->column_stride == 1
                                       : product->depth > 1 && matrix->row_stride != 1;
   size_t count = by_rows ? product->depth : product->columns, step = count / STREAMS;
   if (by_rows) {
-    for (size_t i = 0; i < step; i++) add_rows(product, i, step, STREAMS, half);
-    for (size_t i = step * STREAMS; i < count; i++) add_rows(product, i, 0, 1, half);
+    for (size_t i = 0; i < step; i++) add_rows(product, i, step, STREAMS, type);
+    for (size_t i = step * STREAMS; i < count; i++) add_rows(product, i, 0, 1, type);
   } else {
-    for (size_t i = 0; i < step; i++) dot_columns(product, i, step, STREAMS, half);
-    for (size_t i = step * STREAMS; i < count; i++) dot_columns(product, i, 0, 1, half);
+    for (size_t i = 0; i < step; i++) dot_columns(product, i, step, STREAMS, type);
+    for (size_t i = step * STREAMS; i < count; i++) dot_columns(product, i, 0, 1, type);
   }
 }
 
@@ -88,10 +88,7 @@ void dense_multiply_directly(const dense_direct_product *product) {
   dense_direct_product local = *product; /* which no store can change */
   for (size_t row = 0; row < local.rows; row++)
     memset(local.sums + row * local.sums_stride, 0, round_up(local.columns, LANES) * sizeof(real));
-  if (real_is_half(local.type))
-    multiply_lines(&local, true);
-  else
-    multiply_lines(&local, false);
+  REAL_BY_STORED_TYPE(local.type, multiply_lines, &local);
 }
 
 static void multiply_block(const cpu_call *call, const dense_plan *plan, size_t matrix,

@@ -80,7 +80,7 @@ static ir_view emit_packing(cpu_compiler *compiler, const ir_view *source, uint3
   ir_view input = *source, *inputs = &input;
   ir_views_coalesce(&inputs, 1, axis + 1, depth_rank);
   uint32_t sizes[] = {(uint32_t)plan->panel_count, (uint32_t)plan->depth, PANEL};
-  ir_view output = half ? ir_new_tensor(compiler->program, PML_FLOAT16, 3, sizes)
+  ir_view output = half ? ir_new_tensor(compiler->program, source->type, 3, sizes)
                         : dense_new_buffer(compiler, plan->panel_count * (plan->depth * PANEL + 1));
   ir_step step = {.kind = IR_CUSTOM, .input_count = 1, .output_count = 1};
   step.inputs = inputs;

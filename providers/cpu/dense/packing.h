@@ -16,7 +16,7 @@ void dense_pack_panel(real *panel, const cpu_tile *from, pml_data_type type, siz
 #define dense_emit_packing REAL_SYMBOL(dense_emit_packing)
 ir_view dense_emit_packing(cpu_compiler *compiler, const ir_view *source, uint32_t depth_rank);
 
-/* The same for float16 matrices of one depth axis, whose panels stay float16 and have no marks. */
+/* The same for 16-bit matrices of one depth axis, whose panels keep that type and have no marks. */
 #define dense_emit_half_packing REAL_SYMBOL(dense_emit_half_packing)
 ir_view dense_emit_half_packing(cpu_compiler *compiler, const ir_view *source);
 

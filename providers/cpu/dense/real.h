@@ -3,8 +3,10 @@
 #ifndef CPU_DENSE_REAL_H
 #define CPU_DENSE_REAL_H
 
+#include "base/data_type.h"
 #include "providers/cpu/kernel.h"
 #include "providers/cpu/vector_math.h"
+#include "providers/cpu/vector_types.h"
 
 #ifdef DENSE_FLOAT64
 typedef double real;
@@ -49,22 +51,30 @@ ALWAYS_INLINE void real_store_up_to(real *to, vreal value, size_t count) {
   vector_store_up_to(to, (vfloat)value, count * WORDS_PER_REAL);
 }
 
-/* Float32 kernels also read operands that are stored as float16. `half` says so. */
+/* Float32 kernels also read operands that are stored in half the bits, as float16 or bfloat16. */
 ALWAYS_INLINE bool real_is_half(pml_data_type type) {
-  return sizeof(real) < sizeof(double) && type == PML_FLOAT16;
+  return sizeof(real) < sizeof(double) && data_type_is_16_bit_float(type);
 }
 
-ALWAYS_INLINE size_t real_stored_size(bool half) {
-  return half ? sizeof(uint16_t) : sizeof(real);
+ALWAYS_INLINE size_t real_stored_size(pml_data_type type) {
+  return real_is_half(type) ? sizeof(uint16_t) : sizeof(real);
 }
 
 /* As real_load_up_to, from element `index` on. */
-ALWAYS_INLINE vreal real_load_stored(const void *from, size_t index, size_t count, bool half) {
-  if (!half) return real_load_up_to((const real *)from + index, count);
+ALWAYS_INLINE vreal real_load_stored(const void *from, size_t index, size_t count,
+                                     pml_data_type type) {
+  if (!real_is_half(type)) return real_load_up_to((const real *)from + index, count);
   const uint16_t *halves = (const uint16_t *)from + index;
-  return (vreal)(count >= LANES ? vector_load_half(halves)
-                                : vector_load_half_partial(halves, count));
+  if (count >= LANES) return (vreal)vector_load_as(halves, type, 2);
+  vfloat bits = vector_load_bytes(halves, 2 * count);
+  return (vreal)vector_load_as(&bits, type, 2);
 }
+
+/* Calls an inlined function with the stored type as a constant, after its other arguments. */
+#define REAL_BY_STORED_TYPE(type, function, ...)                                                   \
+  (!real_is_half(type)     ? function(__VA_ARGS__, REAL_TYPE)                                      \
+   : (type) == PML_FLOAT16 ? function(__VA_ARGS__, PML_FLOAT16)                                    \
+                           : function(__VA_ARGS__, PML_BFLOAT16))
 
 ALWAYS_INLINE vreal real_splat(real value) {
   return value - (vreal){0};

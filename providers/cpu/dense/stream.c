@@ -22,7 +22,7 @@ typedef struct tile {
   pml_data_type type; /* of the panels */
 } tile;
 
-ALWAYS_INLINE void add_tile(const tile *part, int height, int streams, bool half) {
+ALWAYS_INLINE void add_tile(const tile *part, int height, int streams, pml_data_type type) {
   int width = 2 * streams;
   vreal sums[2 * MOST_HEIGHT];
   UNROLL for (int i = 0; i < height * width; i++) {
@@ -30,7 +30,7 @@ ALWAYS_INLINE void add_tile(const tile *part, int height, int streams, bool half
   }
   const char *panel = part->panel;
   size_t stride = part->left_stride, step = part->stream_step;
-  size_t size = real_stored_size(half), line = PANEL * size;
+  size_t size = real_stored_size(type), line = PANEL * size;
   /* Intel's cores need the prefetching. For one row, AMD's lose by it if it reaches further. */
   size_t ahead = height == 1 ? 512 : 1024;
   for (const real *left = part->left, *end = left + part->depth; left < end; left++) {
@@ -40,7 +40,7 @@ ALWAYS_INLINE void add_tile(const tile *part, int height, int streams, bool half
     }
     vreal weights[2 * STREAMS];
     UNROLL for (int v = 0; v < width; v++) {
-      weights[v] = real_load_stored(panel, v / 2 * step + v % 2 * LANES, LANES, half);
+      weights[v] = real_load_stored(panel, v / 2 * step + v % 2 * LANES, LANES, type);
     }
     UNROLL for (int i = 0; i < height * width; i++) {
       sums[i] = real_accumulate(sums[i], real_splat(left[i / width * stride]), weights[i % width]);
@@ -57,10 +57,7 @@ typedef void tile_kernel(const tile *part);
 
 #define DEFINE_KERNEL(height, streams)                                                             \
   static void add_##height##_##streams(const tile *part) {                                         \
-    if (real_is_half(part->type))                                                                  \
-      add_tile(part, height, streams, true);                                                       \
-    else                                                                                           \
-      add_tile(part, height, streams, false);                                                      \
+    REAL_BY_STORED_TYPE(part->type, add_tile, part, height, streams);                              \
   }
 DEFINE_KERNEL(1, 1)
 DEFINE_KERNEL(1, 2)
@@ -131,7 +128,7 @@ static void multiply_block(const cpu_call *call, const dense_plan *plan, size_t 
 bool dense_plan_streams(cpu_compiler *compiler, const ir_step *step, dense_gemm *gemm) {
   enum { MOST_COLUMNS = 4096 };
   dense_grid *grid = &gemm->plan.grid;
-  /* The blocked product has to widen float16 panels first, and so needs more rows to win. */
+  /* The blocked product has to widen 16-bit panels first, and so needs more rows to win. */
   if (grid->rows > (real_is_half(step->inputs[1].type) ? MOST_ROWS : MOST_HEIGHT)) return false;
   gemm->epilogue = dense_split_epilogue(compiler, step, step->outputs[0].rank - 1, false);
   grid->row_block = grid->rows;

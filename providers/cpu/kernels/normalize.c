@@ -180,12 +180,12 @@ static void normalize_units(const cpu_call *call, uint64_t row, uint64_t end, vo
   for (size_t count; row < end; row += count) {
     int64_t offsets[MOST_VIEWS] = {0};
     count = cpu_locate(&normalize->outer, row, MIN(end, row + normalize->block_rows), offsets);
-    cpu_tile from = {cpu_advance(call->inputs[0], offsets[0], type == PML_FLOAT16 ? 2 : 4),
+    cpu_tile from = {cpu_advance(call->inputs[0], offsets[0], type == PML_FLOAT32 ? 4 : 2),
                      normalize->outer.inner.strides[0], 1};
     cpu_tile to = {results, length, 1};
     if (!normalize->epilogue)
       to = (cpu_tile){(float *)call->outputs[0] + offsets[1], normalize->outer.inner.strides[1], 1};
-    if (type == PML_FLOAT16) {
+    if (type != PML_FLOAT32) {
       cpu_load_tile(widened, length, &from, type, count, length);
       from = (cpu_tile){widened, length, 1};
     }
@@ -246,7 +246,7 @@ static void widen_parameters(ir_program *program, const ir_expression *epilogue)
   for (ir_view *view = epilogue->operands; view < epilogue->operands + epilogue->operand_count;
        view++) {
     ir_view distinct = ir_view_without_repeats(view);
-    if (view->type != PML_FLOAT16 ||
+    if (!data_type_is_16_bit_float(view->type) ||
         ir_view_element_count(&distinct) * LEAST_USES > ir_view_element_count(view))
       continue;
     ir_view wide = ir_new_tensor_like(program, &distinct, PML_FLOAT32, NULL);

@@ -306,7 +306,8 @@ void cpu_select_resample(cpu_compiler *compiler, const ir_step *step) {
   resample_kernel *kernel = CPU_NEW(compiler, resample_kernel);
   if (!kernel) return;
   bool blends = ir_view_present(&step->inputs[2]);
-  kernel->type = step->inputs[0].type == PML_FLOAT16 && !blends ? PML_UINT16 : step->inputs[0].type;
+  kernel->type = data_type_is_16_bit_float(step->inputs[0].type) && !blends ? PML_UINT16
+                                                                            : step->inputs[0].type;
   kernel->size = data_type_size(kernel->type);
   kernel->register_size = MAX(kernel->size, 4);
   find_axes(compiler->program, step, kernel);

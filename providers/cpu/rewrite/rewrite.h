@@ -4,7 +4,7 @@
  * IR_REDUCE is a fold: SUM, MULTIPLY, MIN, MAX or (of floats) SUM_SQUARE, over the values of the
  *   step's expression. There IR_RESULT is the input, and operands have the input's sizes. If the
  *   output's first row axis has a size above 1, each row is folded in that many equal parts.
- * IR_NORMALIZE has dense float16 or float32 rows, and is not IR_HARDMAX.
+ * IR_NORMALIZE has dense rows of 16- or 32-bit floats, and is not IR_HARDMAX.
  * IR_POOL has one output, and is not IR_POOL_LP. It may have one of the functions below.
  * IR_ROI_POOL has channels-last tensors of a register type, and float64 regions. */
 #ifndef CPU_REWRITE_H

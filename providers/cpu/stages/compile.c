@@ -226,6 +226,12 @@ static size_t widest_register(const ir_expression *source, pml_data_type output_
   return data_type_size(output_type) == 1 && works_in_bytes(source) ? 1 : widest;
 }
 
+/* Whether loading the tile and storing that as `type` leaves its bits as they are. */
+static bool keeps_bits(const ir_expression *source, uint32_t tile, pml_data_type type) {
+  return tile > source->operand_count || !data_type_is_16_bit_float(type) ||
+         source->operands[tile - 1].type == type;
+}
+
 const cpu_expression *cpu_compile_expression(cpu_compiler *compiler, const ir_expression *source,
                                              pml_data_type output_type) {
   cpu_expression *expression = CPU_NEW(compiler, cpu_expression);
@@ -247,7 +253,8 @@ const cpu_expression *cpu_compile_expression(cpu_compiler *compiler, const ir_ex
   transfer(&code, cpu_find_store, 0, output_type);
   uint32_t first_source = code.stages[0].places[0].source;
   if (code.stage_count == 2 && first_source > SOURCE_TILES && !expression->counters &&
-      expression->sizes[first_source - SOURCE_TILES] == expression->sizes[0])
+      expression->sizes[first_source - SOURCE_TILES] == expression->sizes[0] &&
+      keeps_bits(source, first_source - SOURCE_TILES, output_type))
     expression->copied_tile = first_source - SOURCE_TILES;
   expression->stages = arena_copy(code.pool, code.stages, code.stage_count, sizeof *code.stages);
   return code.pool->failed ? NULL : expression;

@@ -26,7 +26,7 @@
 #define SATURATED(type, lowest, highest, limit)                                                    \
   (a >= (limit) ? (highest) : a > (double)(lowest) ? (type)a : isnan(a) ? 0 : (lowest))
 
-/* Keeps what was cut off in the last bit, so that rounding on to float16 rounds as if once. */
+/* Keeps what was cut off in the last bit, so that rounding on to 16 bits rounds as if once. */
 static inline float round_to_odd(double value) {
   union {
     float value;
@@ -105,6 +105,7 @@ ALWAYS_INLINE vfloat round_to_half(vfloat a) {
 LANE_CONVERSION(int32_to_float, vint, vector_from_int(a))
 LANE_CONVERSION(uint32_to_float, vuint, __builtin_convertvector(a, vfloat))
 LANE_CONVERSION(float_to_half, vfloat, round_to_half(a))
+LANE_CONVERSION(float_to_bfloat16, vfloat, vector_bfloat16_bits(a) & 0xffff0000)
 LANE_CONVERSION(float_to_int8, vfloat, clamp_to_int(a, INT8_MIN, INT8_MAX))
 LANE_CONVERSION(float_to_uint8, vfloat, clamp_to_int(a, 0, UINT8_MAX))
 LANE_CONVERSION(float_to_int16, vfloat, clamp_to_int(a, INT16_MIN, INT16_MAX))
@@ -116,11 +117,10 @@ LANE_CONVERSION(wrap_uint8, vuint, a &UINT8_MAX)
 LANE_CONVERSION(wrap_int16, vuint, (vint)(a << 16) >> 16)
 LANE_CONVERSION(wrap_uint16, vuint, a &UINT16_MAX)
 
-enum { TYPE_LIMIT = PML_INT64 + 1 };
-
 /* By source and destination. Integers of one width need nothing; other gaps take a detour. */
-static cpu_stage_function *const direct[TYPE_LIMIT][TYPE_LIMIT] = {
+static cpu_stage_function *const direct[PML_INT64 + 1][PML_BFLOAT16 + 1] = {
     [PML_FLOAT32] = {[PML_FLOAT16] = float_to_half,
+                     [PML_BFLOAT16] = float_to_bfloat16,
                      [PML_FLOAT64] = float_to_double,
                      [PML_INT8] = float_to_int8,
                      [PML_UINT8] = float_to_uint8,
@@ -158,7 +158,7 @@ static cpu_stage_function *const direct[TYPE_LIMIT][TYPE_LIMIT] = {
 /* A register type that loses nothing on the way from one type to another. */
 static pml_data_type detour(pml_data_type from, pml_data_type to) {
   if (data_type_size(to) >= 4) return from == PML_FLOAT32 && !direct[from][to] ? PML_FLOAT64 : from;
-  return data_type_is_float(from) || to == PML_FLOAT16 ? PML_FLOAT32 : PML_UINT32;
+  return data_type_is_float(from) || data_type_is_float(to) ? PML_FLOAT32 : PML_UINT32;
 }
 
 uint32_t cpu_find_conversions(pml_data_type from, pml_data_type to, bool stored_next,

@@ -27,12 +27,14 @@
 
 DEFINE_LOAD(UINT32, 4)
 DEFINE_LOAD(FLOAT16, 2)
+DEFINE_LOAD(BFLOAT16, 2)
 DEFINE_LOAD(INT16, 2)
 DEFINE_LOAD(UINT16, 2)
 DEFINE_LOAD(INT8, 1)
 DEFINE_LOAD(UINT8, 1)
 DEFINE_STORE(UINT32, 4)
 DEFINE_STORE(FLOAT16, 2)
+DEFINE_STORE(BFLOAT16, 2)
 DEFINE_STORE(UINT16, 2)
 DEFINE_STORE(UINT8, 1)
 
@@ -48,6 +50,7 @@ STAGE_ABI void cpu_save_stage(STAGE_PARAMETERS) {
 cpu_stage_function *cpu_find_load(pml_data_type type) {
   switch (type) {
     case PML_FLOAT16: return load_FLOAT16;
+    case PML_BFLOAT16: return load_BFLOAT16;
     case PML_INT16: return load_INT16;
     case PML_UINT16: return load_UINT16;
     case PML_INT8: return load_INT8;
@@ -58,6 +61,7 @@ cpu_stage_function *cpu_find_load(pml_data_type type) {
 
 cpu_stage_function *cpu_find_store(pml_data_type type) {
   if (type == PML_FLOAT16) return store_FLOAT16;
+  if (type == PML_BFLOAT16) return store_BFLOAT16;
   if (type == PML_INT16 || type == PML_UINT16) return store_UINT16;
   return type == PML_INT8 || type == PML_UINT8 ? store_UINT8 : store_UINT32;
 }

@@ -25,7 +25,7 @@ typedef struct fusion {
 } fusion;
 
 static bool is_float(pml_data_type type) {
-  return type == PML_FLOAT16 || type == PML_FLOAT32;
+  return data_type_is_16_bit_float(type) || type == PML_FLOAT32;
 }
 
 static bool is_thin(const gpu_compiler *compiler, const ir_step *step) {

@@ -138,7 +138,8 @@ static void define_layout(gpu_kernel *kernel, const thin_product *thin, const th
       {"step_bits", 0},
       {"lane_bits", (uint32_t)__builtin_ctz(layout->threads)},
       {"STORES", thin->stores},
-      {"ROUNDS", thin->tail_count && thin->step->outputs->type == PML_FLOAT16}};
+      {"ROUNDS", thin->tail_count && data_type_is_16_bit_float(thin->step->outputs->type)},
+      {"IS_BFLOAT16", thin->step->inputs->type == PML_BFLOAT16}};
   gemm_define_all(kernel, macros, COUNT_OF(macros));
 }
 

@@ -18,7 +18,8 @@ static double element(pml_data_type type, const void *bytes, uint64_t offset) {
 /* Operands lie in [-1, 1], so a sum's rounding errors grow with the root of the depth. */
 static bool values_agree(const gemm_problem *problem, const void *expected, const void *actual,
                          uint64_t size) {
-  double tolerance = problem->type == PML_FLOAT16   ? 2e-3
+  double tolerance = problem->type == PML_BFLOAT16  ? 1.6e-2
+                     : problem->type == PML_FLOAT16 ? 2e-3
                      : problem->type == PML_FLOAT32 ? 1e-4
                                                     : 1e-12;
   double noise = sqrt(problem->k);

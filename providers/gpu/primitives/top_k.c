@@ -15,10 +15,11 @@ static void pass_key_format(gpu_kernel *kernel, pml_data_type type) {
   gpu_kernel_define(kernel, "LONG_KEYS", size == 8);
   gpu_kernel_argument(kernel, "sign_bit", has_sign ? (int32_t)(1u << (MIN(size, 4) * 8 - 1)) : 0);
   gpu_kernel_argument(kernel, "infinite_bits",
-                      type == PML_FLOAT16   ? 0x7c00
-                      : type == PML_FLOAT32 ? 0x7f800000
-                      : type == PML_FLOAT64 ? 0x7ff00000
-                                            : 0);
+                      type == PML_FLOAT16    ? 0x7c00
+                      : type == PML_BFLOAT16 ? 0x7f80
+                      : type == PML_FLOAT32  ? 0x7f800000
+                      : type == PML_FLOAT64  ? 0x7ff00000
+                                             : 0);
 }
 
 /* Begins a pass that keeps the first k of each `span` candidates, and moves the selection on. */

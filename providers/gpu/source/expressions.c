@@ -69,13 +69,14 @@ static void write_to_float(gpu_kernel *kernel, const char *value, pml_data_type 
                            pml_data_type to) {
   text *out = &kernel->piece;
   if (to == PML_FLOAT16) text_append(out, "round_to_half(");
+  if (to == PML_BFLOAT16) text_append(out, "round_to_bfloat16(");
   if (gpu_type_is_pair(kernel, from))
     text_format(out, "float_of_%s(%s)", gpu_type_name(kernel, from), value);
-  else if (from == PML_FLOAT64 && to == PML_FLOAT16)
+  else if (from == PML_FLOAT64 && data_type_is_16_bit_float(to))
     text_format(out, "round_to_odd(%s)", value);
   else
     text_format(out, "to_%s(%s)", gpu_type_name(kernel, to), value);
-  if (to == PML_FLOAT16) text_append(out, ")");
+  if (data_type_is_16_bit_float(to)) text_append(out, ")");
 }
 
 static void decline_type(gpu_kernel *kernel, pml_data_type type) {
