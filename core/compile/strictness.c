@@ -17,8 +17,10 @@ static bool fuses_a_threshold(const pml_operator_desc *desc) {
   return false;
 }
 
-/* A comparison, a cast to an integer, Quantize, or an index of some extreme. */
+/* A comparison, a cast to an integer, Quantize, or an index of some extreme. Dynamic quantization
+ * is none: its steps move with the range, so no model can count on which side a value falls. */
 static bool gives_integers(const checked_node *node) {
+  if (node->desc->type == PML_OPERATOR_DYNAMIC_QUANTIZE_LINEAR) return false;
   for (uint32_t slot = 0; slot < node->output_count; slot++) {
     const pml_tensor_desc *tensor = pml_operator_desc_output(node->desc, slot);
     if (tensor && !data_type_is_float(tensor->desc->data_type)) return true;

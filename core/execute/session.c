@@ -60,12 +60,6 @@ static bool needs_padding(const schedule *steps) {
   return false;
 }
 
-static bool is_dense(const pml_buffer_tensor_desc *tensor) {
-  pml_buffer_tensor_desc dense = *tensor;
-  dense.strides = NULL;
-  return tensor_same_layout(tensor, &dense);
-}
-
 static pml_status measure_port(pml_session *session, const pml_graph *graph, uint32_t index,
                                bool padded) {
   const port *needed = &session->compiled->ports[index];
@@ -86,7 +80,7 @@ static pml_status measure_port(pml_session *session, const pml_graph *graph, uin
                         made->bytes >= (padded || needed->owned ? needed->size : needed->span);
   made->element_size = data_type_size(tensor->data_type);
   made->rank = tensor->dimension_count;
-  if (!is_dense(tensor) || !made->element_size) return PML_OK;
+  if (!tensor_is_dense(tensor) || !made->element_size) return PML_OK;
   made->sizes = arena_copy(&session->pool, tensor->sizes, made->rank, sizeof *tensor->sizes);
   return require_allocated(made->sizes);
 }

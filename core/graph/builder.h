@@ -52,6 +52,4 @@ typedef struct extents {
 pml_status broadcast_tensor(const pml_buffer_tensor_desc *source, uint32_t rank,
                             const uint32_t *sizes, pml_tensor *out_view);
 
-bool tensor_is_dense(const pml_buffer_tensor_desc *tensor);
-
 #endif

@@ -5,7 +5,7 @@
 #include "core/operators/operator.h"
 #include "core/operators/tensor.h"
 
-enum { MAX_FIXED_INPUTS = 8 };
+enum { MAX_FIXED_INPUTS = 12 };
 
 /* A node's desc while it is put together. */
 typedef struct pending_node {
@@ -34,14 +34,14 @@ static extents padded_sizes(const pml_buffer_tensor_desc *tensor, uint32_t rank)
   return result;
 }
 
-/* What the first `count` inputs broadcast to. Stretching them finds any conflict. */
-static extents common_sizes(const pending_node *node, uint32_t count) {
+/* What the inputs in a set of slots broadcast to. Stretching them finds any conflict. */
+static extents common_sizes(const pending_node *node, uint32_t slots) {
   extents common = {0, {1, 1, 1, 1, 1, 1, 1, 1}};
-  for (uint32_t slot = 0; slot < count; slot++)
-    if (node->inputs[slot])
+  for (uint32_t slot = 0; slot < MAX_FIXED_INPUTS; slot++)
+    if (slots >> slot & 1 && node->inputs[slot])
       common.rank = MAX(common.rank, node->inputs[slot]->desc->dimension_count);
-  for (uint32_t slot = 0; slot < count; slot++) {
-    if (!node->inputs[slot]) continue;
+  for (uint32_t slot = 0; slot < MAX_FIXED_INPUTS; slot++) {
+    if (!(slots >> slot & 1) || !node->inputs[slot]) continue;
     extents own = padded_sizes(node->inputs[slot]->desc, common.rank);
     for (uint32_t axis = 0; axis < common.rank; axis++)
       if (common.sizes[axis] == 1) common.sizes[axis] = own.sizes[axis];
@@ -49,38 +49,57 @@ static extents common_sizes(const pending_node *node, uint32_t count) {
   return common;
 }
 
-static pml_status line_up_matrices(pending_node *node) {
-  const pml_gemm_desc *gemm = (const pml_gemm_desc *)&node->fields;
-  extents product = common_sizes(node, 2);
-  if (!node->inputs[0] || !node->inputs[1] || product.rank < 2) return PML_OK;
+/* Inputs come first among the fields. One that the operator lacks gets a slot that stays absent. */
+static uint32_t slot_named(const pending_node *node, const char *name) {
+  const pml_field_schema *field = field_named(node->schema, name);
+  return field ? (uint32_t)(field - node->schema->fields) : MAX_FIXED_INPUTS - 1;
+}
+
+static pml_status line_up_ranks(pending_node *node, uint32_t count) {
+  uint32_t rank = node->inputs[0]->desc->dimension_count;
+  for (uint32_t slot = 1; slot < count; slot++)
+    if (node->inputs[slot] && node->inputs[slot]->desc->dimension_count < rank)
+      TRY(stretch_input(node, slot, padded_sizes(node->inputs[slot]->desc, rank)));
+  return PML_OK;
+}
+
+static pml_status line_up_matrices(pending_node *node, uint32_t count) {
+  static const pml_gemm_desc plain = {0};
+  bool is_gemm = node->schema->type == PML_OPERATOR_GEMM;
+  bool is_blockwise = node->schema->type == PML_OPERATOR_BLOCKWISE_GEMM;
+  const pml_gemm_desc *gemm = is_gemm ? (const pml_gemm_desc *)&node->fields : &plain;
+  uint32_t right = slot_named(node, "b");
+  extents product = common_sizes(node, 1 | 1u << right);
+  if (!node->inputs[right] || product.rank < 2) return PML_OK;
   uint32_t rows = product.rank - 2, columns = product.rank - 1;
   extents a = padded_sizes(node->inputs[0]->desc, product.rank);
-  extents b = padded_sizes(node->inputs[1]->desc, product.rank);
+  extents b = padded_sizes(node->inputs[right]->desc, product.rank);
   memcpy(a.sizes, product.sizes, rows * sizeof(uint32_t));
-  memcpy(b.sizes, product.sizes, rows * sizeof(uint32_t));
+  if (!is_blockwise) memcpy(b.sizes, product.sizes, rows * sizeof(uint32_t));
   product.sizes[rows] = a.sizes[gemm->trans_a ? columns : rows];
-  product.sizes[columns] = b.sizes[gemm->trans_b ? rows : columns];
+  product.sizes[columns] = b.sizes[gemm->trans_b || is_blockwise ? rows : columns];
   TRY(stretch_input(node, 0, a));
-  TRY(stretch_input(node, 1, b));
-  return stretch_input(node, 2, product);
+  TRY(stretch_input(node, right, b));
+  TRY(stretch_input(node, slot_named(node, is_gemm || is_blockwise ? "c" : "bias"), product));
+  uint32_t scale = slot_named(node, "b_scale");
+  if (is_blockwise && node->inputs[scale])
+    TRY(stretch_input(node, slot_named(node, "b_zero_point"),
+                      padded_sizes(node->inputs[scale]->desc, product.rank)));
+  return line_up_ranks(node, count);
 }
 
 static pml_status line_up_inputs(pending_node *node, uint32_t count) {
-  pml_operator_family family = node->schema->family;
-  if (family == PML_FAMILY_GEMM) return line_up_matrices(node);
   if (count < 2 || !node->inputs[0]) return PML_OK;
-  bool element_wise = family == PML_FAMILY_ELEMENT_WISE || family == PML_FAMILY_ACTIVATION;
-  extents common = common_sizes(node, element_wise ? count : 1);
-  for (uint32_t slot = 0; slot < count; slot++) {
-    if (!node->inputs[slot]) continue;
-    const pml_buffer_tensor_desc *tensor = node->inputs[slot]->desc;
-    if (element_wise) {
-      TRY(stretch_input(node, slot, common));
-    } else if (tensor->dimension_count < common.rank) {
-      TRY(stretch_input(node, slot, padded_sizes(tensor, common.rank)));
-    }
-  }
-  return PML_OK;
+  pml_operator_family family = node->schema->family;
+  if (family == PML_FAMILY_GEMM) return line_up_matrices(node, count);
+  uint32_t slots = 0;
+  if (family == PML_FAMILY_ELEMENT_WISE || family == PML_FAMILY_ACTIVATION) slots = UINT32_MAX;
+  if (node->schema->type == PML_OPERATOR_ELEMENT_WISE_QUANTIZED_LINEAR_ADD)
+    slots = 1 | 1u << slot_named(node, "b");
+  extents common = common_sizes(node, slots);
+  for (uint32_t slot = 0; slot < count; slot++)
+    if (slots >> slot & 1) TRY(stretch_input(node, slot, common));
+  return line_up_ranks(node, count);
 }
 
 static pml_status find_input(const pml_builder *builder, const pending_node *node,
@@ -93,28 +112,31 @@ static pml_status find_input(const pml_builder *builder, const pending_node *nod
   return PML_OK;
 }
 
+/* The array takes the inputs from slot `first` on. */
 static pml_status set_input_array(const pml_builder *builder, pending_node *node,
-                                  const pml_field_schema *field, uint32_t count,
+                                  const pml_field_schema *field, uint32_t first, uint32_t count,
                                   const pml_value *inputs) {
-  pml_tensor_desc *tensors = ARENA_NEW(&node->scratch, pml_tensor_desc, count);
+  pml_tensor_desc *tensors = ARENA_NEW(&node->scratch, pml_tensor_desc, count - first);
   TRY(require_allocated(tensors));
-  for (uint32_t slot = 0; slot < count; slot++) {
+  for (uint32_t slot = first; slot < count; slot++) {
     const pml_tensor_desc *tensor;
     TRY(find_input(builder, node, inputs, slot, &tensor));
-    tensors[slot] = *tensor;
+    tensors[slot - first] = *tensor;
   }
   field_set_pointer(&node->fields, field, tensors);
-  field_set_related(&node->fields, field, count);
+  field_set_related(&node->fields, field, count - first);
   return PML_OK;
 }
 
 static pml_status set_inputs(const pml_builder *builder, pending_node *node, uint32_t count,
                              const pml_value *inputs) {
-  const pml_field_schema *principal = field_principal(node->schema);
-  if (principal->kind == PML_FIELD_INPUT_ARRAY)
-    return set_input_array(builder, node, principal, count, inputs);
-  uint32_t slots =
-      pml_operator_desc_input_count(&(pml_operator_desc){node->schema->type, &node->fields});
+  uint32_t slots = 0;
+  FOR_EACH_FIELD (field, node->schema) {
+    slots += field->kind == PML_FIELD_INPUT;
+    if (field->kind != PML_FIELD_INPUT_ARRAY) continue;
+    TRY(set_input_array(builder, node, field, MIN(slots, count), count, inputs));
+    count = MIN(slots, count);
+  }
   if (count > slots)
     return fail_invalid("%s: input_count is %u; it must be at most %u", node->schema->name, count,
                         slots);
@@ -123,7 +145,8 @@ static pml_status set_inputs(const pml_builder *builder, pending_node *node, uin
   TRY(line_up_inputs(node, count));
   uint32_t slot = 0;
   FOR_EACH_FIELD (field, node->schema)
-    if (field_is_input(field)) field_set_pointer(&node->fields, field, node->inputs[slot++]);
+    if (field->kind == PML_FIELD_INPUT)
+      field_set_pointer(&node->fields, field, node->inputs[slot++]);
   return PML_OK;
 }
 

@@ -6,15 +6,6 @@
 #include "core/operators/desc.h"
 #include "core/operators/tensor.h"
 
-bool tensor_is_dense(const pml_buffer_tensor_desc *tensor) {
-  uint64_t stride = 1;
-  for (uint32_t axis = tensor->dimension_count; tensor->strides && axis-- > 0;) {
-    if (tensor->sizes[axis] > 1 && tensor->strides[axis] != stride) return false;
-    stride *= tensor->sizes[axis];
-  }
-  return true;
-}
-
 /* Gives a fresh tensor what belongs to the bytes of `source`. */
 static void adopt_bytes(pml_tensor *view, const pml_buffer_tensor_desc *source) {
   view->buffer.flags = source->flags;

@@ -9,8 +9,8 @@
 
 /* Room for the desc struct of any operator. */
 typedef union desc_storage {
-  pml_lstm_desc largest;
-  unsigned char bytes[sizeof(pml_lstm_desc)];
+  pml_quantized_linear_convolution_desc largest;
+  unsigned char bytes[sizeof(pml_quantized_linear_convolution_desc)];
 } desc_storage;
 
 #define FOR_EACH_FIELD(field, schema)                                                              \

@@ -20,6 +20,7 @@ static const char *const depth_space_orders[] = {"depth_column_row", "column_row
 static const char *const rounding_modes[] = {
     "halves_to_nearest_even", "toward_zero", "toward_infinity", NULL};
 static const char *const infinity_modes[] = {"either", "positive", "negative", NULL};
+static const char *const quantization_types[] = {"none", "scale", "scale_zero_point", NULL};
 
 #define FLAGGED(T, name, kind, flags) {#name, PML_FIELD_##kind, flags, offsetof(T, name)}
 #define FIELD(T, name, kind) FLAGGED(T, name, kind, 0)
@@ -180,6 +181,33 @@ static const char *const infinity_modes[] = {"either", "positive", "negative", N
   FIELD(T, value, INPUT), MAYBE(T, mask, INPUT), MAYBE(T, key_lengths, INPUT), \
   MAYBE(T, query_offsets, INPUT), RESULT(T), FIELD(T, scale, FLOAT), FIELD(T, soft_cap, FLOAT), \
   FIELD(T, left_window, UINT), FIELD(T, right_window, UINT), FIELD(T, zeroes_nan_rows, BOOL)
+
+#define SCALE(T, of) FLAGGED(T, of##_scale, INPUT, PML_FIELD_SHORT_RANK)
+#define ZERO_POINT(T, of) \
+  FLAGGED(T, of##_zero_point, INPUT, PML_FIELD_SHORT_RANK | PML_FIELD_OPTIONAL)
+#define PARAMETERS(T, of) SCALE(T, of), ZERO_POINT(T, of)
+#define SCALED_PAIR(T) PRINCIPAL(T, a, INPUT), PARAMETERS(T, a), FIELD(T, b, INPUT), PARAMETERS(T, b)
+#define FORWARD_WINDOW(T) DIMENSIONS(T), PER_AXIS(T, strides, UINT), DILATIONS(T), PADS(T), \
+  FIELD(T, group_count, UINT)
+
+#define INTEGER_MATMUL_FIELDS(T) PRINCIPAL(T, a, INPUT), ZERO_POINT(T, a), FIELD(T, b, INPUT), \
+  ZERO_POINT(T, b), RESULT(T)
+#define QUANTIZED_BINARY_FIELDS(T) SCALED_PAIR(T), PARAMETERS(T, output), RESULT(T)
+#define MATMUL_TO_FLOAT_FIELDS(T) SCALED_PAIR(T), MAYBE(T, bias, INPUT), RESULT(T)
+#define INTEGER_CONVOLUTION_FIELDS(T) SOURCE(T), ZERO_POINT(T, input), FIELD(T, filter, INPUT), \
+  ZERO_POINT(T, filter), RESULT(T), FORWARD_WINDOW(T)
+#define QUANTIZED_CONVOLUTION_FIELDS(T) SOURCE(T), PARAMETERS(T, input), FIELD(T, filter, INPUT), \
+  PARAMETERS(T, filter), MAYBE(T, bias, INPUT), PARAMETERS(T, output), RESULT(T), FORWARD_WINDOW(T)
+#define QUANTIZED_POOLING_FIELDS(T) SOURCE(T), PARAMETERS(T, input), PARAMETERS(T, output), \
+  RESULT(T), WINDOW(T), DILATIONS(T), FIELD(T, include_padding, BOOL)
+#define DYNAMIC_QUANTIZATION_FIELDS(T) UNARY_FIELDS(T), FIELD(T, output_scale, OUTPUT), \
+  FIELD(T, output_zero_point, OUTPUT)
+#define BLOCK_QUANTIZATION_FIELDS(T) SOURCE(T), ENUM(T, quantization_type, quantization_types), \
+  FIELD(T, quantization_tensor_count, COUNT), \
+  RELATED(T, quantization_tensors, INPUT_ARRAY, quantization_tensor_count), RESULT(T)
+#define BLOCKWISE_GEMM_FIELDS(T) PRINCIPAL(T, a, INPUT), FIELD(T, b, INPUT), \
+  FIELD(T, b_scale, INPUT), MAYBE(T, b_zero_point, INPUT), MAYBE(T, c, INPUT), RESULT(T), \
+  FIELD(T, block_size, UINT), FIELD(T, allow_int8_a, BOOL)
 /* clang-format on */
 
 #endif

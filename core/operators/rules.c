@@ -12,6 +12,10 @@ operand rule_operand(const rule_check *check, const pml_field_schema *field, uin
   return result;
 }
 
+operand rule_named(const rule_check *check, const char *name) {
+  return rule_operand(check, field_named(check->schema, name), 0);
+}
+
 static operand slot_operand(const rule_check *check, bool output, uint32_t slot) {
   uint32_t index = 0;
   const pml_field_schema *field = field_of_slot(check->schema, check->desc, output, slot, &index);
@@ -118,6 +122,7 @@ static pml_status fill_blank(const rule_check *check, operand of, shape wanted) 
          "%s would have sizes %s; a tensor has from 1 to %u elements, on at most %d axes",
          operand_name(of).string, shape_text(wanted).string, PML_MAX_ELEMENT_COUNT, PML_MAX_RANK);
   of.blank->buffer.dimension_count = wanted.rank;
+  of.blank->buffer.sizes = of.blank->sizes;
   for (uint32_t axis = 0; axis < wanted.rank; axis++)
     of.blank->sizes[axis] = (uint32_t)wanted.sizes[axis];
   return PML_OK;

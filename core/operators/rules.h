@@ -18,6 +18,8 @@
 #define INDEX_TYPES                                                                                \
   (PML_TYPE_BIT(PML_INT32) | PML_TYPE_BIT(PML_UINT32) | PML_TYPE_BIT(PML_INT64) |                  \
    PML_TYPE_BIT(PML_UINT64))
+#define BYTE_TYPES (PML_TYPE_BIT(PML_INT8) | PML_TYPE_BIT(PML_UINT8))
+#define SCALE_TYPES (FLOAT_TYPES & ~PML_TYPE_BIT(PML_FLOAT64))
 #define QUANTIZED_TYPES                                                                            \
   (PML_TYPE_BIT(PML_INT8) | PML_TYPE_BIT(PML_UINT8) | PML_TYPE_BIT(PML_INT16) |                    \
    PML_TYPE_BIT(PML_UINT16))
@@ -51,6 +53,8 @@ typedef struct operand {
 } operand;
 
 operand rule_operand(const rule_check *check, const pml_field_schema *field, uint32_t index);
+operand rule_named(const rule_check *check,
+                   const char *name); /* absent if there is no such field */
 operand rule_input(const rule_check *check, uint32_t slot);
 operand rule_output(const rule_check *check, uint32_t slot);
 
@@ -106,9 +110,21 @@ pml_status expect_axes(const rule_check *check, uint32_t *out_axes);
 pml_status expect_leading_ones(const rule_check *check, operand of, uint32_t count,
                                const char *reason);
 
+/* The sizes of a matrix product of the fields a and b, of its addend and of its output. */
+pml_status expect_product(const rule_check *check, pml_matrix_transform trans_a,
+                          pml_matrix_transform trans_b, operand addend, shape *out_product);
+
+/* The types of a conversion's parameters and output. `types` are those that it may quantize to. */
+pml_status expect_quantize_types(rule_check *check, operand scale, operand zero_point,
+                                 pml_data_types types);
+pml_status expect_dequantize_types(rule_check *check, operand scale, operand zero_point);
+
 operator_rule rule_element_wise, rule_predicate, rule_pow, rule_if, rule_cast, rule_quantize,
     rule_dequantize, rule_softplus, rule_diagonal;
 operator_rule rule_convolution, rule_pooling, rule_roi_pooling, rule_upsample, rule_resample;
+operator_rule rule_integer_matmul, rule_integer_convolution, rule_quantized_add,
+    rule_quantized_pooling, rule_dynamic_quantize, rule_block_quantize, rule_block_dequantize,
+    rule_blockwise_gemm;
 operator_rule rule_gemm, rule_recurrent, rule_attention;
 operator_rule rule_rows, rule_reduce, rule_arg_extreme, rule_cumulative, rule_top_k,
     rule_normalization, rule_image_normalization, rule_local_response, rule_lp_normalization,

@@ -38,23 +38,32 @@ pml_status rule_cast(rule_check *check) {
   return rule_element_wise(check);
 }
 
-pml_status rule_quantize(rule_check *check) {
-  operand scale = rule_input(check, 1), zero_point = rule_input(check, 2);
+pml_status expect_quantize_types(rule_check *check, operand scale, operand zero_point,
+                                 pml_data_types types) {
   operand output = rule_output(check, 0);
-  if (check->type == PML_INT32) TRY(expect_type(check, scale, PML_FLOAT32, "for an int32 input"));
-  TRY(expect_types(check, zero_point, QUANTIZED_TYPES, 0, "as it is quantized"));
-  if (zero_point.tensor) {
-    TRY(expect_type(check, output, zero_point.tensor->data_type, "like zero_point"));
-  } else {
-    TRY(expect_types(check, output, QUANTIZED_TYPES, PML_UINT8, "as it is quantized"));
-  }
+  if (check->type == PML_INT32)
+    TRY(expect_type(check, scale, PML_FLOAT32, "for an int32 input"));
+  else
+    TRY(expect_type(check, scale, check->type, "like the operator's other tensors"));
+  TRY(expect_types(check, zero_point, types, 0, "as it is quantized"));
+  if (!zero_point.tensor)
+    return expect_types(check, output, types, PML_UINT8, "as it is quantized");
+  return expect_type(check, output, zero_point.tensor->data_type, "like zero_point");
+}
+
+pml_status rule_quantize(rule_check *check) {
+  TRY(expect_quantize_types(check, rule_input(check, 1), rule_input(check, 2), QUANTIZED_TYPES));
   return rule_element_wise(check);
 }
 
-pml_status rule_dequantize(rule_check *check) {
-  operand scale = rule_input(check, 1);
+pml_status expect_dequantize_types(rule_check *check, operand scale, operand zero_point) {
   TRY(expect_types(check, scale, FLOAT_TYPES, 0, "as it gives the output its type"));
-  TRY(expect_type(check, rule_output(check, 0), scale.tensor->data_type, "like scale"));
+  TRY(expect_type(check, zero_point, check->type, "like the operator's other tensors"));
+  return expect_type(check, rule_output(check, 0), scale.tensor->data_type, "like scale");
+}
+
+pml_status rule_dequantize(rule_check *check) {
+  TRY(expect_dequantize_types(check, rule_input(check, 1), rule_input(check, 2)));
   return rule_element_wise(check);
 }
 

@@ -3,28 +3,29 @@
 
 #include "core/operators/rules.h"
 
-pml_status rule_gemm(rule_check *check) {
-  const pml_gemm_desc *desc = check->desc;
+pml_status expect_product(const rule_check *check, pml_matrix_transform trans_a,
+                          pml_matrix_transform trans_b, operand addend, shape *out_product) {
   TRY(expect_rank(check, 2, PML_MAX_RANK));
+  operand right = rule_named(check, "b");
   /* A transposed matrix has its rows on the last axis. */
   uint32_t rows = check->rank - 2, columns = check->rank - 1;
-  uint32_t m = check->sizes[rows + desc->trans_a], k = check->sizes[columns - desc->trans_a];
-  uint32_t n = desc->b->desc->sizes[columns - desc->trans_b];
+  uint32_t m = check->sizes[rows + trans_a], k = check->sizes[columns - trans_a];
+  uint32_t n = right.tensor->sizes[columns - trans_b];
   shape b = principal_shape(check), product = b;
-  b.sizes[rows + desc->trans_b] = k;
-  b.sizes[columns - desc->trans_b] = n;
+  b.sizes[rows + trans_b] = k;
+  b.sizes[columns - trans_b] = n;
   product.sizes[rows] = m;
   product.sizes[columns] = n;
-  TRY(expect_shape(check, rule_input(check, 1), b,
-                   "to share the batch sizes and the inner size of a"));
-  TRY(expect_shape(check, rule_input(check, 2), product,
-                   "those of the product (a stride of 0 broadcasts)"));
+  *out_product = product;
+  TRY(expect_shape(check, right, b, "to share the batch sizes and the inner size of a"));
+  TRY(expect_shape(check, addend, product, "those of the product (a stride of 0 broadcasts)"));
   return expect_shape(check, rule_output(check, 0), product, "those of the product");
 }
 
-/* Absent if the operator has no such field, as the three networks share their names. */
-static operand named(const rule_check *check, const char *name) {
-  return rule_operand(check, field_named(check->schema, name), 0);
+pml_status rule_gemm(rule_check *check) {
+  const pml_gemm_desc *desc = check->desc;
+  shape product;
+  return expect_product(check, desc->trans_a, desc->trans_b, rule_named(check, "c"), &product);
 }
 
 static pml_status check_recurrent_fields(rule_check *check, uint32_t activations) {
@@ -39,7 +40,8 @@ static pml_status check_recurrent_fields(rule_check *check, uint32_t activations
     float threshold = *(const float *)rule_field(check, "clip_threshold");
     ENSURE(check, threshold >= 0, "clip_threshold is %g; it must be at least 0", threshold);
   }
-  return expect_type(check, named(check, "sequence_lengths"), PML_UINT32, "as it counts steps");
+  return expect_type(check, rule_named(check, "sequence_lengths"), PML_UINT32,
+                     "as it counts steps");
 }
 
 pml_status rule_recurrent(rule_check *check) {
@@ -50,7 +52,7 @@ pml_status rule_recurrent(rule_check *check) {
   TRY(expect_rank(check, 4, 4));
   TRY(check_recurrent_fields(check, directions * activations));
   uint64_t steps = check->sizes[1], batch = check->sizes[2], width = check->sizes[3];
-  uint64_t hidden = named(check, "recurrence").tensor->sizes[3];
+  uint64_t hidden = rule_named(check, "recurrence").tensor->sizes[3];
   const char *state = "as [1, directions, batch, hidden]";
   const struct {
     const char *field;
@@ -78,7 +80,8 @@ pml_status rule_recurrent(rule_check *check) {
   for (size_t index = 0; index < COUNT_OF(tensors); index++) {
     shape wanted = {4};
     memcpy(wanted.sizes, tensors[index].sizes, sizeof tensors[index].sizes);
-    TRY(expect_shape(check, named(check, tensors[index].field), wanted, tensors[index].reason));
+    TRY(expect_shape(check, rule_named(check, tensors[index].field), wanted,
+                     tensors[index].reason));
   }
   return PML_OK;
 }
@@ -93,13 +96,15 @@ pml_status rule_attention(rule_check *check) {
   uint32_t width = desc->value->desc->sizes[3];
   ENSURE(check, heads % groups == 0, "key has %u heads; that must divide the %u of query", groups,
          heads);
-  TRY(expect_shape(check, named(check, "key"), (shape){4, {batch, groups, keys, check->sizes[3]}},
+  TRY(expect_shape(check, rule_named(check, "key"),
+                   (shape){4, {batch, groups, keys, check->sizes[3]}},
                    "to share the batch size and the width of query"));
-  TRY(expect_shape(check, named(check, "value"), (shape){4, {batch, groups, keys, width}},
+  TRY(expect_shape(check, rule_named(check, "value"), (shape){4, {batch, groups, keys, width}},
                    "to have a row for each key"));
-  TRY(expect_shape(check, named(check, "mask"), (shape){4, {batch, heads, queries, keys}},
+  TRY(expect_shape(check, rule_named(check, "mask"), (shape){4, {batch, heads, queries, keys}},
                    "those of the scores (a stride of 0 broadcasts)"));
-  const operand positions[] = {named(check, "key_lengths"), named(check, "query_offsets")};
+  const operand positions[] = {rule_named(check, "key_lengths"),
+                               rule_named(check, "query_offsets")};
   for (size_t index = 0; index < COUNT_OF(positions); index++) {
     TRY(expect_type(check, positions[index], PML_INT32, "as it counts keys"));
     TRY(expect_shape(check, positions[index], (shape){4, {batch, 1, 1, 1}}, "as [batch, 1, 1, 1]"));

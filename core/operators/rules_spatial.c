@@ -84,13 +84,12 @@ static pml_status append_backward_sizes(const rule_check *check, const uint32_t 
 }
 
 static pml_status check_filter(const rule_check *check, uint64_t *out_channels) {
-  const pml_convolution_desc *desc = check->desc;
-  uint32_t channels = check->sizes[1], groups = desc->group_count;
+  uint32_t channels = check->sizes[1], groups = rule_uint(check, "group_count");
   ENSURE(check, groups && channels % groups == 0,
          "group_count is %u; it must divide the input's %u channels", groups, channels);
-  operand filter = rule_input(check, 1);
+  operand filter = rule_named(check, "filter");
   shape wanted = shape_of(filter.tensor);
-  if (desc->direction == PML_CONVOLUTION_BACKWARD) {
+  if (rule_uint(check, "direction") == PML_CONVOLUTION_BACKWARD) {
     wanted.sizes[0] = channels;
     *out_channels = wanted.sizes[1] * groups;
     return expect_shape(check, filter, wanted,
@@ -106,14 +105,14 @@ static pml_status check_filter(const rule_check *check, uint64_t *out_channels) 
 }
 
 pml_status rule_convolution(rule_check *check) {
-  const pml_convolution_desc *desc = check->desc;
-  const uint32_t *window = desc->filter->desc->sizes + 2;
+  const uint32_t *window = rule_named(check, "filter").tensor->sizes + 2;
   shape result = {2, {check->sizes[0]}};
   TRY(check_window_fields(check));
   TRY(check_filter(check, &result.sizes[1]));
-  TRY(expect_shape(check, rule_input(check, 2), (shape){check->rank, {1, result.sizes[1], 1, 1, 1}},
+  TRY(expect_shape(check, rule_named(check, "bias"),
+                   (shape){check->rank, {1, result.sizes[1], 1, 1, 1}},
                    "one value for each output channel"));
-  if (desc->direction == PML_CONVOLUTION_BACKWARD) {
+  if (rule_uint(check, "direction") == PML_CONVOLUTION_BACKWARD) {
     TRY(append_backward_sizes(check, window, &result));
     return expect_shape(check, rule_output(check, 0), result,
                         "as (input - 1) * stride + dilated window - padding + output_padding, or "

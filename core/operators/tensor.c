@@ -199,3 +199,9 @@ bool tensor_same_layout(const pml_buffer_tensor_desc *a, const pml_buffer_tensor
            (a->sizes[axis] == 1 || tensor_stride(a, axis) == tensor_stride(b, axis));
   return same;
 }
+
+bool tensor_is_dense(const pml_buffer_tensor_desc *tensor) {
+  pml_buffer_tensor_desc dense = *tensor;
+  dense.strides = NULL;
+  return tensor_same_layout(tensor, &dense);
+}

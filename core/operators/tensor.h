@@ -15,6 +15,9 @@ pml_status tensor_check_writable(const pml_buffer_tensor_desc *tensor);
 /* Whether elements of the same index lie in the same bytes. */
 bool tensor_same_layout(const pml_buffer_tensor_desc *a, const pml_buffer_tensor_desc *b);
 
+/* Last axis fastest, with no gaps. */
+bool tensor_is_dense(const pml_buffer_tensor_desc *tensor);
+
 /* Channels per block, or 0 for a plain format. */
 uint32_t format_block_size(pml_format format);
 

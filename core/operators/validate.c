@@ -48,7 +48,8 @@ static pml_status check_against_principal(const rule_check *check, const pml_fie
   if (!field_is_tensor(field) || check->schema->type == PML_OPERATOR_REORDER) return PML_OK;
   for (uint32_t index = 0; index < field_item_count(check->desc, field); index++) {
     operand of = rule_operand(check, field, index);
-    ENSURE(check, of.blank || of.tensor->dimension_count == check->rank,
+    bool is_short = field->flags & PML_FIELD_SHORT_RANK && of.tensor->dimension_count < check->rank;
+    ENSURE(check, of.blank || is_short || of.tensor->dimension_count == check->rank,
            "%s has sizes %s; its rank must be %u, like that of %s", operand_name(of).string,
            TENSOR_SIZES_TEXT(of.tensor), check->rank, principal);
   }

@@ -4,14 +4,15 @@
 
 #include "base/data_type.h"
 
-enum { MOST_VIEWS = IR_MAX_OPERANDS + 3 };
+enum { MOST_VIEWS = IR_MAX_OPERANDS + IR_PRODUCT_INPUT_COUNT + 1 };
 
-/* Lists the step's views, `leader` first. */
+/* Lists the views that are present, `leader` first. */
 static uint32_t list_views(const ir_step *step, ir_view *leader, ir_view **views) {
   uint32_t count = 0;
   views[count++] = leader;
   for (uint32_t i = 0; i < ir_step_view_count(step); i++)
-    if (ir_step_view(step, i) != leader) views[count++] = ir_step_view(step, i);
+    if (ir_step_view(step, i) != leader && ir_view_present(ir_step_view(step, i)))
+      views[count++] = ir_step_view(step, i);
   return count;
 }
 
@@ -40,18 +41,25 @@ static void canonicalize_map(ir_step *step) {
   step->expression.instructions[0].type = ir_register_type(output->type);
 }
 
-/* Rows and batches coalesce together, with b standing still along the rows. */
+/* Rows and batches coalesce together, with b and its blocks standing still along the rows. */
 static void canonicalize_matmul(ir_step *step) {
-  ir_view *views[MOST_VIEWS], *b = &step->inputs[1];
-  uint32_t count = list_views(step, &step->outputs[0], views);
-  uint32_t rows = b->rank - 2, k = b->sizes[rows];
-  int64_t k_stride = b->strides[rows];
-  b->sizes[rows] = step->outputs[0].sizes[rows];
-  b->strides[rows] = 0;
+  ir_view *views[MOST_VIEWS], *rights[IR_PRODUCT_INPUT_COUNT], *b = &step->inputs[IR_PRODUCT_B];
+  uint32_t count = list_views(step, &step->outputs[0], views), rows = b->rank - 2, right_count = 0;
+  uint32_t depths[IR_PRODUCT_INPUT_COUNT];
+  int64_t depth_strides[IR_PRODUCT_INPUT_COUNT];
+  for (uint32_t slot = 0; slot < step->input_count; slot++) {
+    ir_view *right = &step->inputs[slot];
+    if (!ir_matmul_input_is_right(step, slot) || !ir_view_present(right)) continue;
+    depths[right_count] = right->sizes[rows], depth_strides[right_count] = right->strides[rows];
+    right->sizes[rows] = step->outputs[0].sizes[rows], right->strides[rows] = 0;
+    rights[right_count++] = right;
+  }
   rows = ir_views_coalesce(views, count, 0, rows + 1) - 1;
-  if (b->strides[rows] != 0 && b->sizes[rows] > 1) insert_axis(views, count, ++rows);
-  b->sizes[rows] = k;
-  b->strides[rows] = k_stride;
+  bool b_moves = b->strides[rows] != 0 || (ir_product_form_of(step) == IR_PRODUCT_INTEGER &&
+                                           step->inputs[IR_PRODUCT_B_ZERO].strides[rows] != 0);
+  if (b_moves && b->sizes[rows] > 1) insert_axis(views, count, ++rows);
+  for (uint32_t i = 0; i < right_count; i++)
+    rights[i]->sizes[rows] = depths[i], rights[i]->strides[rows] = depth_strides[i];
   if (rows == 0) insert_axis(views, count, 0);
 }
 
@@ -70,16 +78,16 @@ static void try_pointwise_as_matmul(ir_step *step) {
       return;
 
   static const uint32_t channels_last[] = {0, 2, 3, 4, 1};
-  ir_view pixels[MOST_VIEWS], *pointers[MOST_VIEWS] = {0};
-  uint32_t count = ir_step_view_count(step);
+  ir_view *views[MOST_VIEWS], pixels[MOST_VIEWS], *pointers[MOST_VIEWS] = {0};
+  uint32_t count = list_views(step, filter, views);
   for (uint32_t i = 0; i < count; i++) {
-    pixels[i] = ir_view_permute(i == 1 ? input : ir_step_view(step, i), 5, channels_last);
+    pixels[i] = ir_view_permute(i ? views[i] : output, 5, channels_last);
     pointers[i] = &pixels[i];
   }
   if (ir_views_coalesce(pointers, count, 0, 4) != 1) return;
-  pixels[1] = ir_view_permute(filter, 2, (const uint32_t[]){2, 1});
+  pixels[0] = ir_view_permute(filter, 2, (const uint32_t[]){2, 1});
   insert_axis(pointers, count, 0);
-  for (uint32_t i = 0; i < count; i++) *ir_step_view(step, i) = pixels[i];
+  for (uint32_t i = 0; i < count; i++) *views[i] = pixels[i];
   step->kind = IR_MATMUL;
   memset(&step->indexing, 0, sizeof step->indexing); /* the union's largest member */
 }

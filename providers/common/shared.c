@@ -72,8 +72,12 @@ static void add_parameters(pml_guid *key, const ir_step *step) {
     case IR_TOP_K: values[0] = step->smallest_first; break;
     case IR_SCAN: HASH_ADD(key, step->scan); break;
     case IR_CUSTOM: HASH_ADD(key, step->variant); break;
-    case IR_MAP:
     case IR_MATMUL:
+      if (ir_product_form_of(step) != IR_PRODUCT_BLOCKWISE) break;
+      values[0] = step->blocks.bits, values[1] = step->blocks.size;
+      values[2] = step->blocks.allow_int8_a;
+      break;
+    case IR_MAP:
     case IR_LOAD_BYTES: break;
   }
   HASH_ADD(key, values);

@@ -16,7 +16,8 @@ typedef enum ir_step_kind {
   IR_MAP,
 
   /* a {batch..., m, k} x b {batch..., k, n} -> epilogue -> output {batch..., m, n}. There is at
-   * least one batch axis, and those that b does not depend on are merged into m where possible. */
+   * least one batch axis, and those that b does not depend on are merged into m where possible.
+   * Both products have the forms of ir_product_form. */
   IR_MATMUL,
 
   /* input {n, c, d, h, w}, filter {group, output channel, input channel, d, h, w} -> epilogue ->
@@ -70,6 +71,39 @@ typedef enum ir_step_kind {
   /* A provider's own, such as a weight transform. Its views bound what it touches. */
   IR_CUSTOM
 } ir_step_kind;
+
+typedef enum ir_product_form {
+  IR_PRODUCT_FLOAT, /* two inputs of one float type */
+
+  /* a and b are int8 or uint8, in any mix. IR_RESULT is the int32 sum of (a - a_zero) * (b -
+   * b_zero), exact but for wrapping. The zero points are optional, and have their operand's type
+   * and the output's sizes. In a matmul, a's does not vary along n, nor b's along m. In a
+   * convolution, which is never transposed, a's is one value that also fills the padding, and b's
+   * varies by channel alone. */
+  IR_PRODUCT_INTEGER,
+
+  /* A matmul of a float a by one matrix b {batch..., bytes of k, n} of int8 or uint8, whose stride
+   * along k is 1. Uses `blocks`. A spare half of a column's last byte may hold anything. The scale
+   * {batch..., blocks, n} has a's type. The optional zero point has those sizes, and a's type or,
+   * with one value a byte, b's. */
+  IR_PRODUCT_BLOCKWISE
+} ir_product_form;
+
+/* A form has the slots up to the last that it uses. */
+typedef enum ir_product_slot {
+  IR_PRODUCT_A,
+  IR_PRODUCT_B,
+  IR_PRODUCT_A_ZERO,
+  IR_PRODUCT_B_ZERO,
+  IR_PRODUCT_B_SCALE,
+  IR_PRODUCT_INPUT_COUNT
+} ir_product_slot;
+
+typedef struct ir_blocks {
+  uint32_t bits;     /* of a value of b: 4 or 8 */
+  uint32_t size;     /* values along k; the last block may have fewer */
+  bool allow_int8_a; /* as the BlockwiseGemm operator's */
+} ir_blocks;
 
 typedef enum ir_pool_function {
   IR_POOL_MAX,
@@ -171,6 +205,7 @@ typedef struct ir_step {
 
   union {
     ir_window window;
+    ir_blocks blocks;
     ir_reduction reduction;
     ir_normalization normalization;
     ir_indexing indexing;
@@ -196,6 +231,24 @@ typedef struct ir_step {
 
   void *kernel; /* the provider's */
 } ir_step;
+
+/* Of a matmul or a convolution. */
+static inline ir_product_form ir_product_form_of(const ir_step *step) {
+  return step->input_count == IR_PRODUCT_INPUT_COUNT ? IR_PRODUCT_BLOCKWISE
+         : step->input_count > IR_PRODUCT_B_ZERO     ? IR_PRODUCT_INTEGER
+                                                     : IR_PRODUCT_FLOAT;
+}
+
+/* Whether the step is of that kind, IR_MATMUL or IR_CONVOLUTION, and multiplies floats. */
+static inline bool ir_step_is_float_product(const ir_step *step, ir_step_kind kind) {
+  return step->kind == kind && ir_product_form_of(step) == IR_PRODUCT_FLOAT;
+}
+
+/* Whether a matmul's input runs along k where the output has its rows, as b does. */
+static inline bool ir_matmul_input_is_right(const ir_step *step, uint32_t slot) {
+  return slot == IR_PRODUCT_B || (slot > IR_PRODUCT_B && slot < step->input_count &&
+                                  ir_product_form_of(step) == IR_PRODUCT_BLOCKWISE);
+}
 
 /* Inputs, then the expression's operands. Some may be absent, or counters. */
 static inline uint32_t ir_step_read_count(const ir_step *step) {

@@ -130,7 +130,7 @@ pml_status cpu_describe_device(const pml_context *context, uint32_t index,
   out_info->kind = PML_DEVICE_KIND_CPU;
   out_info->name = *name ? name : "Processor";
   out_info->driver = best_isa()->name;
-  out_info->data_types = WHOLE_BYTE_TYPES;
+  out_info->data_types = KNOWN_TYPES;
   out_info->memory_size = machine_memory_size();
   return PML_OK;
 }

@@ -22,7 +22,7 @@ pml_status pml_provider_main(const pml_host *host, const pml_provider **out_prov
       .version = PORTML_VERSION,
       .flags = PML_PROVIDER_WHOLE_PARTITIONS | PML_PROVIDER_FOLDS_WEIGHTS |
                PML_PROVIDER_NEEDS_NO_PADDING | PML_PROVIDER_SCATTERS_IN_PLACE,
-      .data_types = WHOLE_BYTE_TYPES,
+      .data_types = KNOWN_TYPES,
       .device_kind = PML_DEVICE_KIND_CPU,
       .supports = supports,
       .compile = cpu_compile,

@@ -28,7 +28,7 @@ gpu_class gpu_class_of_vendor(uint32_t vendor_id) {
 }
 
 pml_data_types gpu_data_types(const gpu_capabilities *capabilities) {
-  return WHOLE_BYTE_TYPES & ~(capabilities->features & GPU_FLOAT64 ? 0 : PML_TYPE_BIT(PML_FLOAT64));
+  return KNOWN_TYPES & ~(capabilities->features & GPU_FLOAT64 ? 0 : PML_TYPE_BIT(PML_FLOAT64));
 }
 
 const char *gpu_option(gpu_options *options, const char *key) {

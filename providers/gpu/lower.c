@@ -5,9 +5,10 @@
 
 #include "base/numeric.h"
 #include "base/try.h"
+#include "providers/common/float_product.h"
 #include "providers/gpu/primitives/primitives.h"
 
-enum { MOST_VIEWS = IR_MAX_OPERANDS + 4, MOST_ELEMENTS = 1 << 30 };
+enum { MOST_VIEWS = IR_MAX_OPERANDS + IR_PRODUCT_INPUT_COUNT + 1, MOST_ELEMENTS = 1 << 30 };
 
 /* A step with views of its own, to change. */
 typedef struct step_copy {
@@ -50,9 +51,11 @@ static bool follows(const ir_step *step, uint32_t index, uint32_t axis) {
   uint32_t rank = step->outputs[0].rank;
   if (!ir_view_present(ir_step_view(step, index)) || !can_split(step, axis)) return false;
   if (index >= step->input_count) return true;
-  if (step->kind == IR_MATMUL) return axis != (index == 0 ? rank - 1 : rank - 2);
+  if (step->kind == IR_MATMUL && index == IR_PRODUCT_A) return axis != rank - 1;
+  if (step->kind == IR_MATMUL) return axis != rank - 2 || !ir_matmul_input_is_right(step, index);
+  if (step->kind == IR_CONVOLUTION) return index != IR_PRODUCT_B;
   if (step->kind == IR_ATTENTION) return axis == 0 || index < IR_ATTENTION_LENGTHS;
-  return index == 0 || (step->kind != IR_CONVOLUTION && step->kind != IR_RESAMPLE);
+  return index == 0 || step->kind != IR_RESAMPLE;
 }
 
 static bool fits(const gpu_device *device, const ir_step *step, const ir_view *view) {
@@ -129,7 +132,21 @@ static pml_status lower_staged(gpu_compiler *compiler, const ir_step *step, uint
   return is_read ? PML_OK : gpu_emit_copy(compiler, &distinct, &dense);
 }
 
+pml_status gpu_lower_as_float_product(gpu_compiler *compiler, const ir_step *step) {
+  ir_program *program = compiler->program;
+  ir_steps lowered = ir_take_steps(program);
+  ir_emit_as_float_product(program, step);
+  ir_steps parts = ir_take_steps(program);
+  program->steps = lowered;
+  if (program->arena.failed) return gpu_out_of_memory(compiler->device->host);
+  for (uint32_t i = 0; i < parts.count; i++) TRY(gpu_lower_step(compiler, parts.items[i]));
+  return PML_OK;
+}
+
 static pml_status lower_primitive(gpu_compiler *compiler, const ir_step *step) {
+  if ((step->kind == IR_MATMUL || step->kind == IR_CONVOLUTION) &&
+      ir_product_form_of(step) != IR_PRODUCT_FLOAT)
+    return gpu_lower_as_float_product(compiler, step);
   static pml_status (*const primitives[])(gpu_compiler *, const ir_step *) = {
       [IR_MAP] = gpu_lower_map,
       [IR_MATMUL] = gpu_lower_matmul,

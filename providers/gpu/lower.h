@@ -36,4 +36,7 @@ pml_status gpu_lower_matmul(gpu_compiler *compiler, const ir_step *step);
 pml_status gpu_lower_convolution(gpu_compiler *compiler, const ir_step *step);
 pml_status gpu_lower_attention(gpu_compiler *compiler, const ir_step *step);
 
+/* For a quantized product that no kernel takes. */
+pml_status gpu_lower_as_float_product(gpu_compiler *compiler, const ir_step *step);
+
 #endif

@@ -281,7 +281,7 @@ static void fill_table(void) {
                          .version = PORTML_VERSION,
                          .flags = PML_PROVIDER_WHOLE_PARTITIONS | PML_PROVIDER_SCATTERS_IN_PLACE,
                          .priority = driver->priority,
-                         .data_types = WHOLE_BYTE_TYPES,
+                         .data_types = KNOWN_TYPES,
                          .device_kind = PML_DEVICE_KIND_GPU,
                          .supports = supports,
                          .compile = compile,

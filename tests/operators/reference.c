@@ -39,11 +39,12 @@ static const char *const families[] = {[PML_FAMILY_ELEMENT_WISE] = "Element-wise
                                        [PML_FAMILY_FILL] = "Fills",
                                        [PML_FAMILY_NORMALIZATION] = "Normalization",
                                        [PML_FAMILY_RECURRENT] = "Recurrent networks",
-                                       [PML_FAMILY_ATTENTION] = "Attention"};
+                                       [PML_FAMILY_ATTENTION] = "Attention",
+                                       [PML_FAMILY_QUANTIZATION] = "Quantization"};
 
-static const pml_data_type columns[] = {PML_BFLOAT16, PML_FLOAT16, PML_FLOAT32, PML_FLOAT64,
-                                        PML_INT8,     PML_INT16,   PML_INT32,   PML_INT64,
-                                        PML_UINT8,    PML_UINT16,  PML_UINT32,  PML_UINT64};
+static const pml_data_type columns[] = {
+    PML_BFLOAT16, PML_FLOAT16, PML_FLOAT32, PML_FLOAT64, PML_INT8,   PML_INT16, PML_INT32,
+    PML_INT64,    PML_UINT8,   PML_UINT16,  PML_UINT32,  PML_UINT64, PML_INT4,  PML_UINT4};
 
 static void print_field(const pml_field_schema *field) {
   const char *bold = field_is_tensor(field) ? "**" : "";

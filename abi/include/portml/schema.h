@@ -3,6 +3,7 @@
 #define PORTML_SCHEMA_H
 
 #include <portml/operators.h>
+#include <portml/quantized.h>
 
 typedef uint32_t pml_field_kind;
 enum {
@@ -31,7 +32,9 @@ typedef uint32_t pml_field_flags;
 enum {
   PML_FIELD_OPTIONAL = 0x1,
   /* The tensor whose data type counts as the operator's, in manifests and support queries. */
-  PML_FIELD_PRINCIPAL = 0x2
+  PML_FIELD_PRINCIPAL = 0x2,
+  /* A tensor that may leave out leading axes of size 1, where others have the principal's rank. */
+  PML_FIELD_SHORT_RANK = 0x4
 };
 
 typedef struct pml_field_schema {
@@ -57,7 +60,8 @@ enum {
   PML_FAMILY_FILL = 10,
   PML_FAMILY_NORMALIZATION = 11,
   PML_FAMILY_RECURRENT = 12,
-  PML_FAMILY_ATTENTION = 13
+  PML_FAMILY_ATTENTION = 13,
+  PML_FAMILY_QUANTIZATION = 14
 };
 
 typedef uint32_t pml_operator_traits;

@@ -225,34 +225,6 @@ static ir_term shift(const call *c, ir_opcode opcode) {
   return formula_select(f, below(f, c->y, width), shifted, formula_number(f, c->x, 0));
 }
 
-static ir_term quantize(const call *c) {
-  ir_formula *f = c->formula;
-  pml_data_type real = formula_type(f, c->y);
-  ir_term steps = formula_binary(f, IR_DIVIDE, formula_convert(f, c->x, real), c->y);
-  steps = formula_unary(f, IR_ROUND, steps);
-  if (c->z != PML_NONE) steps = formula_binary(f, IR_ADD, steps, formula_convert(f, c->z, real));
-  return formula_convert(f, steps, c->output_type);
-}
-
-/* a - b as a float, exact in 32 bits provided that a is not less than b. */
-static ir_term distance(ir_formula *f, ir_term a, ir_term b, pml_data_type real) {
-  return formula_convert(f, formula_convert(f, formula_binary(f, IR_SUBTRACT, a, b), PML_UINT32),
-                         real);
-}
-
-static ir_term dequantize(const call *c) {
-  ir_formula *f = c->formula;
-  pml_data_type real = formula_type(f, c->y);
-  ir_term steps = formula_convert(f, c->x, real);
-  if (c->z != PML_NONE && data_type_size(c->input_type) < 4)
-    steps = formula_binary(f, IR_SUBTRACT, steps, formula_convert(f, c->z, real));
-  else if (c->z != PML_NONE)
-    steps = formula_select(f, formula_binary(f, IR_LESS, c->x, c->z),
-                           formula_unary(f, IR_NEGATE, distance(f, c->z, c->x, real)),
-                           distance(f, c->x, c->z, real));
-  return formula_binary(f, IR_MULTIPLY, steps, c->y);
-}
-
 static ir_term constant_power(const call *c) {
   float exponent = ((const pml_element_wise_constant_pow_desc *)c->desc)->exponent;
   pml_data_type type = PML_FLOAT32;
@@ -293,8 +265,10 @@ static ir_term evaluate(const call *c) {
     case PML_OPERATOR_ELEMENT_WISE_MODULUS_FLOOR: return floored_modulus(f, x, y);
     case PML_OPERATOR_ELEMENT_WISE_POW: return lower_power(f, x, y, c->input_type);
     case PML_OPERATOR_ELEMENT_WISE_CONSTANT_POW: return constant_power(c);
-    case PML_OPERATOR_ELEMENT_WISE_QUANTIZE_LINEAR: return quantize(c);
-    case PML_OPERATOR_ELEMENT_WISE_DEQUANTIZE_LINEAR: return dequantize(c);
+    case PML_OPERATOR_ELEMENT_WISE_QUANTIZE_LINEAR:
+      return lower_quantization(f, x, y, c->z, c->output_type);
+    case PML_OPERATOR_ELEMENT_WISE_DEQUANTIZE_LINEAR:
+      return lower_dequantization(f, x, y, c->z, c->input_type);
     case PML_OPERATOR_ELEMENT_WISE_LOGICAL_GREATER_THAN: return formula_binary(f, IR_LESS, y, x);
     case PML_OPERATOR_ELEMENT_WISE_LOGICAL_GREATER_THAN_OR_EQUAL:
       return formula_binary(f, IR_LESS_EQUAL, y, x);

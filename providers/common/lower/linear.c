@@ -2,8 +2,7 @@
 #include "base/numeric.h"
 #include "providers/common/lower/lower.h"
 
-/* With at least one batch axis, and transposed if asked. */
-static ir_view as_matrices(const ir_view *view, pml_matrix_transform transform) {
+ir_view as_matrices(const ir_view *view, pml_matrix_transform transform) {
   uint32_t order[PML_MAX_RANK] = {PML_NONE, 0, 1}, rank = MAX(view->rank, 3);
   for (uint32_t axis = 0; view->rank > 2 && axis < rank; axis++) order[axis] = axis;
   if (transform == PML_MATRIX_TRANSFORM_TRANSPOSE) {

@@ -11,6 +11,16 @@ static const struct rule {
 } rules[] = {
     {lower_gemm, {PML_OPERATOR_GEMM}},
     {lower_convolution, {PML_OPERATOR_CONVOLUTION}},
+    {lower_integer_matmul,
+     {PML_OPERATOR_MATRIX_MULTIPLY_INTEGER, PML_OPERATOR_QUANTIZED_LINEAR_MATRIX_MULTIPLY,
+      PML_OPERATOR_MATRIX_MULTIPLY_INTEGER_TO_FLOAT}},
+    {lower_integer_convolution,
+     {PML_OPERATOR_CONVOLUTION_INTEGER, PML_OPERATOR_QUANTIZED_LINEAR_CONVOLUTION}},
+    {lower_blockwise_gemm, {PML_OPERATOR_BLOCKWISE_GEMM}},
+    {lower_quantized_add, {PML_OPERATOR_ELEMENT_WISE_QUANTIZED_LINEAR_ADD}},
+    {lower_quantized_pooling, {PML_OPERATOR_QUANTIZED_LINEAR_AVERAGE_POOLING}},
+    {lower_dynamic_quantize, {PML_OPERATOR_DYNAMIC_QUANTIZE_LINEAR}},
+    {lower_block_quantization, {PML_OPERATOR_QUANTIZE, PML_OPERATOR_DEQUANTIZE}},
     {lower_value_scale, {PML_OPERATOR_VALUE_SCALE_2D}},
     {lower_batch_normalization, {PML_OPERATOR_BATCH_NORMALIZATION}},
     {lower_pooling,
@@ -98,5 +108,5 @@ pml_status ir_lower_node(ir_program *program, const pml_partition_node *node) {
 
 /* The core never asks about an operator that is newer than the provider. */
 pml_data_types ir_operator_data_types(pml_operator_type type) {
-  return type != PML_OPERATOR_INVALID && type < PML_OPERATOR_FIRST_VENDOR ? WHOLE_BYTE_TYPES : 0;
+  return type != PML_OPERATOR_INVALID && type < PML_OPERATOR_FIRST_VENDOR ? KNOWN_TYPES : 0;
 }

@@ -22,11 +22,42 @@ ir_term lower_activation(ir_formula *formula, const pml_operator_desc *activatio
 /* power.c */
 ir_term lower_power(ir_formula *formula, ir_term base, ir_term exponent, pml_data_type base_type);
 
+/* quantize.c. A zero point may be PML_NONE, or an absent view. */
+void lower_quantized_add(const lowering *node);
+void lower_quantized_pooling(const lowering *node);
+void lower_dynamic_quantize(const lowering *node);
+void lower_block_quantization(const lowering *node);
+
+/* `type` is the quantized one. Rounding is quantization with a scale of 1. */
+ir_term lower_quantization(ir_formula *formula, ir_term x, ir_term scale, ir_term zero_point,
+                           pml_data_type type);
+ir_term lower_dequantization(ir_formula *formula, ir_term x, ir_term scale, ir_term zero_point,
+                             pml_data_type type);
+ir_term lower_rounding(ir_formula *formula, ir_term steps, ir_term zero_point, pml_data_type type);
+
+/* A scale or a zero point, broadcast to the sizes of `like`. */
+ir_term load_parameter(ir_formula *formula, const ir_view *parameter, const ir_view *like);
+
+/* scales[0] * scales[1] / scales[2] in float32. They have equal sizes; the last two are optional.
+ */
+ir_term lower_scale_factor(ir_program *program, ir_formula *formula, const ir_view scales[3]);
+
+/* `views` are a tensor, its scale and its zero point. */
+void emit_dequantized(ir_program *program, const ir_view views[3], const ir_view *output);
+
+/* quantized_products.c */
+void lower_integer_matmul(const lowering *node);
+void lower_integer_convolution(const lowering *node);
+void lower_blockwise_gemm(const lowering *node);
+
 /* linear.c */
 void lower_gemm(const lowering *node);
 void lower_convolution(const lowering *node);
 void lower_value_scale(const lowering *node);
 void lower_batch_normalization(const lowering *node);
+
+/* With at least one batch axis, and transposed if asked. */
+ir_view as_matrices(const ir_view *view, pml_matrix_transform transform);
 
 /* window.c */
 void lower_pooling(const lowering *node);

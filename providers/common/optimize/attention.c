@@ -56,7 +56,8 @@ static bool match_product(attention *found, leaf scores) {
   if (is_read_once(flow, &scores.view) && match_scaling(&found->match, &scores, &scores, &factor))
     found->scale = factor;
   const ir_step *product = dataflow_producer(flow, &scores.view);
-  if (!is_read_once(flow, &scores.view) || product->kind != IR_MATMUL) return false;
+  if (!is_read_once(flow, &scores.view) || !ir_step_is_float_product(product, IR_MATMUL))
+    return false;
   found->scale *= epilogue_factor(&product->expression);
   match_include(&found->match, product);
   return is_movable_factor(found->scale) &&
@@ -143,7 +144,9 @@ static bool make_two_batch_axes(attention *found) {
 void recognize_attention(dataflow *flow) {
   for (uint32_t position = 0; position < flow->steps.count; position++) {
     const ir_step *last = flow->steps.items[position];
-    if (!last || last->kind != IR_MATMUL || epilogue_factor(&last->expression) != 1) continue;
+    if (!last || !ir_step_is_float_product(last, IR_MATMUL) ||
+        epilogue_factor(&last->expression) != 1)
+      continue;
     if (ir_is_strict(last->origin)) continue;
     attention found = {{flow, last->origin},
                        {[VALUE] = last->inputs[1], [OUTPUT] = last->outputs[0]}};

@@ -58,6 +58,7 @@ static void fold_into(dataflow *flow, uint32_t position) {
 void fold_padding(dataflow *flow) {
   for (uint32_t position = 0; position < flow->steps.count; position++) {
     const ir_step *step = flow->steps.items[position];
-    if (step && step->kind == IR_CONVOLUTION && !step->window.transposed) fold_into(flow, position);
+    if (step && ir_step_is_float_product(step, IR_CONVOLUTION) && !step->window.transposed)
+      fold_into(flow, position);
   }
 }

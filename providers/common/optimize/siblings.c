@@ -17,7 +17,8 @@ static const ir_view *bias_of(const ir_step *step) {
 
 /* One weight matrix, and no epilogue but a weight per column added to the result. */
 static bool is_projection(const dataflow *flow, const ir_step *step) {
-  if (!step || step->kind != IR_MATMUL || dataflow_producer(flow, step->outputs) != step ||
+  if (!step || !ir_step_is_float_product(step, IR_MATMUL) ||
+      dataflow_producer(flow, step->outputs) != step ||
       !ir_is_intermediate(flow->program, step->outputs->buffer) ||
       ir_is_weight(flow->program, step->inputs) || !ir_is_weight(flow->program, &step->inputs[1]) ||
       !varies_only_on_last(&step->inputs[1], 2))

@@ -79,7 +79,8 @@ static size_t byte_count(const ir_view *view) {
 
 /* Each line reads all of the filter, so that must stay in the cache. */
 static bool is_stage(const cpu_compiler *compiler, const ir_step *step, int role) {
-  if (!step || step->kind != IR_CONVOLUTION || step->window.transposed) return false;
+  if (!step || !ir_step_is_float_product(step, IR_CONVOLUTION) || step->window.transposed)
+    return false;
   const ir_view *filter = &step->inputs[1];
   if (step->inputs[0].sizes[2] > 1 || step->outputs[0].sizes[2] > 1 ||
       byte_count(filter) > compiler->level2_size / 4)
@@ -95,7 +96,7 @@ static bool is_stage(const cpu_compiler *compiler, const ir_step *step, int role
  * tensor on its side, and returns any other step as it is. */
 static const ir_step *as_convolution(const ir_step *step, const ir_view *image,
                                      dense_draft *draft) {
-  if (!step || step->kind != IR_MATMUL || step->inputs[0].rank != 3 ||
+  if (!step || !ir_step_is_float_product(step, IR_MATMUL) || step->inputs[0].rank != 3 ||
       step->inputs[0].sizes[0] != 1 || !dense_is_readable(&step->inputs[0], 2))
     return step;
   dense_start_draft(draft, step);
