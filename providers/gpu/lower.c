@@ -144,8 +144,7 @@ pml_status gpu_lower_as_float_product(gpu_compiler *compiler, const ir_step *ste
 }
 
 static pml_status lower_primitive(gpu_compiler *compiler, const ir_step *step) {
-  if ((step->kind == IR_MATMUL || step->kind == IR_CONVOLUTION) &&
-      ir_product_form_of(step) != IR_PRODUCT_FLOAT)
+  if (step->kind == IR_MATMUL && ir_product_form_of(step) == IR_PRODUCT_BLOCKWISE)
     return gpu_lower_as_float_product(compiler, step);
   static pml_status (*const primitives[])(gpu_compiler *, const ir_step *) = {
       [IR_MAP] = gpu_lower_map,

@@ -13,7 +13,6 @@
 #include "providers/gpu/weights.h"
 
 enum {
-  INPUT_COUNT = 2,
   REPETITIONS = 5,
   PATTERN_LENGTH = 4 * 65521, /* no pitch is likely to be a multiple of it */
   EVICTION_LENGTH = 12 << 20  /* floats; copying them displaces what any GPU's cache holds */
@@ -28,7 +27,7 @@ struct gpu_trial {
   gpu_timer *timer;
 
   ir_step step;
-  ir_view inputs[INPUT_COUNT], output;
+  ir_view inputs[IR_PRODUCT_INPUT_COUNT], output;
   ir_instruction result;
   ir_steps resets; /* before each repetition */
 
@@ -50,7 +49,8 @@ static ir_view result_like(ir_program *program, const ir_view *like, pml_data_ty
 }
 
 static void copy_step(gpu_trial *trial, const ir_program *source, const ir_step *step) {
-  for (uint32_t i = 0; i < INPUT_COUNT; i++) {
+  for (uint32_t i = 0; i < step->input_count; i++) {
+    if (!ir_view_present(&step->inputs[i])) continue;
     uint64_t first, end;
     ir_step_byte_range(step, &step->inputs[i], &first, &end);
     ir_phase phase = source->buffers.items[step->inputs[i].buffer].phase;
@@ -58,7 +58,9 @@ static void copy_step(gpu_trial *trial, const ir_program *source, const ir_step 
     trial->inputs[i].buffer =
         ir_new_buffer(&trial->program, (ir_buffer){.size = round_up(end, 16), .phase = phase});
   }
-  trial->output = result_like(&trial->program, &step->outputs[0], step->inputs[0].type);
+  bool integer = ir_product_form_of(step) == IR_PRODUCT_INTEGER;
+  trial->output =
+      result_like(&trial->program, &step->outputs[0], integer ? PML_INT32 : step->inputs[0].type);
   trial->result =
       (ir_instruction){.opcode = IR_RESULT, .type = ir_register_type(trial->output.type)};
   trial->step = *step;
@@ -75,13 +77,14 @@ static ir_view floats_of(const ir_program *program, uint32_t buffer) {
 /* Spoils the output, empties the cache and then reads the inputs that are no weights. */
 static pml_status emit_resets(gpu_trial *trial) {
   ir_program *program = &trial->program;
-  TRY(gpu_emit_fill(&trial->compiler, &trial->output, NAN));
+  TRY(gpu_emit_fill(&trial->compiler, &trial->output,
+                    data_type_is_float(trial->output.type) ? NAN : INT32_MIN));
   if (trial->compiler.device->capabilities.device_class == GPU_CLASS_SOFTWARE) return PML_OK;
   ir_view from = ir_new_tensor(program, PML_FLOAT32, 1, &(uint32_t){EVICTION_LENGTH});
   ir_view to = ir_new_tensor_like(program, &from, PML_FLOAT32, NULL);
   TRY(gpu_emit_copy(&trial->compiler, &to, &from));
-  for (uint32_t i = 0; i < INPUT_COUNT; i++) {
-    if (ir_is_weight(program, &trial->inputs[i])) continue;
+  for (uint32_t i = 0; i < trial->step.input_count; i++) {
+    if (!ir_view_present(&trial->inputs[i]) || ir_is_weight(program, &trial->inputs[i])) continue;
     from = floats_of(program, trial->inputs[i].buffer);
     ir_view part = ir_view_slice(&to, 0, 0, from.sizes[0]);
     TRY(gpu_emit_copy(&trial->compiler, &part, &from));
@@ -111,17 +114,25 @@ static void free_buffers(gpu_trial *trial, uint32_t first) {
   }
 }
 
+static void draw_values(pml_data_type type, uint64_t *seed, char *out_values, uint64_t byte_count) {
+  uint64_t size = data_type_size(type);
+  for (uint64_t at = 0; at < byte_count; at += size) {
+    *seed = *seed * 6364136223846793005u + 1442695040888963407u;
+    pml_scalar value = {.uint64 = *seed >> 40};
+    if (data_type_is_float(type))
+      value = scalar_from_double(type, (double)value.uint64 / (1 << 23) - 1);
+    memcpy(out_values + at, &value, size);
+  }
+}
+
 /* Each input repeats its own stretch of the pattern. */
 static pml_status fill_inputs(gpu_trial *trial) {
-  pml_data_type type = trial->output.type;
-  uint64_t size = data_type_size(type), period = PATTERN_LENGTH * size, seed = 1;
-  TRY(gpu_allocate(trial->compiler.device, PML_HEAP_UPLOAD, INPUT_COUNT * period, &trial->pattern));
-  for (uint64_t at = 0; at < INPUT_COUNT * period; at += size) {
-    seed = seed * 6364136223846793005u + 1442695040888963407u;
-    pml_scalar value = scalar_from_double(type, (double)(seed >> 40) / (1 << 23) - 1);
-    memcpy((char *)trial->pattern.memory + at, &value, size);
-  }
-  for (uint32_t i = 0; i < INPUT_COUNT; i++) {
+  uint64_t period = (uint64_t)PATTERN_LENGTH * data_type_size(trial->output.type), seed = 1;
+  uint32_t count = trial->step.input_count;
+  TRY(gpu_allocate(trial->compiler.device, PML_HEAP_UPLOAD, count * period, &trial->pattern));
+  for (uint32_t i = 0; i < count; i++) {
+    if (!ir_view_present(&trial->inputs[i])) continue;
+    draw_values(trial->inputs[i].type, &seed, (char *)trial->pattern.memory + i * period, period);
     const pml_range *whole = &trial->ranges.items[trial->inputs[i].buffer];
     for (uint64_t at = 0; at < whole->size; at += period) {
       pml_range from = {NULL, trial->pattern.buffer, i * period, MIN(period, whole->size - at)};

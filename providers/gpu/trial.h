@@ -12,12 +12,12 @@ typedef pml_status (*gpu_lowering)(gpu_compiler *compiler, const ir_step *step,
 
 typedef struct gpu_trial_result {
   uint64_t duration_ns; /* of the kernels that would run at each execution */
-  const void *output;   /* dense, and NaN where unwritten; valid until the next run */
+  const void *output;   /* dense, and NaN or INT32_MIN where unwritten; valid until the next run */
   uint64_t output_size;
 } gpu_trial_result;
 
-/* For a step with two float inputs. The trial leaves out its epilogue, and gives the inputs seeded
- * values in [-1, 1]. It is to be released even if this fails. */
+/* For a product. The trial leaves out its epilogue, and gives the inputs seeded values: floats
+ * in [-1, 1], and integers of any bits. It is to be released even if this fails. */
 pml_status gpu_trial_create(const gpu_compiler *compiler, const ir_step *step, gpu_lowering lower,
                             gpu_trial **out_trial);
 

@@ -40,7 +40,7 @@ static bool lay_out(const gemm_device *device, const ir_step *step, matrix_tiles
 static bool choose_layout(const gemm_device *device, const ir_step *step, matrix_layout *out) {
   for (uint32_t i = QUERY; i <= VALUE; i++) {
     const ir_view *view = &step->inputs[i];
-    if (!device->matrix_m || view->type != PML_FLOAT16 || view->sizes[3] % LANES != 0 ||
+    if (!gemm_matrix_depth(device, view->type) || view->sizes[3] % LANES != 0 ||
         view->sizes[3] > MAX_WIDTH || !gpu_view_is_wide(view, 3, LANES))
       return false;
   }
@@ -60,9 +60,9 @@ bool attention_try_matrix_units(gpu_compiler *compiler, const ir_step *step,
   gemm_device device = dense_describe_device(compiler);
   matrix_layout layout;
   if (!choose_layout(&device, step, &layout)) return false;
-  gpu_kernel *kernel = gpu_kernel_begin(compiler, "attention_matrix", PML_FLOAT16, layout.threads);
+  gpu_kernel *kernel = gpu_kernel_begin(compiler, "attention_matrix", PML_FLOAT32, layout.threads);
   gpu_kernel_name(kernel, "attention matrix_units %ux%u", layout.tile_queries, layout.tile_keys);
-  gemm_use_matrix_units(compiler, kernel, PML_FLOAT16);
+  gemm_use_matrix_units(compiler, kernel, step->inputs[QUERY].type);
   gpu_kernel_define(kernel, "TILE_QUERIES", layout.tile_queries);
   gpu_kernel_define(kernel, "TILE_KEYS", layout.tile_keys);
   gpu_kernel_define(kernel, "DEPTH_PIECES", layout.depth_pieces);

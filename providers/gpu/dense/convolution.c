@@ -31,7 +31,7 @@ static gemm_work describe(const gpu_compiler *compiler, const ir_step *step) {
                     .window = step->window,
                     .positions = {output->sizes[2], output->sizes[3], output->sizes[4]},
                     .channel_count = filter->sizes[FILTER_INPUT]};
-  gemm_describe_types(&work, false);
+  gemm_describe_types(compiler, &work, false);
   return work;
 }
 

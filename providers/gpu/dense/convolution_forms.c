@@ -14,7 +14,7 @@ enum {
 
 static void copy_step(const ir_step *step, step_copy *out) {
   out->step = *step;
-  out->step.inputs = memcpy(out->inputs, step->inputs, sizeof out->inputs);
+  out->step.inputs = memcpy(out->inputs, step->inputs, step->input_count * sizeof *step->inputs);
   out->step.outputs = memcpy(&out->output, step->outputs, sizeof out->output);
   out->step.expression.operands = out->operands;
   for (uint32_t i = 0; i < step->expression.operand_count; i++)
@@ -37,7 +37,8 @@ static bool as_matmul(const ir_step *step, uint32_t batch, step_copy *out) {
   ir_view *filter = &out->inputs[1];
   for (uint32_t i = 0; i < ir_step_view_count(&out->step); i++) {
     ir_view *view = ir_step_view(&out->step, i);
-    if (view != filter && !as_rows(view, sizes[FILTER_GROUP], batch)) return false;
+    if (view != filter && ir_view_present(view) && !as_rows(view, sizes[FILTER_GROUP], batch))
+      return false;
   }
   *filter = ir_view_permute(
       filter, 4, (const uint32_t[]){FILTER_GROUP, PML_NONE, FILTER_INPUT, FILTER_OUTPUT});

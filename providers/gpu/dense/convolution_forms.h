@@ -9,7 +9,7 @@ enum { FILTER_GROUP, FILTER_OUTPUT, FILTER_INPUT, FILTER_D, FILTER_H, FILTER_W, 
 /* A convolution or matmul with views of its own. `step` points into it, so it must not move. */
 typedef struct step_copy {
   ir_step step;
-  ir_view inputs[2], output, operands[IR_MAX_OPERANDS];
+  ir_view inputs[IR_PRODUCT_INPUT_COUNT], output, operands[IR_MAX_OPERANDS];
 } step_copy;
 
 /* False unless the window is one element, and strides can express the product. */

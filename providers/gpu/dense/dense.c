@@ -13,7 +13,7 @@
 /* A model's layers ask about the same few problems, and selecting takes longer than emitting. */
 enum { REMEMBERED_CHOICES = 64 };
 typedef struct default_choice {
-  uint32_t key[8];
+  uint32_t key[9];
   gemm_choice choice;
 } default_choice;
 
@@ -131,7 +131,8 @@ static pml_status look_up_or_tune(gpu_compiler *compiler, const ir_step *step,
 static gemm_choice default_for(gpu_dense *dense, const gemm_device *device,
                                const gemm_problem *problem) {
   default_choice wanted = {{problem->m, problem->n, problem->k, problem->batch, problem->type,
-                            problem->right_constant, problem->convolution, device->matrix_m}};
+                            problem->right_constant, problem->convolution, problem->reduced,
+                            device->matrix_m}};
   default_choice *kept =
       &dense->defaults[hash_64(wanted.key, sizeof wanted.key) % REMEMBERED_CHOICES];
   pthread_mutex_lock(&dense->lock);

@@ -28,10 +28,17 @@ void gemm_pass_size(gpu_kernel *kernel, const char *name, int64_t value, bool ba
     gpu_kernel_argument(kernel, name, value);
 }
 
-void gemm_describe_types(gemm_work *work, bool swapped) {
-  bool integer = !data_type_is_float(work->left.type);
-  work->problem.type = integer ? PML_INT8 : work->left.type;
-  (void)swapped;
+void gemm_describe_types(const gpu_compiler *compiler, gemm_work *work, bool swapped) {
+  const ir_step *step = work->step;
+  work->problem.type = step->inputs[IR_PRODUCT_A].type;
+  work->problem.reduced = work->problem.type == PML_FLOAT32 &&
+                          ir_product_form_of(step) == IR_PRODUCT_FLOAT &&
+                          compiler->flags & PML_EXECUTION_ALLOW_REDUCED_PRECISION &&
+                          dense_describe_device(compiler).bfloat16_k;
+  if (ir_product_form_of(step) != IR_PRODUCT_INTEGER) return;
+  work->problem.type = PML_INT8;
+  work->left_zero = step->inputs[swapped ? IR_PRODUCT_B_ZERO : IR_PRODUCT_A_ZERO];
+  work->right_zero = step->inputs[swapped ? IR_PRODUCT_A_ZERO : IR_PRODUCT_B_ZERO];
 }
 
 static pml_data_type sum_type(const gemm_problem *problem) {
@@ -226,7 +233,7 @@ static pml_status emit_product(gpu_compiler *compiler, const gemm_operands *foun
   const gemm_tiles *tiles = &choice->tiles;
   gemm_device device = dense_describe_device(compiler);
   gemm_geometry geometry;
-  if (!gemm_lay_out(&device, problem->type, choice, found->left_transposed, &geometry))
+  if (!gemm_lay_out(&device, gemm_factor_type(problem), choice, found->left_transposed, &geometry))
     return compiler->device->host->fail(PML_ERROR_UNSUPPORTED,
                                         "%s passes the device's workgroup or shared memory limit",
                                         gemm_choice_name(choice).text);
@@ -239,9 +246,15 @@ static pml_status emit_product(gpu_compiler *compiler, const gemm_operands *foun
     shown.packing = GEMM_RIGHT_PACKED;
   gpu_kernel_name(kernel, "%s %s", problem->convolution ? "convolution" : "matmul",
                   gemm_choice_name(&shown).text);
-  if (choice->engine == GEMM_MATRIX_UNITS) gemm_use_matrix_units(compiler, kernel, problem->type);
+  if (choice->engine == GEMM_MATRIX_UNITS)
+    gemm_use_matrix_units(compiler, kernel, gemm_factor_type(problem));
   define_tiles(kernel, tiles, &geometry);
-  gpu_kernel_define(kernel, "PIECE_IS_QUAD", geometry.lanes * data_type_size(problem->type) == 16);
+  gpu_kernel_define(kernel, "LEFT_NARROWS",
+                    found->narrows && found->left_wide && found->work.left.type == PML_FLOAT32);
+  gpu_kernel_define(kernel, "LEFT_IS_QUAD",
+                    geometry.lanes * data_type_size(found->work.left.type) == 16);
+  gpu_kernel_define(kernel, "RIGHT_IS_QUAD",
+                    geometry.lanes * data_type_size(found->work.right.type) == 16);
   bind_operands(compiler, kernel, found);
   gpu_kernel_argument(kernel, "split_steps", gemm_step_count(problem, choice));
   if (ir_view_present(sums)) {

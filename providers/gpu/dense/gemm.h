@@ -29,7 +29,7 @@ typedef struct gemm_work {
 
 /* Gives the work its problem's type and its zero points. `swapped` if the step's second input is
  * the left operand. */
-void gemm_describe_types(gemm_work *work, bool swapped);
+void gemm_describe_types(const gpu_compiler *compiler, gemm_work *work, bool swapped);
 
 pml_status gemm_emit(gpu_compiler *compiler, const gemm_work *work, const gemm_choice *choice);
 

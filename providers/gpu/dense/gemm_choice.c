@@ -142,7 +142,7 @@ bool gemm_choice_is_valid(const gemm_device *device, const gemm_problem *problem
       (choice->engine == GEMM_MATRIX_UNITS || !fits_image(device, problem)))
     return false;
   gemm_geometry geometry;
-  return gemm_lay_out(device, problem->type, choice, both_packed, &geometry) &&
+  return gemm_lay_out(device, gemm_factor_type(problem), choice, both_packed, &geometry) &&
          splits_are_valid(problem, choice);
 }
 
@@ -181,9 +181,9 @@ bool gemm_choice_parse(const char *name, gemm_choice *out_choice) {
 
 gemm_name gemm_problem_name(const gemm_problem *problem) {
   gemm_name name;
-  snprintf(name.text, sizeof name.text, "%s %s m=%u n=%u k=%u batch=%u %s",
+  snprintf(name.text, sizeof name.text, "%s %s m=%u n=%u k=%u batch=%u %s%s",
            problem->convolution ? "convolution" : "matmul", data_type_name(problem->type),
            problem->m, problem->n, problem->k, problem->batch,
-           problem->right_constant ? "constant" : "variable");
+           problem->right_constant ? "constant" : "variable", problem->reduced ? " reduced" : "");
   return name;
 }

@@ -10,7 +10,13 @@ typedef struct gemm_problem {
   pml_data_type type; /* PML_INT8 stands for every mix of 8-bit integers */
   bool right_constant;
   bool convolution; /* the left operand is gathered from windows */
+  bool reduced;     /* matrix units may round its float32 factors to bfloat16 */
 } gemm_problem;
+
+/* What matrix units would multiply. */
+static inline pml_data_type gemm_factor_type(const gemm_problem *problem) {
+  return problem->reduced ? PML_BFLOAT16 : problem->type;
+}
 
 typedef struct gemm_device {
   gpu_class device_class;

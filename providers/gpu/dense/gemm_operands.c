@@ -23,13 +23,15 @@ static ir_view distinct_batches(const ir_view *view, uint32_t batch_rank) {
 
 /* Copies `source`, padding its last axis to a multiple of `lanes`, and gives the padded view. The
  * padding is never written. Axes below `batch_rank` that repeat their elements stay that way. */
-static pml_status pack_rows(gpu_compiler *compiler, const ir_view *source, uint32_t batch_rank,
-                            uint32_t lanes, ir_view *out_packed) {
+static pml_status pack_rows(gpu_compiler *compiler, const gemm_operands *found,
+                            const ir_view *source, uint32_t batch_rank, uint32_t lanes,
+                            ir_view *out_packed) {
   ir_view distinct = distinct_batches(source, batch_rank);
   uint32_t last = source->rank - 1;
   ir_view padded = distinct;
   padded.sizes[last] = (uint32_t)round_up(source->sizes[last], lanes);
-  padded = ir_new_tensor(compiler->program, source->type, padded.rank, padded.sizes);
+  pml_data_type type = found->narrows ? PML_BFLOAT16 : source->type;
+  padded = ir_new_tensor(compiler->program, type, padded.rank, padded.sizes);
   ir_view filled = ir_view_slice(&padded, last, 0, source->sizes[last]);
   TRY(gpu_emit_copy(compiler, &filled, &distinct));
 
@@ -47,9 +49,10 @@ ir_view gemm_transpose(const ir_view *view) {
   return ir_view_permute(view, view->rank, order);
 }
 
-static pml_status pack_left(gpu_compiler *compiler, gemm_work *work) {
+static pml_status pack_left(gpu_compiler *compiler, gemm_operands *found) {
+  gemm_work *work = &found->work;
   ir_view packed = gemm_transpose(&work->left);
-  TRY(pack_rows(compiler, &packed, work->batch_rank, PACKED_LANES, &work->left));
+  TRY(pack_rows(compiler, found, &packed, work->batch_rank, PACKED_LANES, &work->left));
   work->left = gemm_transpose(&work->left);
   return PML_OK;
 }
@@ -68,7 +71,7 @@ pml_status gemm_pack_right(gpu_compiler *compiler, gemm_operands *found) {
     source = ir_view_permute(&source, source.rank, order);
   }
   ir_view packed;
-  TRY(pack_rows(compiler, &source, batch_rank, PACKED_LANES, &packed));
+  TRY(pack_rows(compiler, found, &source, batch_rank, PACKED_LANES, &packed));
 
   uint32_t depth_axis = batch_rank + found->right_in_panels;
   uint32_t columns = packed.sizes[packed.rank - 1];
@@ -103,7 +106,7 @@ static pml_status pack_right_columns(gpu_compiler *compiler, gemm_work *work) {
 static pml_status pack_right_image(gpu_compiler *compiler, gemm_operands *found) {
   gemm_work *work = &found->work;
   ir_view packed;
-  TRY(pack_rows(compiler, &work->right, 0, 4, &packed));
+  TRY(pack_rows(compiler, found, &work->right, 0, 4, &packed));
   uint32_t sizes[] = {work->problem.batch * work->problem.k, packed.sizes[packed.rank - 1]};
   packed = ir_view_dense(packed.buffer, packed.type, 2, sizes);
   found->right_is_image = true;
@@ -137,7 +140,7 @@ static pml_status prepare_input(gpu_compiler *compiler, uint32_t lanes, gemm_ope
   if (found->left_wide || !packing_pays(&work->problem, reuse) ||
       !gemm_can_pack(compiler, &source, 0))
     return PML_OK;
-  TRY(pack_rows(compiler, &source, 0, lanes, &packed));
+  TRY(pack_rows(compiler, found, &source, 0, lanes, &packed));
   work->left = ir_view_permute(&packed, 5, (const uint32_t[]){0, 4, 1, 2, 3});
   found->left_wide = true;
   return PML_OK;
@@ -150,7 +153,7 @@ static pml_status prepare_left(gpu_compiler *compiler, const gemm_choice *choice
   gemm_geometry unused;
   found->left_wide = is_wide(&work->left, work->left.rank - 1, lanes);
   if (choice->engine == GEMM_MATRIX_VECTOR ||
-      !gemm_lay_out(&device, work->problem.type, choice, true, &unused))
+      !gemm_lay_out(&device, gemm_factor_type(&work->problem), choice, true, &unused))
     return PML_OK;
 
   ir_view columns = gemm_transpose(&work->left);
@@ -159,7 +162,7 @@ static pml_status prepare_left(gpu_compiler *compiler, const gemm_choice *choice
   found->left_transposed = is_wide(&columns, columns.rank - 1, lanes);
   if (!found->left_transposed && (packs || packing_pays(&work->problem, work->problem.n)) &&
       gemm_can_pack(compiler, &columns, work->batch_rank)) {
-    TRY(pack_left(compiler, work));
+    TRY(pack_left(compiler, found));
     found->left_transposed = true;
   }
   found->left_wide |= found->left_transposed;
@@ -198,7 +201,7 @@ static pml_status prepare_integers(gpu_compiler *compiler, const gemm_choice *ch
     found->left_in_words = is_wide(&left, left.rank - 1, 4);
     if (!found->left_wide && !found->left_in_words && packing_pays(problem, problem->n) &&
         gemm_can_pack(compiler, &left, work->batch_rank)) {
-      TRY(pack_rows(compiler, &left, work->batch_rank, INTEGER_LANES, &work->left));
+      TRY(pack_rows(compiler, found, &left, work->batch_rank, INTEGER_LANES, &work->left));
       found->left_wide = true;
     }
   }
@@ -217,7 +220,8 @@ static pml_status prepare_integers(gpu_compiler *compiler, const gemm_choice *ch
 pml_status gemm_prepare_operands(gpu_compiler *compiler, const gemm_work *work,
                                  const gemm_choice *choice, gemm_operands *out_operands) {
   uint32_t lanes = gemm_lanes(choice->engine, work->problem.type);
-  *out_operands = (gemm_operands){.work = *work};
+  *out_operands = (gemm_operands){
+      .work = *work, .narrows = work->problem.reduced && choice->engine == GEMM_MATRIX_UNITS};
   if (work->problem.type == PML_INT8) return prepare_integers(compiler, choice, out_operands);
   TRY(work->problem.convolution ? prepare_input(compiler, lanes, out_operands)
                                 : prepare_left(compiler, choice, lanes, out_operands));

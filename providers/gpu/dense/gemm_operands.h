@@ -9,6 +9,7 @@ enum { GEMM_PANEL_COLUMNS = 32 };
 /* How the kernel finds its operands. A wide one can be read a vector at a time. */
 typedef struct gemm_operands {
   gemm_work work; /* with the packed views */
+  bool narrows;   /* packed copies are rounded to bfloat16 */
   bool left_wide, left_transposed;
   bool left_in_words; /* integers that are not wide, but can be read four at a time */
   bool right_wide, right_transposed, right_in_panels, right_is_image;

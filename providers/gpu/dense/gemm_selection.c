@@ -109,7 +109,7 @@ static bool is_promising(const gemm_device *device, const gemm_problem *problem,
   uint64_t units = device->compute_units, tile_count = gemm_tile_count(problem, tiles);
   bool vector = choice->engine == GEMM_MATRIX_VECTOR;
   if (vector && problem->m > 4 * tiles->m) return false;
-  if (choice->engine == GEMM_REGISTER_TILES && gemm_matrix_depth(device, problem->type))
+  if (choice->engine == GEMM_REGISTER_TILES && gemm_matrix_depth(device, gemm_factor_type(problem)))
     return false;
   if (tiles->m / 2 > MAX(problem->m, 8) || tiles->n / 2 > MAX(problem->n, 16) ||
       (!vector &&

@@ -41,7 +41,7 @@ static gemm_work describe(const gpu_compiler *compiler, const ir_step *step) {
                                 .k = work.right.sizes[batch_rank],
                                 .batch = (uint32_t)batch_count(&step->outputs[0]),
                                 .right_constant = ir_is_weight(compiler->program, &work.right)};
-  gemm_describe_types(&work, swapped);
+  gemm_describe_types(compiler, &work, swapped);
   return work;
 }
 

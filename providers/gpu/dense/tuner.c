@@ -18,13 +18,14 @@ static double element(pml_data_type type, const void *bytes, uint64_t offset) {
 /* Operands lie in [-1, 1], so a sum's rounding errors grow with the root of the depth. */
 static bool values_agree(const gemm_problem *problem, const void *expected, const void *actual,
                          uint64_t size) {
-  double tolerance = problem->type == PML_BFLOAT16  ? 1.6e-2
-                     : problem->type == PML_FLOAT16 ? 2e-3
-                     : problem->type == PML_FLOAT32 ? 1e-4
-                                                    : 1e-12;
+  double tolerance = gemm_factor_type(problem) == PML_BFLOAT16 ? 1.6e-2
+                     : problem->type == PML_FLOAT16            ? 2e-3
+                     : problem->type == PML_FLOAT32            ? 1e-4
+                                                               : 1e-12;
   double noise = sqrt(problem->k);
   uint32_t element_size = data_type_size(problem->type);
   if (memcmp(expected, actual, size) == 0) return true;
+  if (problem->type == PML_INT8) return false;
   for (uint64_t offset = 0; offset < size; offset += element_size) {
     double wanted = element(problem->type, expected, offset);
     double found = element(problem->type, actual, offset);
