@@ -8,7 +8,6 @@ It prints a Markdown table for each suite. docs/performance.md has the method.
 import argparse
 import json
 import multiprocessing
-import re
 import statistics
 import subprocess
 import tempfile
@@ -18,18 +17,18 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from pydoc_data.topics import topics
 from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
-from cpu_sessions import Inputs, Ours, Session, Theirs
+from cpu_sessions import Ours, Session, Theirs
 from cpu_startup import resident_megabytes
 from harness import Array, time_calls
 from huggingface_hub import hf_hub_download
 from models import model_path
 from report import cell, markdown
+from text_models import encoder_inputs, prose
 from tokenizers import Tokenizer
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -92,13 +91,6 @@ def compared(ours: float, theirs: float) -> list[str]:
 
 def milliseconds_since(start: float) -> float:
     return (time.perf_counter() - start) * 1e3
-
-
-def prose() -> list[str]:
-    """The sentences of Python's reference manual, as its help() shows them."""
-    text = " ".join(" ".join(topics[name] for name in sorted(topics)).split())
-    found = re.findall(r'(?<=\. )[A-Z][a-z]* [\w ,;"’()-]+\.(?= [A-Z])', text)
-    return list(dict.fromkeys(found))
 
 
 def generate(folder: Path, prompt: Array, count: int, resident: bool, session: Session) -> Outcome:
@@ -170,10 +162,6 @@ def generation(options: argparse.Namespace, _: Path) -> Table:
                     f"{outcome.megabytes:.0f}",
                     cell(outcome.compilations, "d"),
                 ]
-
-
-def encoder_inputs(ids: Array) -> Inputs:
-    return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
 
 
 def encode_twice(requests: list[Array], session: Session) -> Outcome:

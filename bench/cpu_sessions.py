@@ -1,6 +1,7 @@
-"""PortML, its ONNX Runtime plugin and ONNX Runtime itself on the CPU, behind one interface."""
+"""PortML, its ONNX Runtime plugin, and its peers on the CPU, behind one interface."""
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,11 @@ Inputs = Mapping[str, Any]
 
 
 class Ours:
-    def __init__(self, path: Path, threads: int) -> None:
-        self.session = portml.Session(path, ["cpu"], threads=threads)
+    def __init__(self, path: Path, threads: int, provider: str = "cpu") -> None:
+        device = portml.Device([provider], threads=threads, fallback=False)
+        adapter = device.adapters[0]
+        self.device = f"{adapter.name}, {adapter.driver}, PortML {portml.__version__}"
+        self.session = portml.Session(path, device=device)
         self.inputs = {port.name: port.shape or () for port in self.session.inputs}
         self.outputs = [port.name for port in self.session.outputs]
 
@@ -32,6 +36,11 @@ class Ours:
         return self.session.compilation_count
 
 
+@cache
+def register_plugin() -> None:
+    onnxruntime.register_execution_provider_library("PortML", portml.onnxruntime_library())
+
+
 class Theirs:
     """`plugin` names one of PortML's execution providers."""
 
@@ -42,7 +51,7 @@ class Theirs:
         self.plugin = plugin
         self.memory: tuple[str, int] = ("cpu", 0)
         if plugin:
-            onnxruntime.register_execution_provider_library("PortML", portml.onnxruntime_library())
+            register_plugin()
             (device,) = (each for each in onnxruntime.get_ep_devices() if each.ep_name == plugin)
             options.add_provider_for_devices(
                 [device], {"providers": "cpu", "threads": str(threads)}
@@ -51,6 +60,7 @@ class Theirs:
                 place = device.memory_info(onnxruntime.OrtDeviceMemoryType.DEFAULT)
                 self.memory = ("gpu", place.device_id)
         self.session = onnxruntime.InferenceSession(path, options, enable_fallback=False)
+        self.device = f"{self.session.get_providers()[0]}, ONNX Runtime {onnxruntime.__version__}"
         self.inputs = {port.name: tuple(port.shape) for port in self.session.get_inputs()}
         self.outputs = [port.name for port in self.session.get_outputs()]
         self.options = onnxruntime.RunOptions()
@@ -81,6 +91,28 @@ class Theirs:
 
     def count_compilations(self) -> int | None:
         return None
+
+
+class OpenVino:
+    """As it comes, so it may compute in bfloat16. With the inputs' `shapes` it runs faster."""
+
+    def __init__(self, path: Path, threads: int, shapes: Inputs | None) -> None:
+        import openvino
+
+        core = openvino.Core()
+        model = core.read_model(path)
+        if shapes:
+            model.reshape(shapes)
+        compiled = core.compile_model(model, "CPU", {"INFERENCE_NUM_THREADS": threads})
+        self.request = compiled.create_infer_request()
+        self.outputs = [port.any_name for port in compiled.outputs]
+        precision = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
+        self.device = f"OpenVINO {openvino.__version__.split('-')[0]}, with floats in {precision}"
+
+    def run(self, inputs: Inputs) -> list[Array]:
+        return list(self.request.infer(inputs, share_inputs=True).values())
+
+    run_resident = run
 
 
 Session = Ours | Theirs

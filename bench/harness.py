@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 PROVIDERS = ("cpu", "vulkan", "opencl", "d3d12")  # PortML goes by the name of its provider
+PLUGIN = "plugin"  # PortML inside ONNX Runtime
 WRONG_RESULT = "wrong result"
 
 
@@ -65,8 +66,11 @@ class Result:
     error: float = 0  # relative L2, against ONNX Runtime's float32 result on the CPU
     samples: dict[str, list[float]] = field(default_factory=dict)
 
+    def is_ours(self) -> bool:
+        return self.runtime in (*PROVIDERS, PLUGIN)
+
     def is_our_fault(self) -> bool:
-        return self.runtime in PROVIDERS and self.failure.startswith(WRONG_RESULT)
+        return self.is_ours() and self.failure.startswith(WRONG_RESULT)
 
     def median(self, way: str) -> float | None:
         return statistics.median(self.samples[way]) if way in self.samples else None

@@ -1,5 +1,6 @@
-/* Preloaded, this makes a process see an AVX2 processor. The peers have no setting that holds all
- * their kernels to AVX2. Linux makes CPUID fault, and the handler answers in its place. */
+/* Preloaded, this makes a process see an AVX2 processor, without VNNI. The peers have no setting
+ * that holds all their kernels to that. Linux makes CPUID fault, and the handler answers in its
+ * place. */
 #include <asm/prctl.h>
 #include <cpuid.h>
 #include <signal.h>
@@ -10,7 +11,10 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-enum { FEATURE_LEAF = 7, AMX_TILE_BIT = 1 << 24 };
+enum {
+  FEATURE_LEAF = 7,
+  AMX_AND_FP16_BITS = 0xf << 22, /* AMX-BF16, AVX512-FP16, AMX-TILE and AMX-INT8 */
+};
 
 static long allow_cpuid(int allowed) {
   return syscall(SYS_arch_prctl, ARCH_SET_CPUID, allowed);
@@ -29,8 +33,10 @@ static void answer_cpuid(int number, siginfo_t *info, void *context) {
   allow_cpuid(0);
   if (leaf == FEATURE_LEAF && part == 0) {
     b &= ~(bit_AVX512F | bit_AVX512DQ | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL);
-    d &= ~(unsigned)AMX_TILE_BIT;
+    c &= ~(bit_AVX512VBMI | bit_AVX512VBMI2 | bit_AVX512VNNI);
+    d &= ~(unsigned)AMX_AND_FP16_BITS;
   }
+  if (leaf == FEATURE_LEAF && part == 1) a = d = 0; /* AVX-VNNI, bfloat16 and all that is newer */
   registers[REG_RAX] = a;
   registers[REG_RBX] = b;
   registers[REG_RCX] = c;

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterable
 from pathlib import Path
 
-from harness import PROVIDERS, Result
+from harness import PLUGIN, PROVIDERS, Result
 
 
 def markdown(lines: Iterable[list[str]]) -> str:
@@ -30,14 +30,18 @@ def times_table(table: list[list[Result]], way: str) -> str:
     columns = [i for i in range(len(table[0])) if any(way in row[i].samples for row in table)]
     if not columns:
         return ""
-    peers = [i for i in columns if table[0][i].runtime not in PROVIDERS]
-    rivals = {table[0][i].runtime: [i] for i in peers} | ({"fastest": peers} if peers[1:] else {})
+    names = {table[0][i].runtime: i for i in columns}
+    peers = [i for i in columns if not table[0][i].is_ours()]
+    matches = {f"vs {table[0][i].runtime}": (0, [i]) for i in peers}
+    if peers[1:]:
+        matches["vs fastest"] = 0, peers
+    if PLUGIN in names and "onnxruntime" in names:
+        matches[f"{PLUGIN} vs onnxruntime"] = names[PLUGIN], [names["onnxruntime"]]
     gains = [
-        [speed_up(row[0].median(way), (row[i].median(way) for i in each)) for row in table]
-        for each in rivals.values()
+        [speed_up(row[ours].median(way), (row[i].median(way) for i in rivals)) for row in table]
+        for ours, rivals in matches.values()
     ]
-    names = [table[0][i].runtime for i in columns]
-    lines = [[f"{way}, ms", *names, *(f"vs {name}" for name in rivals)]]
+    lines = [[f"{way}, ms", *names, *matches]]
     for index, row in enumerate(table):
         times = [cell(row[i].median(way), ".3g") for i in columns]
         lines.append([row_name(row[0]), *times, *(cell(each[index], ".2f") for each in gains)])

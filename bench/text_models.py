@@ -1,7 +1,9 @@
-"""The shapes and inputs that changing_shapes_gpu.py times."""
+"""Shapes and inputs for the benchmarks of text models."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import numpy as np
 from harness import Array
@@ -36,6 +38,17 @@ def tokens_for(decoder: Decoder, context: int) -> Array:
     return np.random.default_rng(0).integers(
         decoder.vocabulary, size=(1, context + UNTIMED + TOKENS)
     )
+
+
+def prose() -> list[str]:
+    """The sentences of Python's reference manual, as its help() shows them."""
+    text = " ".join(" ".join(topics[name] for name in sorted(topics)).split())
+    found = re.findall(r'(?<=\. )[A-Z][a-z]* [\w ,;"’()-]+\.(?= [A-Z])', text)
+    return list(dict.fromkeys(found))
+
+
+def encoder_inputs(ids: Array) -> dict[str, Array]:
+    return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
 
 
 def bert_batches() -> list[dict[str, Array]]:

@@ -1,16 +1,18 @@
-"""Exports decoders as their users would. scripts/export-models runs it, and explains its names."""
+"""Decoders, as optimum, torch.onnx.export and onnxruntime-genai's builder write them."""
 
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
+import tokenizers
 import torch
 import transformers
 
-SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+from . import Name
+
 PUBLISHED = {
-    "smol": SMOL,
+    "smol": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "gpt2": "distilbert/distilgpt2",
     "t5": "google-t5/t5-small",
     "whisper": "openai/whisper-tiny",
@@ -31,8 +33,29 @@ WHISPER = {
     for side in ("encoder", "decoder")
     for name, size in (("layers", 2), ("attention_heads", 4), ("ffn_dim", 96))
 }
+LLAMA_1B = {  # the shape of Llama 3.2 1B
+    "vocab_size": 128256,
+    "hidden_size": 2048,
+    "intermediate_size": 8192,
+    "num_hidden_layers": 16,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "max_position_embeddings": 8192,
+    "tie_word_embeddings": True,
+    "dtype": "bfloat16",
+}
+LLAMA_135M = LLAMA_1B | {  # that of SmolLM2
+    "vocab_size": 49152,
+    "hidden_size": 576,
+    "intermediate_size": 1536,
+    "num_hidden_layers": 30,
+    "num_attention_heads": 9,
+    "num_key_value_heads": 3,
+}
 RANDOM: dict[str, dict[str, Any]] = {
     "llama": LLAMA,
+    "llama_135m": LLAMA_135M,
+    "llama_1b": LLAMA_1B,
     "qwen2": LLAMA,
     "mistral": LLAMA | {"sliding_window": 6},
     "phi3": LLAMA,
@@ -45,27 +68,32 @@ RANDOM: dict[str, dict[str, Any]] = {
 
 def save_random(family: str, folder: str) -> None:
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(family, decoder_start_token_id=1, **RANDOM[family])
+    model_type = family.partition("_")[0]
+    config = transformers.AutoConfig.for_model(
+        model_type, decoder_start_token_id=1, **RANDOM[family]
+    )
     kind = {"t5": "Seq2SeqLM", "whisper": "SpeechSeq2Seq"}.get(family, "CausalLM")
     getattr(transformers, f"AutoModelFor{kind}").from_config(config).save_pretrained(folder)
 
 
-def export_optimum(source: str, family: str, folder: Path) -> None:
+def export_optimum(source: str, name: Name, folder: Path) -> None:
     from optimum.exporters.onnx import main_export
 
-    task = TASKS.get(family, "text-generation") + "-with-past"
+    task = TASKS.get(name.family, "text-generation") + "-with-past"
     main_export(source, folder, task, do_validation=False)
 
 
-def export_genai(source: str, family: str, folder: Path) -> None:
+def export_genai(source: str, name: Name, folder: Path) -> None:
     import runpy
 
     is_local = Path(source).is_dir()
     if is_local:  # the builder insists on a tokenizer
-        transformers.AutoTokenizer.from_pretrained(SMOL).save_pretrained(source)
+        tokenizer = tokenizers.ByteLevelBPETokenizer({"a": 0}, [])
+        transformers.GPT2Tokenizer(tokenizer_object=tokenizer._tokenizer).save_pretrained(source)
+    precision, _, target = (name.form or "fp32").partition("_")
     with tempfile.TemporaryDirectory() as cache:
         sys.argv[1:] = ["-i" if is_local else "-m", source, "-o", str(folder), "-c", cache]
-        sys.argv += ["-p", "fp32", "-e", "cpu", "--extra_options", "hf_token=false"]
+        sys.argv += ["-p", precision, "-e", target or "cpu", "--extra_options", "hf_token=false"]
         runpy.run_module("onnxruntime_genai.models.builder", run_name="__main__")
 
 
@@ -84,14 +112,14 @@ class Step(torch.nn.Module):  # type: ignore[misc]
         return logits, *(half for layer in cache.layers for half in (layer.keys, layer.values))
 
 
-def export_torch(source: str, family: str, folder: Path) -> None:
+def export_torch(source: str, name: Name, folder: Path) -> None:
     from transformers.integrations.executorch import sdpa_mask_without_vmap
 
     transformers.AttentionMaskInterface.register("sdpa", sdpa_mask_without_vmap)
     model = transformers.AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32)
     config = model.config
-    names = [f"{i}.{half}" for i in range(config.num_hidden_layers) for half in ("key", "value")]
-    past = [torch.zeros(2, config.num_key_value_heads, 5, config.head_dim) for _ in names]
+    halves = [f"{i}.{half}" for i in range(config.num_hidden_layers) for half in ("key", "value")]
+    past = [torch.zeros(2, config.num_key_value_heads, 5, config.head_dim) for _ in halves]
     ids, mask = torch.ones(2, 3, dtype=torch.long), torch.ones(2, 8, dtype=torch.long)
     free = torch.export.Dim.DYNAMIC
     folder.mkdir()
@@ -100,31 +128,18 @@ def export_torch(source: str, family: str, folder: Path) -> None:
         (ids, mask, torch.arange(5, 8).repeat(2, 1), past),
         folder / "model.onnx",
         input_names=["input_ids", "attention_mask", "position_ids"]
-        + [f"past_key_values.{name}" for name in names],
-        output_names=["logits"] + [f"present.{name}" for name in names],
-        dynamic_shapes=(*3 * [{0: free, 1: free}], len(names) * [{0: free, 2: free}]),
+        + [f"past_key_values.{half}" for half in halves],
+        output_names=["logits"] + [f"present.{half}" for half in halves],
+        dynamic_shapes=(*3 * [{0: free, 1: free}], len(halves) * [{0: free, 2: free}]),
     )
     if source in PUBLISHED.values():
         transformers.AutoTokenizer.from_pretrained(source).save_pretrained(folder)
 
 
-EXPORTERS = {"optimum": export_optimum, "torch": export_torch, "genai": export_genai}
-
-
-def export(folder: Path) -> None:
-    """The folder appears only once it is whole."""
-    *is_random, family, exporter = folder.name.split("-")
-    with (
-        tempfile.TemporaryDirectory() as weights,
-        tempfile.TemporaryDirectory(dir=folder.parent) as scratch,
-    ):
-        if is_random:
-            save_random(family, weights)
-        made = Path(scratch, folder.name)
-        EXPORTERS[exporter](weights if is_random else PUBLISHED[family], family, made)
-        made.rename(folder)
-
-
-if __name__ == "__main__":
-    for path in sys.argv[1:]:
-        export(Path(path))
+def export(name: Name, folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as weights:
+        if name.is_random:
+            save_random(name.family, weights)
+        source = weights if name.is_random else PUBLISHED[name.family]
+        exporters = {"optimum": export_optimum, "torch": export_torch, "genai": export_genai}
+        exporters[name.exporter](source, name, folder)
