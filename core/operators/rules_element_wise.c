@@ -15,7 +15,7 @@ static pml_status expect_truth_type(rule_check *check, operand of) {
 
 static pml_status accept_any_type(rule_check *check, operand of) {
   TRY(expect_given(check, of));
-  return expect_type(check, of, of.tensor->data_type, "");
+  return expect_types(check, of, WHOLE_BYTE_TYPES, 0, "for this operator");
 }
 
 pml_status rule_predicate(rule_check *check) {

@@ -11,6 +11,7 @@
 #define GEMM(a, b, trans_b) "'type':'Gemm','a':" a ",'b':" b ",'trans_a':'none','trans_b':'" \
   #trans_b "','alpha':1,'beta':1"
 #define ATTENTION(key, value, cap) "'type':'Attention','query':" F32(1,6,3,8) ",'key':" key ",'value':" value ",'scale':1,'soft_cap':" #cap ",'left_window':4294967295,'right_window':0,'zeroes_nan_rows':false"
+#define BLOCKWISE(b, scale, size) "'type':'BlockwiseGemm','a':" F32(2,64) ",'b':" b ",'b_scale':" scale ",'block_size':" #size ",'allow_int8_a':false"
 #define POOL(input, window) OP(MaxPooling, input) "'strides':[2],'window_size':" window "," PADS("[0]", "[1]")
 #define GATHER(input, indices, axis, count) OP(Gather, input) "'indices':" indices ",'axis':" #axis \
   ",'index_dimensions':" #count
@@ -77,6 +78,16 @@ static const struct {
     {ATTENTION(F32(1,2,7,8), F32(1,2,7,5), 0) ",'mask':" F32(1,1,3,7), "mask has sizes [1,1,3,7]; they must be [1,6,3,7]"},
     {ATTENTION(F32(1,2,7,8), F32(1,2,7,5), 0) ",'key_lengths':" F32(1,1,1,1), "key_lengths is float32; it must be int32"},
     {ATTENTION(F32(1,2,7,8), F32(1,2,7,5), 0) ",'query_offsets':" TENSOR(int32,2,1,1,1), "query_offsets has sizes [2,1,1,1]; they must be [1,1,1,1]"},
+    {BLOCKWISE(TENSOR(uint4,5,64), F32(5,3), 32), "BlockwiseGemm: b_scale has sizes [5,3]; they must be [5,2]"},
+    {BLOCKWISE(TENSOR(uint4,5,32), F32(5,2), 32), "b has sizes [5,32]; they must be [5,64]"},
+    {BLOCKWISE(TENSOR(uint4,5,64), F32(5,2), 0), "block_size is 0; it must be from 1"},
+    {BLOCKWISE(F32(5,64), F32(5,2), 32), "b is float32; it must be uint8, int8, uint4 or int4"},
+    {"'type':'MatrixMultiplyInteger','a':" TENSOR(uint8,2,3) ",'a_zero_point':" TENSOR(uint8,5) ",'b':" TENSOR(int8,3,5), "a_zero_point has sizes [5]; they must be [1]"},
+    {"'type':'MatrixMultiplyInteger','a':" TENSOR(uint8,2,3) ",'b':" TENSOR(int8,3,5) ",'b_zero_point':" TENSOR(uint8,5), "b_zero_point is uint8; it must be int8"},
+    {OP(Dequantize, TENSOR(int4,2,10)) "'quantization_type':'scale','quantization_tensors':[" F32(2,3) "]", "quantization_tensors[0] has sizes [2,3]; each must divide that of input, [2,10]"},
+    {OP(Dequantize, TENSOR(int4,2,10)) "'quantization_type':'scale_zero_point','quantization_tensors':[" F32(2,5) "]", "quantization_tensor_count is 1; it must be 2"},
+    {OP(Identity, TENSOR(int4,2,10)) "'output':" TENSOR(int4,2,10), "Identity: input is int4; it must be"},
+    {OP(Cast, F32(2)) "'output':" TENSOR(int4,2), "Cast: output is int4; it must be"},
     {POOL(F32(1,2,8), "[10]"), "MaxPooling: the window covers 10 elements of spatial axis 0; it must fit the 9"},
     {POOL(F32(1,2,8), "[0]"), "MaxPooling: window_size[0] is 0; it must be from 1"},
     {GATHER(F32(9,4), F32(1,3), 0, 1), "Gather: indices is float32; it must be uint32, int32, uint64 or int64"},

@@ -25,6 +25,8 @@ _ABSENT = 0xFFFFFFFF
 # What a field is unless the caller says otherwise: the value that does nothing special.
 _NEUTRAL: dict[str, dict[str, Any]] = {
     "Convolution": {"mode": "cross_correlation", "direction": "forward", "group_count": 1},
+    "ConvolutionInteger": {"group_count": 1},
+    "QuantizedLinearConvolution": {"group_count": 1},
     "Attention": {"scale": 1.0, "soft_cap": 0.0, "left_window": _ABSENT, "right_window": _ABSENT},
     "Gemm": {"trans_a": "none", "trans_b": "none", "alpha": 1, "beta": 1},
 }
@@ -109,6 +111,8 @@ Operand = Value | ArrayLike
 def _defaults(operator: Operator, inputs: Sequence[Value | None]) -> dict[str, Any]:
     values = dict(_NEUTRAL.get(operator.name, {}))
     names = {item.name for item in operator.fields}
+    if "quantization_type" in names:
+        values["quantization_type"] = "scale_zero_point" if len(inputs) > 2 else "scale"
     if inputs and inputs[0] and names & {"filter", "window_size"}:
         axes = len(inputs[0].shape) - 2
         values |= {name: [item] * axes for name, item in _NEUTRAL_WINDOW.items() if name in names}
