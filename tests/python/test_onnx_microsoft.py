@@ -14,16 +14,18 @@ TABLES = {"cos": np.cos(ANGLES).astype(np.float32), "sin": np.sin(ANGLES).astype
 
 def inputs_of(batch, new, past):
     total = past + new
+    ragged = np.int32(total - 1 - np.arange(batch) * (new == 1))
+    used = np.arange(20)[:, None] <= (ragged - new)[:, None, None, None]
     return {
         **{name: normal(batch, new, 64, seed=seed) for seed, name in enumerate(["q", "k4", "v4"])},
         **{name: normal(batch, new, 32, seed=seed) for seed, name in enumerate("kv")},
         **{name: normal(batch, 2, past, 16, seed=seed) for seed, name in enumerate(["pk", "pv"])},
         **{name: normal(batch, 4, past, 16, seed=i) for i, name in enumerate(["pk4", "pv4"])},
-        **{name: normal(batch, 2, 20, 16, seed=i) for i, name in enumerate(["room_k", "room_v"])},
+        **{f"room_{name}": normal(batch, 2, 20, 16, seed=i) * used for i, name in enumerate("kv")},
         "packed": normal(batch, new, 128),
         "heads": normal(batch, 4, new, 16),
         "lasts": np.full(batch, total - 1, np.int32),
-        "ragged": np.int32(total - 1 - np.arange(batch) * (new == 1)),
+        "ragged": ragged,
         "total": np.int32(total),
         "counts": np.int32(np.maximum(new - np.arange(batch), 1)),
         "marks": np.int32(np.arange(total) >= np.arange(batch)[:, None] * (past > 1)),

@@ -294,6 +294,61 @@ def test_a_bound_cache_is_not_copied(open_session, gpu, provider):
     np.testing.assert_array_equal(states[-1][1].numpy()[:, :, :900], start)
 
 
+ROOMY_ATTENTION = parse(
+    """g (float[1,S,64] x, float[1,2,R,16] k, float[1,2,R,16] v, int32[1] last, int64[L] mask)
+        => (float[1,S,32] y, float[1,2,T,16] keys, float[1,2,T,16] values)
+        <int64[2] half = {32, 32}> {
+        size = Size(mask) total = Cast<to = 6>(size)
+        q, z = Split<axis = 2>(x, half)
+        y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 2>(
+            q, z, q, k, v, last, total)
+    }"""
+)
+
+
+def step_inputs(start, count):
+    end = start + count
+    return {
+        "x": normal(1, count, 64, seed=start),
+        "last": np.int32([end - 1]),
+        "mask": np.ones(end, np.int64),
+    }
+
+
+@in_host_memory
+def test_past_and_present_may_be_one_buffer(open_session, provider, tmp_path):
+    """As onnxruntime-genai binds them. The rows that are not in use are left alone."""
+
+    def converse(session):
+        caches = [np.full((1, 2, 16, 16), 7, np.float32) for _ in range(2)]
+        for start, count in (0, 5), (5, 1), (6, 1), (7, 3), (4, 1):
+            binding = session.io_binding()
+            for name, value in step_inputs(start, count).items():
+                binding.bind_ortvalue_input(name, ort.OrtValue.ortvalue_from_numpy(value))
+            binding.bind_output("y")
+            for past, present, cache in zip("kv", ["keys", "values"], caches, strict=True):
+                binding.bind_ortvalue_input(past, value := ort.OrtValue.ortvalue_from_numpy(cache))
+                binding.bind_ortvalue_output(present, value)
+            session.run_with_iobinding(binding)
+            yield from [binding.get_outputs()[0].numpy(), *(cache.copy() for cache in caches)]
+
+    path = save(tmp_path, ROOMY_ATTENTION)
+    ours = list(converse(open_session(path, providers=provider)))
+    assert_close(ours, list(converse(reference_session(path))))
+    assert (ours[-1][:, :, 10:] == 7).all()
+
+
+@resident
+def test_a_bound_cache_with_room_is_not_overwritten(open_session, gpu, provider):
+    session = open_session(ROOMY_ATTENTION.SerializeToString(), providers=provider)
+    empty = np.zeros((1, 2, 16, 16), np.float32)
+    _, keys, values = run_bound(session, gpu, step_inputs(0, 5) | {"k": empty, "v": empty})
+    before = keys.numpy().copy()
+    _, later, _ = run_bound(session, gpu, step_inputs(3, 1) | {"k": keys, "v": values})
+    np.testing.assert_array_equal(keys.numpy(), before)
+    assert np.flatnonzero((later.numpy() != before).any(axis=(0, 1, 3))).tolist() == [3]
+
+
 @resident
 def test_device_memory_can_be_reused_and_viewed(open_session, gpu, provider):
     session, x = open_session(NEGATION, providers=provider), normal(4096)

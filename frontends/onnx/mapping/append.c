@@ -56,6 +56,6 @@ operand *append(mapper *m, uint32_t axis, operand *past, operand *rows) {
       emit(m, PML_OPERATOR_SCATTER_ELEMENTS, &desc, past->type,
            dims_sized(past->shape, axis, size_within(m, total, table->shape.sizes[axis])),
            OPERANDS(table, broadcast(m, places, rows->shape), rows));
-  if (in_place) result->appends_to = past;
+  if (in_place) result->replaces = past;
   return result;
 }

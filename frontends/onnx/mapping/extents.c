@@ -221,7 +221,7 @@ operand *tagged(mapper *m, operand *x, dims shape) {
   *copy = *x;
   copy->shape = shape;
   copy->input = PML_NONE; /* it may have other elements than that, in the same memory */
-  copy->appends_to = NULL;
+  copy->replaces = NULL;
   if (x->lengths && flexible_axes(shape)) { /* the host takes lengths to have no spare ones */
     copy->handle = handle_of(m, x);
     copy->lengths = NULL;

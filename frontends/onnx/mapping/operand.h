@@ -40,7 +40,8 @@ typedef struct operand {
   bool rewritten;           /* follows from recognized attention, and so may be rounded otherwise */
   symbol_set symbols;       /* that its elements depend on */
   const struct call *maker; /* the node whose output it is, or null */
-  const struct operand *appends_to; /* the input whose place it can take, or null */
+  const struct operand *replaces; /* the input whose place it can take, or null */
+  bool overwrites;                /* some of that input's elements, where others only append */
 } operand;
 
 #define OPERANDS(...) COUNT_OF(((operand *[]){__VA_ARGS__})), ((operand *[]){__VA_ARGS__})

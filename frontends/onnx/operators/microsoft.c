@@ -158,20 +158,28 @@ static bool only_appends(mapper *m, true_length total, true_length after_past) {
   return true;
 }
 
-/* Each sequence's rows go to its own start in a cache of `total` rows or more, and zeros follow. */
+static operand *first_rows(mapper *m, operand *cache, operand *counts) {
+  operand *kept = binary(m, OP(LOGICAL_LESS_THAN), positions_along(m, cache->shape, TOKEN), counts);
+  return where(m, kept, cache, scalar_of(m, cache->type, 0));
+}
+
+/* Each sequence's rows go to its own start in a cache of `total` rows or more. If the cache has to
+ * grow, zeros follow them. One that has room keeps its other rows, and may be updated in place. */
 static operand *write_rows(mapper *m, operand *past, operand *rows, operand *starts,
                            true_length total) {
   require_exact(m, rows->shape, AXIS(TOKEN));
   true_length missing = minus(m, total, past ? length_along(m, past->shape, TOKEN) : EXACTLY(0));
-  if (!at_most(m, missing, EXACTLY(0))) {
+  bool has_room = past && at_most(m, missing, EXACTLY(0));
+  if (has_room) {
+    require_exact(m, past->shape, ALL_AXES);
+  } else {
     dims shape = dims_sized(rows->shape, TOKEN, size_for(m, missing, INT64_MAX));
     if (holds(m, combine(m, OP(LOGICAL_EQUALS), missing, EXACTLY(rows->shape.sizes[TOKEN]))))
       shape = rows->shape;
     operand *room = filled(m, rows->type, shape, 0);
     past = past ? join(m, TOKEN, OPERANDS(past, room)) : room;
+    past = first_rows(m, past, starts);
   }
-  operand *kept = binary(m, OP(LOGICAL_LESS_THAN), positions_along(m, past->shape, TOKEN), starts);
-  past = where(m, kept, past, scalar_of(m, past->type, 0));
   operand *places =
       broadcast(m, binary(m, OP(ADD), positions_along(m, rows->shape, TOKEN), starts), rows->shape);
   for (int pass = 0; pass < 2; pass++) {
@@ -179,8 +187,13 @@ static operand *write_rows(mapper *m, operand *past, operand *rows, operand *sta
     agree(m, &past, BATCH, &rows, BATCH);
   }
   pml_scatter_elements_desc desc = {.axis = TOKEN};
-  return emit(m, PML_OPERATOR_SCATTER_ELEMENTS, &desc, past->type, past->shape,
-              OPERANDS(past, places, rows));
+  operand *result = emit(m, PML_OPERATOR_SCATTER_ELEMENTS, &desc, past->type, past->shape,
+                         OPERANDS(past, places, rows));
+  if (has_room && count_of(rows) && is_whole_input(m, past)) {
+    result->replaces = past;
+    result->overwrites = true;
+  }
+  return result;
 }
 
 /* Where each sequence's new rows start, as {batch, 1, 1, 1}. A first prompt is padded on the right.
@@ -248,7 +261,11 @@ FLEXIBLE_RULE(map_group_query_attention) {
   if (optional_input(m, SCORE_BIAS))
     parts.mask = extend_to(m, input_of_rank(m, SCORE_BIAS, ATTENTION_RANK, ATTENTION_RANK), FEATURE,
                            length_along(m, parts.key->shape, TOKEN), 0);
-  return merge_heads(m, attend(m, parts));
+  operand *result = attend_at_once(m, parts), *stages[STAGE_COUNT];
+  /* Separate products would meet the unused rows of a cache, which may hold anything. */
+  for (uint32_t i = 0; i < 2 && !result && !appends; i++)
+    *cached[i] = first_rows(m, *cached[i], parts.key_counts);
+  return merge_heads(m, result ? result : attend_in_stages(m, parts, stages));
 }
 
 const onnx_rule microsoft_rules[] = {

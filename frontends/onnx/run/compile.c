@@ -22,7 +22,7 @@ static void add_output(compilation *c, const char *name, uint32_t value) {
   variant_output added = {OUTPUT_COMPUTED, name, value, form_of(x), .input = PML_NONE};
   for (uint32_t axis = 0; axis < x->shape.rank; axis++)
     added.sizes[axis] = length_along(m, x->shape, axis);
-  variant_input *past = x->appends_to ? &c->inputs.items[x->appends_to->input] : NULL;
+  variant_input *past = x->replaces ? &c->inputs.items[x->replaces->input] : NULL;
   if (x->data) {
     added.source = OUTPUT_KNOWN;
     added.form.data = x->weight ? x->data : kept(c, x->data, pml_onnx_tensor_size(&added.form), 1);
@@ -36,11 +36,11 @@ static void add_output(compilation *c, const char *name, uint32_t value) {
     added.port = c->made->output_port_count++;
     pml_builder_output(m->builder, name, x->handle);
   }
-  if (past && !past->appended) {
-    past->appended = true;
-    added.source = OUTPUT_APPENDED;
-    added.input = x->appends_to->input;
-    c->aliased |= symbols_along(m, x->appends_to->shape, ALL_AXES);
+  if (past && !past->replaced) {
+    past->replaced = true;
+    added.source = x->overwrites ? OUTPUT_UPDATED : OUTPUT_APPENDED;
+    added.input = x->replaces->input;
+    c->aliased |= symbols_along(m, x->replaces->shape, ALL_AXES);
     PUSH(c, &c->aliases, (pml_alias){past->port, added.port});
   }
   PUSH(c, &c->outputs, added);

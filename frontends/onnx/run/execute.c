@@ -76,7 +76,7 @@ static pml_status bind_host_input(execution *e, uint32_t index) {
   return PML_OK;
 }
 
-static pml_status bind_appended(execution *e, uint32_t index) {
+static pml_status bind_in_place(execution *e, uint32_t index) {
   const variant_output *output = &e->variant->outputs[index];
   const variant_input *input = &e->variant->inputs[output->input];
   pml_onnx_array *past = e->inputs[output->input];
@@ -86,8 +86,8 @@ static pml_status bind_appended(execution *e, uint32_t index) {
   }
   const void *data = NULL;
   if (!past->block) TRY(run_host_data(past, input->name, &data));
-  TRY(array_extend(e->r->runtime->blocks, past, &e->forms[index], input->form.sizes,
-                   &e->arrays[index]));
+  TRY((output->source == OUTPUT_UPDATED ? array_copy : array_extend)(
+      e->r->runtime->blocks, past, &e->forms[index], input->form.sizes, &e->arrays[index]));
   e->input_ports[input->port].buffer = e->output_ports[output->port].buffer =
       e->arrays[index]->block->buffer;
   return PML_OK;
@@ -149,11 +149,12 @@ static pml_status check_indices(const execution *e) {
 static pml_status compute(execution *e) {
   const variant *own = e->variant;
   for (uint32_t i = 0; i < own->output_count; i++) {
-    if (own->outputs[i].source == OUTPUT_APPENDED) TRY(bind_appended(e, i));
-    if (own->outputs[i].source == OUTPUT_COMPUTED) TRY(bind_output(e, i));
+    output_source source = own->outputs[i].source;
+    if (source == OUTPUT_APPENDED || source == OUTPUT_UPDATED) TRY(bind_in_place(e, i));
+    if (source == OUTPUT_COMPUTED) TRY(bind_output(e, i));
   }
   for (uint32_t i = 0; i < own->input_count; i++)
-    if (own->inputs[i].port != PML_NONE && !own->inputs[i].appended) TRY(bind_input(e, i));
+    if (own->inputs[i].port != PML_NONE && !own->inputs[i].replaced) TRY(bind_input(e, i));
   for (uint32_t i = 0; i < own->uploaded_count; i++)
     e->lengths[i] = length_value(own->uploaded[i], e->r->terms);
   if (own->uploaded_count) e->input_ports[own->lengths_port].memory = e->lengths;

@@ -20,7 +20,7 @@ typedef struct variant_input {
   uint8_t size_symbols[PML_MAX_RANK], element_symbols[ELEMENT_LIMIT];
   bool has_element_symbols;
   enum { ONES_OR_NOT, ALL_ONES, NOT_ALL_ONES } ones;
-  bool appended; /* an output takes its place */
+  bool replaced; /* an output takes its place */
   uint32_t port; /* of the graph, or PML_NONE */
 } variant_input;
 
@@ -29,7 +29,8 @@ typedef enum output_source {
   OUTPUT_LENGTHS,  /* `elements` */
   OUTPUT_PASSED,   /* it is `input` */
   OUTPUT_COMPUTED, /* by the graph, at `port` */
-  OUTPUT_APPENDED  /* likewise, and in the place of `input` */
+  OUTPUT_APPENDED, /* likewise, and in the place of `input` */
+  OUTPUT_UPDATED   /* the same, but over elements of it, so an array is copied first */
 } output_source;
 
 typedef struct variant_output {
