@@ -72,6 +72,7 @@ cpu_add_isa_sources(epilogue.c expression.c tile.c
   kernels/fold.c kernels/indexed.c kernels/map.c kernels/normalize.c kernels/reduce.c
   kernels/resample.c kernels/roi_pool.c kernels/scan.c kernels/select.c kernels/top_k.c
   kernels/window.c)
+add_subdirectory(blockwise)
 add_subdirectory(dense)
 
 # Interleaves the long chains that a chunk's vectors each go through, which GCC leaves one after the

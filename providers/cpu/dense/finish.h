@@ -81,12 +81,14 @@ ALWAYS_INLINE void dense_finish_vector(const dense_target *target, size_t row, s
 void dense_finish_rows(const dense_target *target, const real *sums, size_t stride, size_t rows,
                        size_t columns);
 
+enum { MOST_TILE_ELEMENTS = 512 };
+
 /* The same for part of a tile of `height` rows of `width` vectors. With constants for those two,
  * the sums stay in registers. */
 ALWAYS_INLINE void dense_finish_tile(const dense_target *target, vreal *sums, int rows,
                                      size_t columns, int height, int width) {
   if (columns < (size_t)width * LANES) {
-    real ragged[VECTOR_REGISTERS * LANES];
+    real ragged[MOST_TILE_ELEMENTS];
     UNROLL for (int i = 0; i < height * width; i++) real_store(ragged + i * LANES, sums[i]);
     dense_target copy = *target; /* so that the caller's can stay in registers */
     dense_finish_rows(&copy, ragged, (size_t)width * LANES, rows, columns);

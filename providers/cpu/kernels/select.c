@@ -1,3 +1,4 @@
+#include "providers/cpu/blockwise/select.h"
 #include "providers/cpu/kernels/selectors.h"
 
 static void run_share(const void *context, uint32_t task, uint32_t thread) {
@@ -28,6 +29,10 @@ void cpu_emit_units(cpu_compiler *compiler, const ir_step *step, cpu_unit_kernel
 }
 
 void ISA_SYMBOL(cpu_select)(cpu_compiler *compiler, const ir_step *step) {
+  if (step->kind == IR_MATMUL && ir_product_form_of(step) == IR_PRODUCT_BLOCKWISE) {
+    cpu_select_blockwise(compiler, step);
+    return;
+  }
   switch (step->kind) {
     case IR_MAP: cpu_select_map(compiler, step); break;
     case IR_REDUCE: cpu_select_reduce(compiler, step); break;

@@ -18,7 +18,7 @@ bool cpu_rewrite(ir_program *program, const ir_step *step) {
     case IR_ROI_POOL: return rewrite_roi_pool(program, step);
     case IR_MATMUL:
     case IR_CONVOLUTION:
-      if (ir_product_form_of(step) == IR_PRODUCT_FLOAT) return false;
+      if (ir_product_form_of(step) != IR_PRODUCT_INTEGER) return false;
       ir_emit_as_float_product(program, step);
       return true;
     default: return false;

@@ -32,6 +32,9 @@ void cpu_emit_epilogue(ir_program *program, const ir_step *step, const ir_view *
  * places. */
 enum { CPU_PACK_PANELS = 0x100, CPU_PACK_WIDTH = 1, CPU_PACK_COLUMN_AXIS = 2 };
 
+/* The first words of the steps of blockwise/. */
+enum { CPU_PACK_BLOCKWISE = 0x400, CPU_PREPARE_ROWS, CPU_MULTIPLY_BLOCKWISE };
+
 /* Once kernels are chosen, lets gathers read a table from the panels that it is packed into anyway.
  * Returns whether it emitted steps, which have no kernels. */
 bool cpu_share_tables(ir_program *program);
