@@ -30,8 +30,8 @@ static const struct {
     {"float8e4m3fnuz"},
     {"float8e5m2"},
     {"float8e5m2fnuz"},
-    {"uint4"},
-    {"int4"},
+    {"uint4", PML_UINT4},
+    {"int4", PML_INT4},
     {"float4e2m1"},
     {"float8e8m0"},
     {"uint2"},
@@ -46,7 +46,7 @@ element_type element_type_from_onnx(int64_t code) {
 
 int32_t element_type_to_onnx(element_type type) {
   for (size_t code = 0; code < COUNT_OF(onnx_types); code++)
-    if (onnx_types[code].type == type) return (int32_t)code;
+    if (onnx_types[code].type == packed_type(type)) return (int32_t)code;
   return 0;
 }
 
@@ -59,7 +59,7 @@ const char *element_type_name(element_type type) {
 }
 
 bool is_valid_form(const pml_onnx_tensor *tensor) {
-  return data_type_size(tensor->type) && (!tensor->boolean || tensor->type == PML_UINT8) &&
+  return pml_data_type_bits(tensor->type) && (!tensor->boolean || tensor->type == PML_UINT8) &&
          tensor->rank <= PML_MAX_RANK;
 }
 
@@ -109,6 +109,7 @@ int64_t integer_in(pml_data_type type, const void *elements, uint64_t index) {
 
 uint64_t pml_onnx_tensor_size(const pml_onnx_tensor *tensor) {
   if (!tensor || tensor->rank > PML_MAX_RANK) return UINT64_MAX;
-  return saturating_multiply(shape_element_count(tensor->rank, tensor->sizes),
-                             data_type_size(tensor->type));
+  uint64_t count = shape_element_count(tensor->rank, tensor->sizes);
+  if (is_packed(tensor->type) && count != UINT64_MAX) return divide_up(count, 2);
+  return saturating_multiply(count, MAX(data_type_size(tensor->type), is_packed(tensor->type)));
 }

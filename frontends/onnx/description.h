@@ -9,12 +9,25 @@
 
 enum { ONNX_NEWEST_OPSET = 29, ONNX_NESTING_LIMIT = 64 };
 
-/* A pml_data_type, or BOOLEAN. */
+/* A pml_data_type, or one of these, which take a byte. mapping/packed.h explains the last two. */
 typedef uint32_t element_type;
-enum { BOOLEAN = 32 };
+enum { BOOLEAN = 32, UNPACKED_UINT4, UNPACKED_INT4 };
 
 static inline pml_data_type storage_of(element_type type) {
-  return type == BOOLEAN ? PML_UINT8 : type;
+  return type == UNPACKED_INT4 ? PML_INT8 : type >= BOOLEAN ? PML_UINT8 : type;
+}
+
+static inline bool is_packed(element_type type) {
+  return type == PML_UINT4 || type == PML_INT4;
+}
+
+/* Both pass other types on. */
+static inline element_type unpacked_type(element_type type) {
+  return type == PML_UINT4 ? UNPACKED_UINT4 : type == PML_INT4 ? UNPACKED_INT4 : type;
+}
+
+static inline element_type packed_type(element_type type) {
+  return type == UNPACKED_UINT4 ? PML_UINT4 : type == UNPACKED_INT4 ? PML_INT4 : type;
 }
 
 static inline element_type element_type_of(pml_data_type type, pml_bool boolean) {
@@ -93,6 +106,7 @@ typedef struct onnx_node {
   const onnx_attribute *attributes;
   const struct onnx_function *function; /* the one that it calls, or null */
   const struct onnx_rule *rule;         /* otherwise its mapping, once the model is checked */
+  uint32_t reader_count; /* of its outputs, those of the graph included, as the file has them */
 } onnx_node;
 
 typedef struct onnx_graph {

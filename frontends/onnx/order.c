@@ -9,7 +9,7 @@ typedef enum progress { UNSEEN, WAITING, PLACED } progress;
 
 typedef struct vertex {
   ARENA_LIST(uint32_t) needs; /* nodes of its own graph, for itself or for its subgraphs */
-  uint32_t needs_met;
+  uint32_t needs_met, reader_count;
   progress state;
 } vertex;
 
@@ -42,7 +42,9 @@ static void note_use(const level *here, const char *name) {
     if (made || (found != PML_NONE && !owner)) owner = here, maker = found;
     if (made) break;
   }
-  if (owner && maker != owner->given && owner->current < owner->given)
+  if (!owner || maker == owner->given) return;
+  owner->vertices[maker].reader_count++;
+  if (owner->current < owner->given)
     (void)ARENA_PUSH(owner->scratch, &owner->vertices[owner->current].needs, maker);
 }
 
@@ -97,6 +99,8 @@ static pml_status sort_graph(onnx_graph *graph, const level *outer, arena *scrat
                 .vertices = ARENA_NEW(scratch, vertex, graph->node_count)};
   if (!here.vertices) return out_of_memory();
   TRY(find_needs(graph, &here));
+  for (uint32_t i = 0; i < graph->node_count; i++)
+    graph->nodes[i].reader_count = here.vertices[i].reader_count;
   return place_nodes(graph, here.vertices, scratch);
 }
 

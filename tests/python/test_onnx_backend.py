@@ -18,7 +18,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 from onnx_support import reference_session
 
-LEAST_PASSED = {"node": 1834, "simple": 7}
+LEAST_PASSED = {"node": 1906, "simple": 7}
 
 # The inputs that decide a shape or stand for an attribute, by operator.
 DECIDING_SLOTS = {

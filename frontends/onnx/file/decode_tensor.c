@@ -6,10 +6,15 @@
 
 enum { LOCATION_EXTERNAL = 1 };
 
+/* What is stored as one number: an element, or a pair of packed ones. */
+static size_t unit_size(pml_data_type type) {
+  return is_packed(type) ? 1 : data_type_size(type);
+}
+
 /* The field that holds the elements, and how wide they are in it. */
 static wire_field stored_elements(const wire_Tensor *message, pml_data_type type,
                                   size_t *out_width) {
-  *out_width = data_type_size(type);
+  *out_width = unit_size(type);
   if (message->raw_data.bytes || message->location == LOCATION_EXTERNAL) return message->raw_data;
   if (type == PML_FLOAT32) return message->float_data;
   if (type == PML_FLOAT64) return message->double_data;
@@ -33,11 +38,18 @@ static pml_status check_segment(decoder *source, wire_field bytes, uint64_t coun
 static pml_status decode_data(decoder *source, const wire_Tensor *message,
                               pml_onnx_tensor *tensor) {
   uint64_t count = shape_element_count(tensor->rank, tensor->sizes);
-  size_t width, element_size = data_type_size(tensor->type);
+  size_t width, element_size = unit_size(tensor->type);
   if (message->segment.size) TRY(check_segment(source, message->segment, count));
   wire_field stored = stored_elements(message, tensor->type, &width);
   if (message->location == LOCATION_EXTERNAL)
     TRY(find_external_data(source, message->external_data, pml_onnx_tensor_size(tensor), &stored));
+  if (is_packed(tensor->type)) {
+    if (stored.size != saturating_multiply(pml_onnx_tensor_size(tensor), width))
+      return pml_fail(PML_ERROR_INVALID_ARGUMENT,
+                      "its %" PRIu64 " elements pack into %" PRIu64 " bytes, but its data has %g",
+                      count, pml_onnx_tensor_size(tensor), (double)stored.size / (double)width);
+    count = pml_onnx_tensor_size(tensor);
+  }
   if (stored.size != saturating_multiply(count, width))
     return pml_fail(PML_ERROR_INVALID_ARGUMENT,
                     "its shape has %" PRIu64 " elements, but its data has %g", count,
@@ -125,12 +137,14 @@ static pml_status decode_sparse(decoder *source, arena *lists, wire_field bytes,
   DECODE_IN(lists, source, SparseTensor, message, bytes);
   TRY(decode_dense(source, lists, message->values, weight));
   pml_onnx_tensor values = weight->tensor;
+  if (is_packed(values.type)) return pml_fail(PML_ERROR_UNSUPPORTED, "sparse tensors of 4 bits");
   TRY(decode_sizes(message->sizes, &weight->tensor));
   onnx_weight positions = {0};
   const pml_onnx_tensor *indices = &positions.tensor;
   if (values.sizes[0]) TRY(decode_dense(source, lists, message->indices, &positions));
   bool fits =
       indices->sizes[0] == values.sizes[0] && !data_type_is_float(indices->type) &&
+      !is_packed(indices->type) &&
       (indices->rank == 1 || (indices->rank == 2 && indices->sizes[1] == weight->tensor.rank));
   if (values.rank != 1 || (values.sizes[0] && !fits))
     return pml_fail(PML_ERROR_INVALID_ARGUMENT,

@@ -15,6 +15,10 @@ operand *input_at(mapper *m, uint32_t slot) {
   return x;
 }
 
+const char *input_name(const mapper *m, uint32_t slot) {
+  return m->call->node->inputs[slot];
+}
+
 operand *input_of_rank(mapper *m, uint32_t slot, uint32_t lowest, uint32_t highest) {
   operand *x = input_at(m, slot);
   REQUIRE(m, x->shape.rank >= lowest, "input %u has rank %u, below %u", slot, x->shape.rank,
@@ -75,7 +79,7 @@ uint32_t attribute_positive(mapper *m, const char *name, uint32_t fallback) {
 element_type attribute_type(mapper *m, const char *name, element_type fallback) {
   int64_t code = attribute_int(m, name, 0);
   REQUIRE(m, code || fallback, "attribute '%s' is missing", name);
-  return code ? element_type_from_onnx(code) : fallback;
+  return code ? unpacked_type(element_type_from_onnx(code)) : fallback;
 }
 
 uint32_t attribute_choice(mapper *m, const char *name) {
@@ -136,6 +140,12 @@ void ordered_axes(mapper *m, integers axes, uint32_t count, uint32_t rank,
     seen |= AXIS(axis);
     out_axes[i] = axis;
   }
+}
+
+void attribute_permutation(mapper *m, uint32_t rank, uint32_t out_axes[PML_MAX_RANK]) {
+  integers named = optional_integers(m, "perm", PML_NONE);
+  for (uint32_t axis = 0; axis < rank; axis++) out_axes[axis] = rank - 1 - axis;
+  if (named.items) ordered_axes(m, named, rank, rank, out_axes);
 }
 
 dims dims_from(mapper *m, integers sizes) {

@@ -20,6 +20,9 @@ operand *optional_input(const mapper *m, uint32_t slot);
 operand *input_at(mapper *m, uint32_t slot);
 operand *input_of_rank(mapper *m, uint32_t slot, uint32_t lowest, uint32_t highest);
 
+/* For messages, of an input that is there. */
+const char *input_name(const mapper *m, uint32_t slot);
+
 /* Keeps the axes of all inputs from `first` on exact. */
 void require_exact_inputs(mapper *m, uint32_t first);
 
@@ -72,6 +75,9 @@ axis_set checked_axes(mapper *m, integers axes, uint32_t rank);
 /* The `count` distinct axes that a list names or, if it is absent, the first ones. */
 void ordered_axes(mapper *m, integers axes, uint32_t count, uint32_t rank,
                   uint32_t out_axes[PML_MAX_RANK]);
+
+/* Transpose's, which reverses the axes if it is absent. */
+void attribute_permutation(mapper *m, uint32_t rank, uint32_t out_axes[PML_MAX_RANK]);
 
 dims dims_from(mapper *m, integers sizes);
 dims dims_from_lengths(mapper *m, length_list sizes);

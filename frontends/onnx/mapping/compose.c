@@ -6,6 +6,7 @@
 
 #include "frontends/onnx/mapping/append.h"
 #include "frontends/onnx/mapping/fold.h"
+#include "frontends/onnx/mapping/packed.h"
 
 operand *scalar_of(mapper *m, element_type type, double value) {
   pml_scalar *element = NEW(m, pml_scalar, 1);
@@ -111,6 +112,7 @@ operand *where(mapper *m, operand *condition, operand *a, operand *b) {
 operand *cast(mapper *m, operand *x, element_type type) {
   if (x->type == type) return x;
   if (type == BOOLEAN) return unary(m, OP(LOGICAL_NOT), with_scalar(m, OP(LOGICAL_EQUALS), x, 0));
+  if (is_packed(packed_type(type))) return cast_to_4_bits(m, x, type);
   if (storage_of(x->type) == type) return bit_cast(m, x, type);
   return emit(m, PML_OPERATOR_CAST, NULL, type, x->shape, OPERANDS(x));
 }
@@ -296,12 +298,17 @@ operand *extend_to(mapper *m, operand *x, uint32_t axis, true_length size, doubl
   return join(m, axis, OPERANDS(x, filled(m, x->type, rest, value)));
 }
 
+dims gathered_shape(mapper *m, dims source, uint32_t axis, dims indices) {
+  dims shape = {0};
+  dims_extend(m, &shape, source, 0, axis);
+  dims_extend(m, &shape, indices, 0, indices.rank);
+  dims_extend(m, &shape, source, axis + 1, source.rank);
+  return shape;
+}
+
 operand *gather(mapper *m, operand *x, uint32_t axis, operand *indices) {
   uint32_t count = count_of(indices), rank = x->shape.rank;
-  dims shape = {0};
-  dims_extend(m, &shape, x->shape, 0, axis);
-  dims_extend(m, &shape, indices->shape, 0, indices->shape.rank);
-  dims_extend(m, &shape, x->shape, axis + 1, rank);
+  dims shape = gathered_shape(m, x->shape, axis, indices->shape);
   indices = untagged(m, stored_positions(m, indices, size_at(x->shape, axis)));
   x = untagged(m, x);
   operand *rows;
@@ -398,8 +405,7 @@ void align_depths(mapper *m, operand **a, operand **b) {
   *b = fill_spare(m, *b, AXIS(rows), 0);
 }
 
-operand *matmul(mapper *m, operand *a, operand *b) {
-  require_one_type(m, a, b);
+matrix_pair line_up_matrices(mapper *m, operand *a, operand *b) {
   REQUIRE(m, a->shape.rank && b->shape.rank, "a matrix product cannot take a scalar");
   bool row = a->shape.rank == 1, column = b->shape.rank == 1;
   if (column) b = insert_axis(m, b, 1);
@@ -408,11 +414,21 @@ operand *matmul(mapper *m, operand *a, operand *b) {
   b = to_rank(m, b, rank);
   for (uint32_t axis = 0; axis < rows; axis++)
     if (a->shape.sizes[axis] != 1 && b->shape.sizes[axis] != 1) agree(m, &a, axis, &b, axis);
-  align_depths(m, &a, &b);
+  agree(m, &a, columns, &b, rows);
   REQUIRE(m, a->shape.sizes[columns] == b->shape.sizes[rows],
           "matrices of shapes %s and %s cannot be multiplied", dims_text(m, a->shape),
           dims_text(m, b->shape));
   dims shape = dims_broadcast(m, dims_with(a->shape, columns, 1), dims_with(b->shape, rows, 1));
+  return (matrix_pair){a, b, shape, (row ? AXIS(rows) : 0) | (column ? AXIS(columns) : 0)};
+}
+
+operand *matmul(mapper *m, operand *a, operand *b) {
+  require_one_type(m, a, b);
+  matrix_pair pair = line_up_matrices(m, a, b);
+  dims shape = pair.shape;
+  uint32_t rank = shape.rank, rows = rank - 2, columns = rank - 1;
+  a = fill_spare(m, pair.a, AXIS(columns), 0);
+  b = fill_spare(m, pair.b, AXIS(rows), 0);
   operand *product;
   if (is_float(a) && a->shape.sizes[columns]) {
     pml_gemm_desc desc = {.alpha = 1};
@@ -421,5 +437,5 @@ operand *matmul(mapper *m, operand *a, operand *b) {
     operand *terms = binary(m, OP(MULTIPLY), insert_axis(m, a, rank), insert_axis(m, b, rows));
     product = reshape(m, reduce(m, PML_REDUCE_SUM, terms, AXIS(columns)), shape);
   }
-  return drop_axes(m, product, (row ? AXIS(rows) : 0) | (column ? AXIS(columns) : 0));
+  return drop_axes(m, product, pair.added);
 }

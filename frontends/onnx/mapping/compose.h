@@ -51,6 +51,8 @@ operand *pad(mapper *m, operand *x, const int64_t *before, const int64_t *after,
 /* Pads the end of an axis with `value`, if it is shorter than `size`. */
 operand *extend_to(mapper *m, operand *x, uint32_t axis, true_length size, double value);
 
+dims gathered_shape(mapper *m, dims source, uint32_t axis, dims indices);
+
 /* These clamp an index at run time. One from the model's data goes through bounds.h first. */
 operand *gather(mapper *m, operand *x, uint32_t axis, operand *indices);
 operand *gather_elements(mapper *m, operand *x, uint32_t axis, operand *indices);
@@ -68,6 +70,15 @@ operand *softmax(mapper *m, pml_operator_type type, operand *x, axis_set axes);
 
 /* Readies two factors for the sum over a's last axis and b's last but one. */
 void align_depths(mapper *m, operand **a, operand **b);
+
+/* Two factors of one rank, whose sizes agree. Their spare elements are as they were. */
+typedef struct matrix_pair {
+  operand *a, *b;
+  dims shape;     /* of their product */
+  axis_set added; /* its axes that only stand in for those that a vector lacks */
+} matrix_pair;
+matrix_pair line_up_matrices(mapper *m, operand *a, operand *b);
+
 operand *matmul(mapper *m, operand *a, operand *b);
 
 #endif

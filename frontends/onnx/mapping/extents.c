@@ -222,6 +222,8 @@ operand *tagged(mapper *m, operand *x, dims shape) {
   copy->shape = shape;
   copy->input = PML_NONE; /* it may have other elements than that, in the same memory */
   copy->replaces = NULL;
+  copy->packed = NULL;
+  copy->quantized = NULL;
   if (x->lengths && flexible_axes(shape)) { /* the host takes lengths to have no spare ones */
     copy->handle = handle_of(m, x);
     copy->lengths = NULL;
@@ -287,9 +289,13 @@ operand *true_elements(mapper *m, dims shape, axis_set axes) {
   return all;
 }
 
-operand *fill_spare(mapper *m, operand *x, axis_set axes, double value) {
+operand *fill_spare_with(mapper *m, operand *x, axis_set axes, operand *value) {
   operand *inside = count_of(x) ? true_elements(m, x->shape, axes) : NULL;
-  return inside ? where(m, inside, x, scalar_of(m, x->type, value)) : x;
+  return inside ? where(m, inside, x, value) : x;
+}
+
+operand *fill_spare(mapper *m, operand *x, axis_set axes, double value) {
+  return fill_spare_with(m, x, axes, scalar_of(m, x->type, value));
 }
 
 operand *positions_along(mapper *m, dims shape, uint32_t axis) {

@@ -56,6 +56,7 @@ operand *narrow_to(mapper *m, operand *x, dims shape);
 void agree(mapper *m, operand **a, uint32_t a_axis, operand **b, uint32_t b_axis);
 
 operand *fill_spare(mapper *m, operand *x, axis_set axes, double value);
+operand *fill_spare_with(mapper *m, operand *x, axis_set axes, operand *value);
 
 /* Marks the true elements along the flexible ones of `axes`. Null if there are none. */
 operand *true_elements(mapper *m, dims shape, axis_set axes);

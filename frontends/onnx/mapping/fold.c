@@ -51,7 +51,7 @@ bool fold_view(mapper *m, const operand *source, int64_t first, const int64_t *s
       items[i] = source->lengths[first + position_of(result->shape, steps, i)];
     return give_lengths(m, items, result);
   }
-  if (!source->data || count > FOLD_LIMIT) return false;
+  if (!source->data || count > FOLD_LIMIT || is_packed(source->type)) return false;
   void *elements = NEW(m, char, count *width_of(result));
   for (uint32_t i = 0; i < count; i++)
     store(result, elements, i,
@@ -252,6 +252,7 @@ bool fold_operator(mapper *m, pml_operator_type type, const void *desc, uint32_t
   bool has_lengths = false;
   for (uint32_t i = 0; i < input_count; i++) {
     if (!inputs[i] || !(inputs[i]->data || inputs[i]->lengths)) return false;
+    if (is_packed(inputs[i]->type)) return false;
     has_lengths |= inputs[i]->lengths != NULL;
   }
   if (has_lengths) return fold_lengths(m, type, desc, input_count, inputs, result);

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/hash.h"
+#include "frontends/onnx/mapping/packed.h"
+#include "frontends/onnx/operators/qdq.h"
 #include "frontends/onnx/operators/rules.h"
 #include "frontends/onnx/operators/signature.h"
 
@@ -56,7 +58,7 @@ void *allocated(mapper *m, void *memory) {
 
 void interrupt(mapper *m, interruption reason) {
   m->interruption = reason;
-  m->interruption.innermost = m->call;
+  m->interruption.innermost = m->call ? m->call->written : NULL;
   m->interruption.outermost = m->outermost;
   escape(m, PML_OK);
 }
@@ -167,16 +169,49 @@ static void note_maker(const call *site, operand *output) {
 
 operand *made_from(const operand *x, const char *operator_name, uint32_t slot) {
   const onnx_node *node = x && x->maker ? x->maker->node : NULL;
-  if (!node || *node->domain || strcmp(node->info.operator_name, operator_name) != 0) return NULL;
+  if (!node || strcmp(node->rule->name, operator_name) != 0) return NULL;
   return slot < node->input_count ? x->maker->inputs[slot] : NULL;
+}
+
+static void apply_rule(mapper *m) {
+  const onnx_rule *rule = m->call->node->rule;
+  operand *first = map_on_integers(m) ? m->call->outputs[0] : rule->map(m, rule->variant);
+  if (!first) return;
+  m->call->outputs[0] = first;
+  note_maker(m->call, first);
+}
+
+/* There is room for one output even if the node has none. */
+static call *enter_node(mapper *m, scope *here, const onnx_node *node) {
+  call *site = NEW(m, call, 1);
+  *site = (call){node,
+                 here->caller,
+                 here,
+                 NEW(m, operand *, node->input_count),
+                 NEW(m, operand *, MAX(node->info.output_count, 1)),
+                 .written = site};
+  return m->call = site;
+}
+
+operand **map_as(mapper *m, const char *rule_name, int64_t opset, uint32_t count,
+                 operand *const *inputs) {
+  call *outer = m->call;
+  onnx_node *node = allocated(m, arena_copy(&m->pool, outer->node, 1, sizeof *node));
+  node->rule = rule_named(rule_name);
+  node->opset = opset;
+  node->input_count = count;
+  node->reader_count = 1;
+  call *site = enter_node(m, outer->scope, node);
+  site->written = outer->written;
+  memcpy(site->inputs, inputs, count * sizeof(operand *));
+  apply_rule(m);
+  m->call = outer;
+  return site->outputs;
 }
 
 static void map_node(mapper *m, scope *here, const onnx_node *node) {
   uint32_t output_count = node->info.output_count;
-  call *site = NEW(m, call, 1), *outer = m->call;
-  *site = (call){node, here->caller, here, NEW(m, operand *, node->input_count),
-                 NEW(m, operand *, output_count)};
-  m->call = site;
+  call *outer = m->call, *site = enter_node(m, here, node);
   if (!outer) m->outermost = site;
   for (uint32_t i = 0; i < node->input_count; i++)
     site->inputs[i] = mapped_value(m, here, node->inputs[i]);
@@ -189,9 +224,7 @@ static void map_node(mapper *m, scope *here, const onnx_node *node) {
       site->outputs[i] = results[i];
   } else {
     check_references(m, node);
-    operand *first = node->rule->map(m, node->rule->variant);
-    if (first && output_count) site->outputs[0] = first;
-    if (first) note_maker(site, first);
+    apply_rule(m);
   }
   for (uint32_t i = 0; i < output_count; i++) {
     REQUIRE(m, site->outputs[i] || !*node->info.outputs[i], "it has no output %u", i);
@@ -241,14 +274,15 @@ operand **map_subgraph(mapper *m, const onnx_graph *graph, uint32_t count, opera
 
 operand *declare_input(mapper *m, const char *name, operand *x) {
   if (!ARENA_PUSH(&m->pool, &m->inputs, x)) allocated(m, NULL);
-  if (x->data || x->lengths) return x;
+  if (x->data || x->lengths) return unpack(m, x);
+  if (is_packed(x->type)) require_exact(m, x->shape, ALL_AXES);
   dims shape = x->shape.rank ? x->shape : DIMS(1);
   x->input = m->inputs.count - 1;
   x->varies = true;
   x->handle = pml_builder_input(m->builder, name, storage_of(x->type), shape.rank, shape.sizes);
   check_status(m, pml_builder_status(m->builder));
   m->port_count++;
-  return x;
+  return unpack(m, x);
 }
 
 pml_status mapper_run(mapper *m, void (*work)(mapper *m)) {

@@ -31,7 +31,8 @@ typedef struct call {
   scope *scope;
   operand **inputs;
   operand **outputs;
-  const host_work *host; /* how the host would run it, if it can */
+  const host_work *host;      /* how the host would run it, if it can */
+  const struct call *written; /* itself, or the node of the model that it stands in for */
 } call;
 
 /* Why mapping stopped, to start again with that lesson learned. */
@@ -151,6 +152,11 @@ enum {
 
 /* Maps a graph attribute of the current node, whose values it can see, and returns its outputs. */
 operand **map_subgraph(mapper *m, const onnx_graph *graph, uint32_t count, operand *const *inputs);
+
+/* Maps the current node, with its attributes, by another operator's rule and with other inputs.
+ * Returns the outputs. */
+operand **map_as(mapper *m, const char *rule_name, int64_t opset, uint32_t count,
+                 operand *const *inputs);
 
 /* Says how the host would run the current node, in case some part of it turns out to need that. */
 const host_work *offer_to_host(mapper *m, host_work work);

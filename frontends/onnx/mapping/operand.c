@@ -6,6 +6,7 @@
 #include "base/jumps.h"
 #include "frontends/onnx/mapping/compose.h"
 #include "frontends/onnx/mapping/fold.h"
+#include "frontends/onnx/mapping/packed.h"
 #include "frontends/onnx/mapping/work.h"
 
 uint32_t dims_product(dims shape, uint32_t first, uint32_t end) {
@@ -100,7 +101,7 @@ operand *tensor_operand(mapper *m, const pml_onnx_tensor *tensor) {
 operand *weight_operand(mapper *m, onnx_weight *weight) {
   operand *result = tensor_operand(m, &weight->tensor);
   result->weight = weight;
-  return result;
+  return unpack(m, result);
 }
 
 operand *lengths_operand(mapper *m, element_type type, dims shape, const true_length *items) {
@@ -233,6 +234,7 @@ operand *reshape(mapper *m, operand *x, dims shape) {
   if (shape.rank == x->shape.rank &&
       !memcmp(shape.sizes, x->shape.sizes, shape.rank * sizeof(uint32_t)))
     return x;
+  if (x->packed && is_dense(m, x->packed)) return unpack(m, reshape(m, x->packed, shape));
   operand *result = new_operand(m, x->type, shape);
   REQUIRE(m, count_of(result) == count_of(x), "a tensor of shape %s cannot become %s",
           dims_text(m, x->shape), dims_text(m, shape));
@@ -257,6 +259,7 @@ operand *transpose(mapper *m, operand *x, const uint32_t *permutation) {
     moved |= permutation[axis] != axis;
   }
   if (!moved) return x;
+  if (x->packed && !x->data) return unpack(m, transpose(m, x->packed, permutation));
   operand *result = new_operand(m, x->type, shape);
   if (fold_view(m, x, 0, steps, result)) return result;
   return view_of(m, x, result, pml_builder_transpose(m->builder, handle_of(m, x), permutation));
@@ -291,6 +294,21 @@ operand *bit_cast(mapper *m, operand *x, element_type type) {
   return view_of(m, x, result,
                  pml_builder_reinterpret(m->builder, x->handle, storage_of(type),
                                          tensor->dimension_count, tensor->sizes, tensor->strides));
+}
+
+bool is_dense(mapper *m, operand *x) {
+  return x->data || !pml_builder_get_tensor(m->builder, handle_of(m, x))->strides;
+}
+
+operand *reinterpret(mapper *m, operand *x, element_type type, dims shape,
+                     const uint32_t *strides) {
+  operand *result = new_operand(m, type, shape);
+  if (!count_of(result)) return result;
+  if (!is_dense(m, x)) x = unary(m, OP(IDENTITY), x);
+  shape = built(shape);
+  return view_of(m, x, result,
+                 pml_builder_reinterpret(m->builder, handle_of(m, x), storage_of(type), shape.rank,
+                                         shape.sizes, strides));
 }
 
 static const pml_tensor_desc *output_tensor(mapper *m, const operand *output) {
@@ -330,6 +348,7 @@ static bool broadcasts_inputs(pml_operator_type type) {
  * none: a softmax is NaN by its mask. */
 static bool reads_rewritten(mapper *m, pml_operator_type type, uint32_t input_count,
                             operand *const *inputs, const operand *last_output) {
+  if (type == PML_OPERATOR_DYNAMIC_QUANTIZE_LINEAR) return false;
   bool any = false;
   for (uint32_t slot = 0; slot < input_count; slot++) {
     const operand *x = inputs[slot];

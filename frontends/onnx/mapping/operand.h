@@ -7,6 +7,7 @@
 #define ONNX_MAPPING_OPERAND_H
 
 #include <portml/builder.h>
+#include <portml/quantized.h>
 
 #include "base/shape.h"
 #include "frontends/onnx/mapping/lengths.h"
@@ -40,8 +41,10 @@ typedef struct operand {
   bool rewritten;           /* follows from recognized attention, and so may be rounded otherwise */
   symbol_set symbols;       /* that its elements depend on */
   const struct call *maker; /* the node whose output it is, or null */
-  const struct operand *replaces; /* the input whose place it can take, or null */
-  bool overwrites;                /* some of that input's elements, where others only append */
+  const struct operand *replaces;    /* the input whose place it can take, or null */
+  bool overwrites;                   /* some of that input's elements, where others only append */
+  struct operand *packed;            /* that it was unpacked from, or null */
+  const struct quantized *quantized; /* that it was dequantized from, or null */
 } operand;
 
 #define OPERANDS(...) COUNT_OF(((operand *[]){__VA_ARGS__})), ((operand *[]){__VA_ARGS__})
@@ -101,6 +104,12 @@ operand *reshape(mapper *m, operand *x, dims shape);
 operand *transpose(mapper *m, operand *x, const uint32_t *permutation);
 operand *broadcast(mapper *m, operand *x, dims shape);
 operand *bit_cast(mapper *m, operand *x, element_type type);
+
+/* Whether its elements lie in order, with no gaps. */
+bool is_dense(mapper *m, operand *x);
+
+/* Reads the bytes of its dense elements afresh. `strides` may be null. */
+operand *reinterpret(mapper *m, operand *x, element_type type, dims shape, const uint32_t *strides);
 
 /* Adds a node with one output. `desc` may be null; its tensor fields are filled in. Absent inputs
  * are null, and element-wise inputs are broadcast to `shape`. */

@@ -71,7 +71,11 @@ static void step(mapper *m, iteration *loop) {
 static operand *form_of_step(mapper *m, iteration *loop, uint32_t index) {
   const pml_onnx_port *port = &loop->body->outputs[loop->carried_count + index];
   pml_onnx_tensor form;
-  if (declared_form(port, &form)) return tensor_operand(m, &form);
+  if (declared_form(port, &form)) {
+    operand *declared = tensor_operand(m, &form);
+    declared->type = unpacked_type(declared->type);
+    return declared;
+  }
   m->pending.rehearsals++;
   if (!loop->rehearsed)
     loop->rehearsed = map_subgraph(m, loop->body, loop->body->input_count, loop->arguments);

@@ -14,18 +14,14 @@ static pml_convolution_desc convolution_desc(mapper *m, const window *frame,
                                 .group_count = attribute_positive(m, "group", 1)};
 }
 
-operand *convolve(mapper *m, operand *x, operand *filter, operand *bias) {
-  require_exact_inputs(m, 1);
-  require_exact(m, x->shape, AXIS(1));
-  window frame = window_read(m, x, filter);
-  dims shape = dims_with(window_slide(m, &frame, x->shape), 1, filter->shape.sizes[0]);
+FLEXIBLE_RULE(map_convolution) {
+  operand *x = input_at(m, 0), *filter = input_at(m, 1);
+  window frame;
+  dims shape = convolution_shape(m, &frame, x, filter);
+  operand *bias = align_at(m, optional_input(m, 2), 1, shape.rank);
   pml_convolution_desc desc = convolution_desc(m, &frame, no_padding);
   return emit(m, PML_OPERATOR_CONVOLUTION, &desc, x->type, shape,
-              OPERANDS(window_edges(m, &frame, x, 0), filter, align_at(m, bias, 1, shape.rank)));
-}
-
-FLEXIBLE_RULE(map_convolution) {
-  return convolve(m, input_at(m, 0), input_at(m, 1), optional_input(m, 2));
+              OPERANDS(window_edges(m, &frame, x, 0), filter, bias));
 }
 
 RULE(map_transposed_convolution) {

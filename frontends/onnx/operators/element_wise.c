@@ -41,7 +41,7 @@ static operand *activate(mapper *m, const activation *kind, operand *x) {
 }
 
 FLEXIBLE_RULE(map_activation) {
-  return activate(m, activation_named(m->call->node->info.operator_name), input_at(m, 0));
+  return activate(m, activation_named(m->call->node->rule->name), input_at(m, 0));
 }
 
 FLEXIBLE_RULE(map_mish) {
@@ -241,7 +241,12 @@ FLEXIBLE_RULE(map_cast_like) {
 }
 
 FLEXIBLE_RULE(map_bit_cast) {
-  return bit_cast(m, input_at(m, 0), attribute_type(m, "to", 0));
+  operand *x = input_at(m, 0);
+  element_type type = attribute_type(m, "to", 0);
+  bool has_4_bits = is_packed(packed_type(type));
+  REQUIRE(m, has_4_bits == is_packed(packed_type(x->type)), "%s and %s differ in size",
+          element_type_name(x->type), element_type_name(type));
+  return has_4_bits ? cast(m, x, type) : bit_cast(m, x, type);
 }
 
 #define OLD_BROADCAST "axis@1-6 broadcast@1-6=0|1"

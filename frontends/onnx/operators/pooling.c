@@ -2,10 +2,6 @@
 
 #include "frontends/onnx/operators/window.h"
 
-#define WINDOW_FIELDS(frame)                                                                       \
-  .dimension_count = (frame).count, .strides = (frame).strides, .window_size = (frame).sizes,      \
-  .start_padding = (frame).before, .end_padding = (frame).after, .dilations = (frame).dilations
-
 /* Renumbers row-major positions in `shape` so that the spatial axes count first-fastest. */
 static operand *column_major(mapper *m, operand *indices, dims shape) {
   double plane = dims_product(shape, 2, shape.rank);
@@ -74,12 +70,11 @@ FLEXIBLE_RULE(map_average_pool) {
   pml_average_pooling1_desc desc = {
       WINDOW_FIELDS(frame), .include_padding = attribute_int(m, "count_include_pad", 0) != 0};
   for (uint32_t axis = 0; axis < frame.count; axis++)
-    if (frame.after[axis] &&
-        (!desc.include_padding || frame.overhang[0] || frame.overhang[1] || frame.overhang[2]))
+    if (frame.after[axis] && (!desc.include_padding || window_overhangs(&frame)))
       require_exact(m, x->shape, AXIS(2 + axis));
   x = window_edges(m, &frame, x, 0);
   /* What ceil_mode adds never counts in the divisor. */
-  if (desc.include_padding && (frame.overhang[0] || frame.overhang[1] || frame.overhang[2])) {
+  if (desc.include_padding && window_overhangs(&frame)) {
     x = absorb_padding(m, x, &frame);
     desc.include_padding = false;
   }

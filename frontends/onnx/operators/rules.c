@@ -6,7 +6,8 @@ static const onnx_rule *const families[] = {
     element_wise_rules, shape_rules,       generation_rules, movement_rules,      indexing_rules,
     matrix_rules,       convolution_rules, reduction_rules,  normalization_rules, pooling_rules,
     quantization_rules, resize_rules,      recurrent_rules,  attention_rules,     einsum_rules,
-    loss_rules,         control_rules,     sampling_rules,   signal_rules,        microsoft_rules};
+    loss_rules,         control_rules,     sampling_rules,   signal_rules,        microsoft_rules,
+    blockwise_rules};
 
 const onnx_rule *rule_named(const char *name) {
   for (size_t family = 0; family < COUNT_OF(families); family++)

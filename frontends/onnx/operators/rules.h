@@ -29,9 +29,9 @@ typedef struct onnx_rule {
 #define FLEXIBLE_RULE(name)                                                                        \
   static operand *name(mapper *m, __attribute__((unused)) uint32_t variant)
 
-extern const onnx_rule attention_rules[], control_rules[], convolution_rules[], einsum_rules[],
-    element_wise_rules[], generation_rules[], indexing_rules[], loss_rules[], matrix_rules[],
-    microsoft_rules[], movement_rules[], normalization_rules[], pooling_rules[],
+extern const onnx_rule attention_rules[], blockwise_rules[], control_rules[], convolution_rules[],
+    einsum_rules[], element_wise_rules[], generation_rules[], indexing_rules[], loss_rules[],
+    matrix_rules[], microsoft_rules[], movement_rules[], normalization_rules[], pooling_rules[],
     quantization_rules[], recurrent_rules[], reduction_rules[], resize_rules[], sampling_rules[],
     shape_rules[], signal_rules[];
 

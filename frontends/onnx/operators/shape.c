@@ -93,10 +93,8 @@ FLEXIBLE_RULE(map_unsqueeze) {
 
 FLEXIBLE_RULE(map_transpose) {
   operand *x = input_at(m, 0);
-  integers named = optional_integers(m, "perm", PML_NONE);
-  uint32_t permutation[PML_MAX_RANK], rank = x->shape.rank;
-  for (uint32_t axis = 0; axis < rank; axis++) permutation[axis] = rank - 1 - axis;
-  if (named.items) ordered_axes(m, named, rank, rank, permutation);
+  uint32_t permutation[PML_MAX_RANK];
+  attribute_permutation(m, x->shape.rank, permutation);
   return transpose(m, x, permutation);
 }
 

@@ -54,11 +54,22 @@ void window_split_padding(mapper *m, window *frame, uint32_t axis, int64_t total
   frame->after[axis] = whole - frame->before[axis];
 }
 
-operand *window_edges(mapper *m, const window *frame, operand *x, double value) {
+axis_set window_padded_axes(const window *frame) {
   axis_set padded = 0;
   for (uint32_t axis = 0; axis < frame->count; axis++)
     if (frame->after[axis]) padded |= AXIS(2 + axis);
-  return fill_spare(m, x, padded, value);
+  return padded;
+}
+
+operand *window_edges(mapper *m, const window *frame, operand *x, double value) {
+  return fill_spare(m, x, window_padded_axes(frame), value);
+}
+
+dims convolution_shape(mapper *m, window *out_frame, const operand *x, const operand *filter) {
+  require_exact_inputs(m, 1);
+  require_exact(m, x->shape, AXIS(1));
+  *out_frame = window_read(m, x, filter);
+  return dims_with(window_slide(m, out_frame, x->shape), 1, filter->shape.sizes[0]);
 }
 
 dims window_slide(mapper *m, window *frame, dims input) {

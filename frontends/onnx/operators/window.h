@@ -18,6 +18,15 @@ typedef struct window {
   uint32_t overhang[WINDOW_MAX_AXES]; /* the part of `after` that ceil_mode added */
 } window;
 
+/* For the desc of a pooling. */
+#define WINDOW_FIELDS(frame)                                                                       \
+  .dimension_count = (frame).count, .strides = (frame).strides, .window_size = (frame).sizes,      \
+  .start_padding = (frame).before, .end_padding = (frame).after, .dilations = (frame).dilations
+
+static inline bool window_overhangs(const window *frame) {
+  return frame->overhang[0] || frame->overhang[1] || frame->overhang[2];
+}
+
 /* From the node's attributes, and the filter's shape unless that is null. */
 window window_read(mapper *m, const operand *x, const operand *filter);
 
@@ -36,8 +45,9 @@ dims window_slide(mapper *m, window *frame, dims input);
 
 /* Gives the spare elements that a window can reach the value of the padding that they stand for. */
 operand *window_edges(mapper *m, const window *frame, operand *x, double value);
+axis_set window_padded_axes(const window *frame);
 
-/* A forward convolution by the node's attributes. `bias` may be null. */
-operand *convolve(mapper *m, operand *x, operand *filter, operand *bias);
+/* The window and the output's shape of a forward convolution, by the node's attributes. */
+dims convolution_shape(mapper *m, window *out_frame, const operand *x, const operand *filter);
 
 #endif

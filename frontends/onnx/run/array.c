@@ -54,7 +54,9 @@ pml_status array_create_resident(block_pool *pool, const pml_onnx_tensor *form,
                                  const uint32_t *layout, pml_onnx_array **out_array) {
   if (!pml_onnx_tensor_size(form)) return array_create_on_host(pool, form, out_array);
   TRY(create(pool, form, layout, 0, out_array));
-  uint64_t size = shape_element_count(form->rank, layout) * data_type_size(form->type);
+  pml_onnx_tensor whole = *form;
+  memcpy(whole.sizes, layout, form->rank * sizeof *layout);
+  uint64_t size = pml_onnx_tensor_size(&whole);
   block *home = NULL;
   pml_status status = block_take(pool, size, &home);
   if (status == PML_OK)

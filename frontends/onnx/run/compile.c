@@ -7,6 +7,7 @@
 
 #include "base/try.h"
 #include "frontends/onnx/mapping/extents.h"
+#include "frontends/onnx/mapping/packed.h"
 
 /* Each of these constants means mapping the segment again. */
 enum { ANSWER_LIMIT = 256 };
@@ -18,7 +19,8 @@ static void add_output(compilation *c, const char *name, uint32_t value) {
   mapper *m = &c->m;
   operand *x = mapped_value(m, c->roots, name);
   REQUIRE(m, x, "output '%s' has no value", name);
-  require_prefix(m, x->shape, ALL_AXES);
+  x = pack(m, x);
+  (is_packed(x->type) ? require_exact : require_prefix)(m, x->shape, ALL_AXES);
   variant_output added = {OUTPUT_COMPUTED, name, value, form_of(x), .input = PML_NONE};
   for (uint32_t axis = 0; axis < x->shape.rank; axis++)
     added.sizes[axis] = length_along(m, x->shape, axis);

@@ -127,6 +127,8 @@ static pml_status stack(const iteration *loop, uint32_t index, pml_onnx_array **
   uint64_t size = pml_onnx_tensor_size(&form), steps = loop->step_count;
   if (form.rank == PML_MAX_RANK || steps > UINT32_MAX)
     return fail_at(host->node, PML_ERROR_UNSUPPORTED, "an output of that rank or length");
+  if (is_packed(form.type))
+    return fail_at(host->node, PML_ERROR_UNSUPPORTED, "collecting 4-bit outputs on the host");
   TRY(find_axis(host, scan_setting(host->work, SCAN_OUTPUT_AXES, index), ++form.rank, &axis));
   memmove(form.sizes + axis + 1, form.sizes + axis, (form.rank - axis - 1) * sizeof(uint32_t));
   form.sizes[axis] = 1;

@@ -185,8 +185,10 @@ static pml_status make_on_host(execution *e, uint32_t index) {
     e->arrays[index]->from_shapes = true;
     memory = (char *)e->arrays[index]->tensor.data;
   }
-  size_t width = data_type_size(form->type), count = pml_onnx_tensor_size(form) / width;
-  if (output->source == OUTPUT_KNOWN && count)
+  size_t width = data_type_size(form->type), count = shape_element_count(form->rank, form->sizes);
+  if (is_packed(form->type) && count)
+    memcpy(memory, output->form.data, pml_onnx_tensor_size(form));
+  else if (output->source == OUTPUT_KNOWN && count)
     corner_copy(form->rank, form->sizes, width, memory, form->sizes, output->form.data,
                 output->form.sizes);
   for (size_t i = 0; output->source == OUTPUT_LENGTHS && i < count; i++) {

@@ -8,6 +8,8 @@
 
 static pml_status read_input(const host_call *self, uint32_t slot, pml_onnx_tensor *out_tensor) {
   *out_tensor = self->inputs[slot]->tensor;
+  if (is_packed(out_tensor->type))
+    return fail_at(self->node, PML_ERROR_UNSUPPORTED, "selecting 4-bit elements");
   return run_host_data(self->inputs[slot], self->node->inputs[slot], &out_tensor->data);
 }
 

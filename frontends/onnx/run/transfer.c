@@ -103,7 +103,21 @@ static pml_status copy_on_device(const pml_onnx_array *destination, region from)
   return status;
 }
 
+/* Packed elements have no spare ones among them, and move as one row of bytes. */
+static pml_onnx_array as_bytes(const pml_onnx_array *array) {
+  uint32_t size = (uint32_t)pml_onnx_tensor_size(&array->tensor);
+  return (pml_onnx_array){
+      .tensor = {PML_UINT8, .rank = 1, .sizes = {size}, .data = array->tensor.data},
+      .layout = {size},
+      .pool = array->pool,
+      .block = array->block};
+}
+
 pml_status transfer_into(pml_onnx_array *destination, pml_onnx_array *source) {
+  if (is_packed(source->tensor.type)) {
+    pml_onnx_array to = as_bytes(destination), from = as_bytes(source);
+    return transfer_into(&to, &from);
+  }
   region from = {source, source->tensor.sizes};
   uint64_t size = pml_onnx_tensor_size(&source->tensor);
   if (!size) return PML_OK;
@@ -127,6 +141,12 @@ pml_status pml_onnx_array_read(const pml_onnx_array *array, const uint32_t *star
                                const uint32_t *sizes, void *out_data) {
   if (!array) return pml_fail(PML_ERROR_INVALID_ARGUMENT, "the array is null");
   const pml_onnx_tensor *whole = &array->tensor;
+  if (is_packed(whole->type)) {
+    if (starts || sizes)
+      return pml_fail(PML_ERROR_UNSUPPORTED, "an array of 4-bit elements is only read whole");
+    pml_onnx_array bytes = as_bytes(array);
+    return pml_onnx_array_read(&bytes, NULL, NULL, out_data);
+  }
   region from = {array, sizes ? sizes : whole->sizes};
   for (uint32_t axis = 0; axis < whole->rank; axis++) {
     uint32_t start = starts ? starts[axis] : 0;
