@@ -55,20 +55,21 @@ double data_type_epsilon(pml_data_type type) {
 
 pml_scalar scalar_load(pml_data_type type, const void *element) {
   pml_scalar value = {.uint64 = 0};
-  memcpy(value.bytes, element, data_type_size(type));
+  memcpy(value.bytes, element, (size_t)data_type_bytes(type, 1));
+  if (data_type_bits(type) == 4) value.uint8 &= 0xf;
   return value;
 }
 
 /* An integer's value, sign- or zero-extended. */
 static uint64_t widen(pml_data_type type, pml_scalar value) {
   uint64_t bits = scalar_load(type, value.bytes).uint64;
-  uint64_t sign = data_type_is_signed(type) ? UINT64_C(1) << (8 * data_type_size(type) - 1) : 0;
+  uint64_t sign = data_type_is_signed(type) ? UINT64_C(1) << (data_type_bits(type) - 1) : 0;
   return (bits ^ sign) - sign;
 }
 
 static uint64_t saturate(pml_data_type type, double value) {
   bool is_signed = data_type_is_signed(type);
-  int value_bits = 8 * (int)data_type_size(type) - is_signed;
+  int value_bits = (int)data_type_bits(type) - is_signed;
   uint64_t highest = value_bits ? UINT64_MAX >> (64 - value_bits) : 0;
   double limit = ldexp(1, value_bits);
   if (isnan(value)) return 0;

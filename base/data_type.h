@@ -42,10 +42,10 @@ double data_type_largest_float(pml_data_type type);
 double data_type_epsilon(pml_data_type type);
 
 static inline bool data_type_is_signed(pml_data_type type) {
-  return data_type_in(type, PML_SIGNED_TYPES);
+  return data_type_in(type, PML_SIGNED_TYPES | PML_TYPE_BIT(PML_INT4));
 }
 
-/* One element at any alignment. Bytes past the type's size are zero in every result below. */
+/* One element at any alignment. Bits past the type's own are zero in every result below. */
 pml_scalar scalar_load(pml_data_type type, const void *element);
 
 /* Converts as the Cast operator does. */

@@ -3,6 +3,7 @@ add_library(portml_conformance STATIC
   case.c claims.c content.c fields.c inert_device.c saved_case_read.c saved_case_write.c
   try_claim.c wiring.c
   cases/attention.c reference/attention.c
+  cases/quantized.c cases/quantized_models.c cases/quantized_recipes.c reference/quantized.c
   cases/aliases.c check/aliased.c
   cases/catalog.c cases/compose.c cases/contracts.c cases/draft.c cases/element_wise.c
   cases/faults.c cases/graphs.c cases/kernels.c cases/large.c cases/layouts.c cases/matrices.c

@@ -4,6 +4,8 @@
 
 #include <portml/portml.h>
 
+#include "base/data_type.h"
+#include "base/numeric.h"
 #include "base/text.h"
 #include "conformance/allocate.h"
 #include "conformance/content.h"
@@ -47,6 +49,10 @@ typedef struct test_case {
   bool one_buffer;   /* inputs and outputs are ranges of a single buffer */
   uint32_t runs;
 } test_case;
+
+static inline uint64_t value_element_count(const test_value *value) {
+  return saturating_multiply(value->size, 8) / data_type_bits(value->type);
+}
 
 static inline bool value_is_constant(const test_value *value) {
   return value->kind == VALUE_CONSTANT || value->kind == VALUE_SHARED_CONSTANT;

@@ -15,7 +15,7 @@ uint32_t operator_index(pml_operator_type type) {
 }
 
 claims claims_everything(void) {
-  claims all = {1, WHOLE_BYTE_TYPES};
+  claims all = {1, KNOWN_TYPES};
   for (uint32_t index = 0; index < OPERATOR_COUNT; index++)
     all.operators[index] = pml_operator_schema_of(known_operators[index])->data_types;
   return all;

@@ -2,6 +2,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "base/data_type.h"
 #include "base/numeric.h"
@@ -56,20 +57,21 @@ static double edge_float(dice *r, pml_data_type type) {
 }
 
 static uint64_t special_integer(dice *r, pml_data_type type) {
-  uint64_t top = UINT64_C(1) << (8 * data_type_size(type) - 1), word = UINT64_C(1) << 32;
+  uint64_t top = UINT64_C(1) << (data_type_bits(type) - 1), word = UINT64_C(1) << 32;
   const uint64_t values[] = {top, top, top - 1, top + 1,  UINT64_MAX, UINT64_MAX, 0,
                              1,   256, word,    word + 1, -word,      word / 2};
   return values[roll(r) % COUNT_OF(values)];
 }
 
 static uint64_t spread_integer(dice *r, pml_data_type type) {
-  uint32_t length = roll_between(r, 1, 8 * data_type_size(type));
+  uint32_t length = roll_between(r, 1, data_type_bits(type));
   uint64_t bits = roll(r) >> (64 - length);
   return data_type_is_signed(type) && roll_one_in(r, 2) ? -bits : bits;
 }
 
 static double whole(dice *r, const content *rule, pml_data_type type) {
-  double low = data_type_in(type, PML_UNSIGNED_TYPES) ? fmax(rule->low, 0) : rule->low;
+  double low =
+      data_type_is_float(type) || data_type_is_signed(type) ? rule->low : fmax(rule->low, 0);
   return floor(roll_real(r, ceil(low), floor(rule->high) + 1));
 }
 
@@ -97,4 +99,18 @@ pml_scalar content_element(const content *rule, pml_data_type type, uint32_t run
     return scalar_from_double(type, whole(&r, rule, type));
   uint64_t bits = special ? special_integer(&r, type) : spread_integer(&r, type);
   return scalar_load(type, &bits);
+}
+
+pml_scalar element_load(pml_data_type type, const uint8_t *bytes, size_t offset) {
+  size_t size = data_type_size(type);
+  if (size) return scalar_load(type, bytes + offset * size);
+  return (pml_scalar){.uint64 = bytes[offset / 2] >> offset % 2 * 4 & 0xf};
+}
+
+void element_store(pml_data_type type, uint8_t *bytes, size_t offset, pml_scalar value) {
+  size_t size = data_type_size(type), shift = offset % 2 * 4;
+  if (size)
+    memcpy(bytes + offset * size, value.bytes, size);
+  else
+    bytes[offset / 2] = (uint8_t)((bytes[offset / 2] & 0xf0 >> shift) | value.uint8 << shift);
 }

@@ -29,4 +29,8 @@ typedef struct content {
 /* The element at an offset. Each `run` of a case draws afresh. */
 pml_scalar content_element(const content *rule, pml_data_type type, uint32_t run, uint64_t offset);
 
+/* Offsets count elements, of which a byte may hold two. */
+pml_scalar element_load(pml_data_type type, const uint8_t *bytes, size_t offset);
+void element_store(pml_data_type type, uint8_t *bytes, size_t offset, pml_scalar value);
+
 #endif

@@ -23,7 +23,7 @@ static pml_status execute(const pml_context *context, const pml_command *command
 static pml_status inert_main(const pml_host *host, const pml_provider **out_provider) {
   static const pml_provider provider = {
       sizeof provider,    PML_PROVIDER_ABI_VERSION,           "inert",
-      .version = "1",     .data_types = WHOLE_BYTE_TYPES,     .supports = supports,
+      .version = "1",     .data_types = KNOWN_TYPES,          .supports = supports,
       .compile = compile, .device_kind = PML_DEVICE_KIND_CPU, .execute = execute};
   (void)host;
   *out_provider = &provider;

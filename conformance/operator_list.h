@@ -145,6 +145,17 @@
   X(RNN, recurrent, recurrent)                                                                     \
   X(GRU, recurrent, recurrent)                                                                     \
   X(LSTM, recurrent, recurrent)                                                                    \
-  X(ATTENTION, attention, attention)
+  X(ATTENTION, attention, attention)                                                               \
+  X(MATRIX_MULTIPLY_INTEGER, integer_product, integer_matmul)                                      \
+  X(MATRIX_MULTIPLY_INTEGER_TO_FLOAT, integer_product, integer_matmul)                             \
+  X(QUANTIZED_LINEAR_MATRIX_MULTIPLY, integer_product, integer_matmul)                             \
+  X(CONVOLUTION_INTEGER, integer_product, integer_convolution)                                     \
+  X(QUANTIZED_LINEAR_CONVOLUTION, integer_product, integer_convolution)                            \
+  X(ELEMENT_WISE_QUANTIZED_LINEAR_ADD, quantized_add, quantized_add)                               \
+  X(QUANTIZED_LINEAR_AVERAGE_POOLING, quantized_pooling, quantized_pooling)                        \
+  X(DYNAMIC_QUANTIZE_LINEAR, dynamic_quantize, dynamic_quantize)                                   \
+  X(QUANTIZE, block_quantize, block_quantize)                                                      \
+  X(DEQUANTIZE, block_dequantize, block_dequantize)                                                \
+  X(BLOCKWISE_GEMM, blockwise_gemm, blockwise_gemm)
 
 #endif

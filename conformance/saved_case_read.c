@@ -165,7 +165,7 @@ static pml_status check_size(const test_case *test) {
   for (uint32_t id = 0; id < test->values.count; id++) {
     const test_value *value = &test->values.items[id];
     if (!value->size) return INVALID("no node reads or writes value %u", id);
-    elements = saturating_add(elements, value->size / data_type_size(value->type));
+    elements = saturating_add(elements, value_element_count(value));
   }
   for (const test_node *node = test->nodes.items; node < test->nodes.items + test->nodes.count;
        node++)

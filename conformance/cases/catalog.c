@@ -6,10 +6,11 @@
 #include "conformance/cases/scenario.h"
 
 static const scenario *const suites[SUITE_COUNT] = {
-    [SUITE_KERNELS] = kernel_scenarios, [SUITE_PATTERNS] = pattern_scenarios,
-    [SUITE_GRAPHS] = graph_scenarios,   [SUITE_FAULTS] = fault_scenarios,
-    [SUITE_LARGE] = large_scenarios,    [SUITE_CONTRACTS] = contract_scenarios,
-    [SUITE_ALIASES] = alias_scenarios,  [SUITE_SPLITS] = split_scenarios};
+    [SUITE_KERNELS] = kernel_scenarios,     [SUITE_PATTERNS] = pattern_scenarios,
+    [SUITE_GRAPHS] = graph_scenarios,       [SUITE_FAULTS] = fault_scenarios,
+    [SUITE_LARGE] = large_scenarios,        [SUITE_CONTRACTS] = contract_scenarios,
+    [SUITE_ALIASES] = alias_scenarios,      [SUITE_SPLITS] = split_scenarios,
+    [SUITE_QUANTIZED] = quantized_scenarios};
 
 static const scenario *scenario_of(case_id id) {
   return case_is_of_operator(id) ? NULL : &suites[id.suite][id.subject];
@@ -24,6 +25,14 @@ static uint32_t mode_count(const pml_operator_schema *schema) {
     case PML_OPERATOR_CONVOLUTION: return 10;
     case PML_OPERATOR_GEMM: return 6;
     case PML_OPERATOR_PADDING: return 5;
+    case PML_OPERATOR_BLOCKWISE_GEMM:
+    case PML_OPERATOR_QUANTIZE: return 4;
+    case PML_OPERATOR_DEQUANTIZE:
+    case PML_OPERATOR_MATRIX_MULTIPLY_INTEGER:
+    case PML_OPERATOR_MATRIX_MULTIPLY_INTEGER_TO_FLOAT:
+    case PML_OPERATOR_QUANTIZED_LINEAR_MATRIX_MULTIPLY:
+    case PML_OPERATOR_CONVOLUTION_INTEGER:
+    case PML_OPERATOR_QUANTIZED_LINEAR_CONVOLUTION: return 3;
     default: break;
   }
   if (schema->family == PML_FAMILY_RECURRENT) return 3;
@@ -31,11 +40,12 @@ static uint32_t mode_count(const pml_operator_schema *schema) {
 }
 
 /* A GPU provider compiles a kernel for nearly every case, so the quick level shares a few hundred
- * among the claims. Each has at least one, and in float32 one for each mode. */
+ * among the claims. Each has at least one, and in its usual type one for each mode. */
 static uint32_t variant_count(const pml_operator_schema *schema, pml_data_type type,
                               uint32_t share) {
   uint32_t modes = mode_count(schema), all = 8 + 8 * modes;
-  return MIN(all, MAX(share, type == PML_FLOAT32 ? modes : 1));
+  pml_data_type usual = schema->data_types & SINGLE ? PML_FLOAT32 : PML_UINT8;
+  return MIN(all, MAX(share, type == usual ? modes : 1));
 }
 
 static uint32_t quick_share(const claims *offered) {

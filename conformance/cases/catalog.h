@@ -10,6 +10,7 @@ typedef enum case_suite {
   SUITE_PLAIN_OPERATORS, /* a second chance for a claim whose cases were all declined */
   SUITE_KERNELS,
   SUITE_PATTERNS,
+  SUITE_QUANTIZED,
   SUITE_GRAPHS,
   SUITE_FAULTS,
   SUITE_LARGE,

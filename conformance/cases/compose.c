@@ -4,10 +4,14 @@ view variable(draft *d, shape s, content rule) {
   return add_value(d, VALUE_VARIABLE, dense_view(d->type, s), rule);
 }
 
-view weights(draft *d, shape s, content rule) {
+value_kind weight_kind_by_variant(const draft *d) {
   static const value_kind kinds[] = {VALUE_CONSTANT, VALUE_VARIABLE, VALUE_OWNED,
                                      VALUE_SHARED_CONSTANT};
-  return add_value(d, kinds[d->variant % COUNT_OF(kinds)], dense_view(d->type, s), rule);
+  return kinds[d->variant % COUNT_OF(kinds)];
+}
+
+view weights(draft *d, shape s, content rule) {
+  return add_value(d, weight_kind_by_variant(d), dense_view(d->type, s), rule);
 }
 
 view scalar(draft *d, double value) {
@@ -19,7 +23,7 @@ content balanced(size_t terms) {
   return UNIFORM(-reach, reach);
 }
 
-static view finish(draft *d, view layout) {
+view finish_node(draft *d, view layout) {
   view result = produce(d, "output", layout);
   end_node(d);
   return result;
@@ -32,12 +36,12 @@ static view start(draft *d, pml_operator_type type, view x) {
 }
 
 view unary(draft *d, pml_operator_type type, view x) {
-  return finish(d, start(d, type, x));
+  return finish_node(d, start(d, type, x));
 }
 
 view cast(draft *d, view x, pml_data_type type) {
   start(d, PML_OPERATOR_CAST, x);
-  return finish(d, dense_view(type, x.shape));
+  return finish_node(d, dense_view(type, x.shape));
 }
 
 static view stretched(view v, shape s) {
@@ -50,7 +54,7 @@ view binary(draft *d, pml_operator_type type, view a, view b) {
   shape s = wider ? b.shape : a.shape;
   view layout = start(d, type, stretched(a, s));
   attach(d, has(d, "b") ? "b" : "exponent", stretched(b, s));
-  return finish(d, layout);
+  return finish_node(d, layout);
 }
 
 view matmul(draft *d, view a, view b, const view *c) {
@@ -63,7 +67,7 @@ view matmul(draft *d, view a, view b, const view *c) {
   if (c) attach(d, "c", stretched(*c, result));
   set(d, "alpha", 1);
   set(d, "beta", 1);
-  return finish(d, dense_view(a.type, result));
+  return finish_node(d, dense_view(a.type, result));
 }
 
 static shape start_on_last_axis(draft *d, pml_operator_type type, view x) {
@@ -76,28 +80,25 @@ view reduce(draft *d, pml_reduce_function function, view x) {
   shape s = start_on_last_axis(d, PML_OPERATOR_REDUCE, x);
   s.sizes[s.rank - 1] = 1;
   set(d, "function", function);
-  return finish(d, dense_view(x.type, s));
+  return finish_node(d, dense_view(x.type, s));
 }
 
 view softmax(draft *d, view x) {
-  return finish(d, dense_view(x.type, start_on_last_axis(d, PML_OPERATOR_ACTIVATION_SOFTMAX1, x)));
+  return finish_node(
+      d, dense_view(x.type, start_on_last_axis(d, PML_OPERATOR_ACTIVATION_SOFTMAX1, x)));
 }
 
-static void set_each(draft *d, const char *field, uint32_t count, uint32_t value) {
+void set_each(draft *d, const char *field, uint32_t count, uint32_t value) {
   set_list(d, field, count, (const uint32_t[]){value, value, value});
 }
 
-view convolve(draft *d, view x, view filter, const view *bias, convolution how) {
-  shape s = x.shape;
-  s.sizes[1] = how.backward ? filter.shape.sizes[1] * how.groups : filter.shape.sizes[0];
+view set_convolution(draft *d, pml_data_type type, shape s, shape filter, convolution how) {
+  s.sizes[1] = how.backward ? filter.sizes[1] * how.groups : filter.sizes[0];
   for (uint32_t axis = 2; axis < s.rank; axis++) {
-    uint32_t window = filter.shape.sizes[axis], length = s.sizes[axis];
+    uint32_t window = filter.sizes[axis], length = s.sizes[axis];
     s.sizes[axis] = how.backward ? (length - 1) * how.stride + window - 2 * how.padding
                                  : (length + 2 * how.padding - window) / how.stride + 1;
   }
-  start(d, PML_OPERATOR_CONVOLUTION, x);
-  attach(d, "filter", filter);
-  if (bias) attach(d, "bias", view_reshape(*bias, (shape){s.rank, {1, s.sizes[1], 1, 1, 1}}));
   set(d, "mode", PML_CONVOLUTION_MODE_CROSS_CORRELATION);
   set(d, "direction", how.backward);
   set(d, "group_count", how.groups);
@@ -106,7 +107,17 @@ view convolve(draft *d, view x, view filter, const view *bias, convolution how) 
   set_each(d, "start_padding", s.rank - 2, how.padding);
   set_each(d, "end_padding", s.rank - 2, how.padding);
   set_each(d, "output_padding", s.rank - 2, 0);
-  return finish(d, (how.channels_last ? channels_last_view : dense_view)(x.type, s));
+  return (how.channels_last ? channels_last_view : dense_view)(type, s);
+}
+
+view convolve(draft *d, view x, view filter, const view *bias, convolution how) {
+  start(d, PML_OPERATOR_CONVOLUTION, x);
+  view result = set_convolution(d, x.type, x.shape, filter.shape, how);
+  attach(d, "filter", filter);
+  if (bias)
+    attach(d, "bias",
+           view_reshape(*bias, (shape){x.shape.rank, {1, result.shape.sizes[1], 1, 1, 1}}));
+  return finish_node(d, result);
 }
 
 view convolution_layer(draft *d, view x, uint32_t features, uint32_t window, convolution how) {
@@ -128,5 +139,5 @@ view max_pool(draft *d, view x, const uint32_t *window, const uint32_t *strides)
   set_list(d, "strides", s.rank - 2, strides);
   set_each(d, "start_padding", s.rank - 2, 0);
   set_each(d, "end_padding", s.rank - 2, 0);
-  return finish(d, dense_view(x.type, s));
+  return finish_node(d, dense_view(x.type, s));
 }

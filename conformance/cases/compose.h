@@ -5,13 +5,22 @@
 
 #include "conformance/cases/draft.h"
 
+/* Constant, variable, owned or shared. */
+value_kind weight_kind_by_variant(const draft *d);
+
 /* Dense sources of the draft's type. */
 view variable(draft *d, shape s, content rule);
-view weights(draft *d, shape s, content rule); /* constant, variable, owned or shared, by variant */
+view weights(draft *d, shape s, content rule);
 view scalar(draft *d, double value);
 
 /* Weights that keep a sum of `terms` products about as large as its inputs. */
 content balanced(size_t terms);
+
+/* Gives the node being built its output, and ends it. */
+view finish_node(draft *d, view layout);
+
+/* Sets a list of up to three equal values. */
+void set_each(draft *d, const char *field, uint32_t count, uint32_t value);
 
 view unary(draft *d, pml_operator_type type, view x);
 view cast(draft *d, view x, pml_data_type type);
@@ -30,6 +39,9 @@ typedef struct convolution {
   uint32_t stride, padding, groups;
   bool backward, channels_last;
 } convolution;
+
+/* Sets the fields of the node being built, and returns the layout of its output. */
+view set_convolution(draft *d, pml_data_type type, shape s, shape filter, convolution how);
 
 /* Cross-correlation. `bias` may be null. */
 view convolve(draft *d, view x, view filter, const view *bias, convolution how);

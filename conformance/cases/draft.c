@@ -9,7 +9,7 @@ typedef struct attached_tensor {
 } attached_tensor;
 
 pml_data_type pick_type(draft *d, pml_data_types among, pml_data_type usual) {
-  among &= d->claims->data_types & WHOLE_BYTE_TYPES;
+  among &= d->claims->data_types;
   if (!among || (d->plain && d->variant < 2 && data_type_in(usual, among))) return usual;
   for (;;) {
     pml_data_type type = between(d, PML_FLOAT32, PML_BFLOAT16);

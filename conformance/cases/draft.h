@@ -67,6 +67,8 @@ pml_data_type pick_type(draft *d, pml_data_types among, pml_data_type usual);
 
 /* A size up to `limit`, often on or next to a multiple of some tile. */
 uint32_t pick_size(draft *d, uint32_t limit);
+uint32_t size_in(draft *d, uint32_t low, uint32_t high);
+uint32_t channel_count(draft *d, uint32_t low, uint32_t high); /* mostly a multiple of 16 */
 
 shape random_shape(draft *d, uint32_t rank, uint32_t elements);
 
@@ -86,6 +88,7 @@ bool view_is_packed(const view *v); /* no gaps, and no element read twice */
 /* Other views of the same value. A reshape reads the bytes as dense. */
 view view_reshape(view v, shape s);
 view view_permute(view v, const uint32_t *axes);
+view view_flip(view x);               /* transposes the matrices in memory */
 view view_broadcast(view v, shape s); /* as in NumPy */
 
 /* Gives a layout a new value. */

@@ -59,10 +59,10 @@ static bool is_exact(const draft *d, const view *v) {
 
 /* The bytes with another shape and, if asked, as integers of some width. */
 static view reinterpreted(draft *d, view v, bool retype) {
-  size_t bytes = shape_count(&v.shape) * data_type_size(v.type);
+  size_t bits = shape_count(&v.shape) * data_type_bits(v.type);
   pml_data_type type = retype ? pick_type(d, PML_INTEGER_TYPES, v.type) : v.type;
-  if (bytes >= data_type_size(type)) v.type = type;
-  uint32_t rest = (uint32_t)(bytes / data_type_size(v.type));
+  if (bits >= data_type_bits(type)) v.type = type;
+  uint32_t rest = (uint32_t)(bits / data_type_bits(v.type));
   shape s = {between(d, 2, 5)};
   for (uint32_t axis = 0; axis + 1 < s.rank; rest /= s.sizes[axis++])
     for (s.sizes[axis] = between(d, 1, 12); rest % s.sizes[axis];) s.sizes[axis]--;

@@ -2,11 +2,6 @@
 #include "conformance/cases/compose.h"
 #include "conformance/cases/scenario.h"
 
-static uint32_t size_in(draft *d, uint32_t low, uint32_t high) {
-  uint32_t size = pick_size(d, high);
-  return size < low ? between(d, low, high) : size;
-}
-
 static content activations(const draft *d, size_t terms) {
   return d->variant < 2 ? UNIFORM(-2, 2) : with_specials(d, UNIFORM(-2, 2), 16 * terms);
 }
@@ -26,19 +21,11 @@ static void finish_product(draft *d) {
     maybe_fuse(d);
 }
 
-/* Transposes the matrices in memory. */
-static view flipped(view x) {
-  uint32_t axes[PML_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7}, last = x.shape.rank - 1;
-  axes[last] = last - 1;
-  axes[last - 1] = last;
-  return view_permute(view_reshape(x, view_permute(x, axes).shape), axes);
-}
-
 static void product(draft *d, uint32_t batch, uint32_t m, uint32_t k, uint32_t n) {
   view a = variable(d, SHAPE(1, batch, m, k), activations(d, k));
   view b = weights(d, SHAPE(1, batch, k, n), balanced(k));
-  if (d->variant && one_in(d, 4)) a = flipped(a);
-  if (one_in(d, 2)) b = flipped(b);
+  if (d->variant && one_in(d, 4)) a = view_flip(a);
+  if (one_in(d, 2)) b = view_flip(b);
   if (one_in(d, 3)) {
     matmul(d, a, b, NULL);
   } else {
@@ -105,10 +92,6 @@ static void layer(draft *d, uint32_t channels, uint32_t side, uint32_t features,
   view x = image(d, channels, side, channels / how.groups * window * window, &how);
   convolution_layer(d, x, features, window, how);
   finish_product(d);
-}
-
-static uint32_t channel_count(draft *d, uint32_t low, uint32_t high) {
-  return one_in(d, 3) ? size_in(d, low, high) : 16 * between(d, low / 16, high / 16);
 }
 
 static void winograd(draft *d) {

@@ -11,6 +11,15 @@ uint32_t pick_size(draft *d, uint32_t limit) {
   return MIN(size, limit);
 }
 
+uint32_t size_in(draft *d, uint32_t low, uint32_t high) {
+  uint32_t size = pick_size(d, high);
+  return size < low ? between(d, low, high) : size;
+}
+
+uint32_t channel_count(draft *d, uint32_t low, uint32_t high) {
+  return one_in(d, 3) ? size_in(d, low, high) : 16 * between(d, low / 16, high / 16);
+}
+
 void shuffle(draft *d, uint32_t count, uint32_t *out_order) {
   for (uint32_t i = 0; i < count; i++) {
     uint32_t place = between(d, 0, i);
@@ -117,6 +126,13 @@ view view_permute(view v, const uint32_t *axes) {
     result.strides[axis] = v.strides[axes[axis]];
   }
   return result;
+}
+
+view view_flip(view x) {
+  uint32_t axes[PML_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7}, last = x.shape.rank - 1;
+  axes[last] = last - 1;
+  axes[last - 1] = last;
+  return view_permute(view_reshape(x, view_permute(x, axes).shape), axes);
 }
 
 view view_broadcast(view v, shape s) {

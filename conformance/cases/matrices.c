@@ -15,7 +15,7 @@ static void fuse_softmax(draft *d, uint32_t rank) {
   set_list(d, "fused_activation", 1, softmax);
 }
 
-void gemm_recipe(draft *d) {
+product_shapes pick_matrices(draft *d) {
   shape a = main_shape(d, 2, PML_MAX_RANK);
   if (!d->follows && a.rank > 2) {
     shape batch = random_shape(d, a.rank - 2, 8);
@@ -27,11 +27,16 @@ void gemm_recipe(draft *d) {
   uint32_t m = a.sizes[a.rank - 2 + transposed], k = a.sizes[a.rank - 1 - transposed];
   size_t room = 4 * (size_t)d->budget / shape_product(&a, 0, a.rank - 2) / MAX(m, k);
   uint32_t n = pick_size(d, (uint32_t)MIN(room, 100));
-  shape b = matrices(a, k, n, get(d, "trans_b")), result = matrices(a, m, n, false);
-  content weights = UNIFORM(-2 / sqrt(k), 2 / sqrt(k));
+  return (product_shapes){a, matrices(a, k, n, get(d, "trans_b")), matrices(a, m, n, false), k};
+}
+
+void gemm_recipe(draft *d) {
+  product_shapes shapes = pick_matrices(d);
+  shape a = shapes.a, b = shapes.b, result = shapes.result;
+  content weights = UNIFORM(-2 / sqrt((double)shapes.terms), 2 / sqrt((double)shapes.terms));
   set(d, "alpha", unusual(d, 2) ? real_between(d, -2, 2) : 1);
   set(d, "beta", unusual(d, 2) ? real_between(d, -2, 2) : 1);
-  add_input(d, "a", d->type, a, with_specials(d, UNIFORM(-2, 2), 4 * k));
+  add_input(d, "a", d->type, a, with_specials(d, UNIFORM(-2, 2), 4 * shapes.terms));
   if (unusual(d, 3)) {
     value_kind kind = weight_kind(d);
     view matrix = writable_view(d, d->type, SHAPE(b.sizes[b.rank - 2], b.sizes[b.rank - 1]));

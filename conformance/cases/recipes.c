@@ -29,15 +29,6 @@ void add_random_node(draft *d, pml_operator_type type) {
   end_node(d);
 }
 
-/* Adds leading axes of size 1, or merges the leading axes. */
-static shape with_rank(shape s, uint32_t rank) {
-  shape result = {rank};
-  for (uint32_t i = 1; i <= rank; i++)
-    result.sizes[rank - i] = i <= s.rank ? s.sizes[s.rank - i] : 1;
-  if (s.rank > rank) result.sizes[0] = (uint32_t)shape_product(&s, 0, s.rank - rank + 1);
-  return result;
-}
-
 static uint32_t pick_rank(draft *d, uint32_t lowest, uint32_t highest) {
   uint32_t usual = d->follows ? d->follows->shape.rank : 4;
   if (d->follows || !unusual(d, highest < PML_MAX_RANK ? 2 : 1))
@@ -47,7 +38,7 @@ static uint32_t pick_rank(draft *d, uint32_t lowest, uint32_t highest) {
 
 shape main_shape(draft *d, uint32_t lowest_rank, uint32_t highest_rank) {
   uint32_t rank = pick_rank(d, lowest_rank, highest_rank);
-  return d->follows ? with_rank(d->follows->shape, rank) : random_shape(d, rank, d->budget);
+  return d->follows ? shape_with_rank(d->follows->shape, rank) : random_shape(d, rank, d->budget);
 }
 
 shape image_shape(draft *d, uint32_t lowest_rank, uint32_t highest_rank) {
@@ -145,7 +136,8 @@ view add_broadcast_weight(draft *d, const char *field, pml_data_type type, shape
 
 view add_output(draft *d, const char *field, pml_data_type type, shape s) {
   if (d->test->in_place == PML_NONE) {
-    view v = produce(d, field, writable_view(d, type, s));
+    view v =
+        produce(d, field, data_type_size(type) ? writable_view(d, type, s) : dense_view(type, s));
     if (d->in_graph) PUSH(d->pool, &d->produced, v);
     return v;
   }

@@ -19,6 +19,17 @@ shape main_shape(draft *d, uint32_t lowest_rank, uint32_t highest_rank);
 /* The same for {batch, channels, spatial...}. */
 shape image_shape(draft *d, uint32_t lowest_rank, uint32_t highest_rank);
 
+/* The operands and the result of a product, and how many terms each of its sums has. */
+typedef struct product_shapes {
+  shape a, b, result;
+  size_t terms;
+} product_shapes;
+
+/* The last two also set the fields of the window. */
+product_shapes pick_matrices(draft *d);
+product_shapes pick_convolution(draft *d);
+product_shapes pick_pooling(draft *d); /* it has no b */
+
 /* An input that a graph may feed from an earlier node, whatever `rule` says. */
 view add_input(draft *d, const char *field, pml_data_type type, shape s, content rule);
 
@@ -66,5 +77,8 @@ recipe unary_recipe, binary_recipe, predicate_recipe, power_recipe, if_recipe, q
     resample_recipe, fill_recipe, diagonal_recipe, value_scale_recipe, batch_normalization_recipe,
     mean_variance_recipe, local_response_recipe, lp_normalization_recipe, recurrent_recipe,
     attention_recipe;
+recipe integer_matmul_recipe, integer_convolution_recipe, quantized_add_recipe,
+    quantized_pooling_recipe, dynamic_quantize_recipe, block_quantize_recipe,
+    block_dequantize_recipe, blockwise_gemm_recipe;
 
 #endif

@@ -21,6 +21,7 @@ typedef struct scenario {
 
 /* Each list ends with a null name. Only split_scenarios run on a device of several providers. */
 extern const scenario kernel_scenarios[], pattern_scenarios[], graph_scenarios[], fault_scenarios[],
-    large_scenarios[], contract_scenarios[], alias_scenarios[], split_scenarios[];
+    large_scenarios[], contract_scenarios[], alias_scenarios[], split_scenarios[],
+    quantized_scenarios[];
 
 #endif

@@ -65,9 +65,7 @@ static uint32_t pick_groups(draft *d, uint32_t channels) {
   return groups;
 }
 
-void convolution_recipe(draft *d) {
-  if (d->plain && d->variant % 4 < 3) set(d, "mode", PML_CONVOLUTION_MODE_CROSS_CORRELATION);
-  if (d->plain || one_in(d, 3)) set(d, "direction", PML_CONVOLUTION_FORWARD);
+product_shapes pick_convolution(draft *d) {
   bool backward = get(d, "direction") == PML_CONVOLUTION_BACKWARD;
   window w;
   shape s = image_shape(d, 3, 5), result = pick_window(d, s, &w);
@@ -78,21 +76,33 @@ void convolution_recipe(draft *d) {
   shape filter = {s.rank,
                   {backward ? s.sizes[1] : result.sizes[1], backward ? features : depth, w.sizes[0],
                    w.sizes[1], w.sizes[2]}};
-  size_t terms = depth * shape_product(&filter, 2, s.rank);
-  double scale = 2 / sqrt((double)terms);
   set(d, "group_count", groups);
-  add_input(d, "input", d->type, s, with_specials(d, UNIFORM(-2, 2), 6 * terms));
-  add_weight(d, "filter", d->type, filter, UNIFORM(-scale, scale));
-  if (!one_in(d, 3))
-    add_weight(d, "bias", d->type, (shape){s.rank, {1, result.sizes[1], 1, 1, 1}}, UNIFORM(-1, 1));
+  return (product_shapes){s, filter, result, depth * shape_product(&filter, 2, s.rank)};
+}
+
+void convolution_recipe(draft *d) {
+  if (d->plain && d->variant % 4 < 3) set(d, "mode", PML_CONVOLUTION_MODE_CROSS_CORRELATION);
+  if (d->plain || one_in(d, 3)) set(d, "direction", PML_CONVOLUTION_FORWARD);
+  product_shapes shapes = pick_convolution(d);
+  shape result = shapes.result, channels = {result.rank, {1, result.sizes[1], 1, 1, 1}};
+  double scale = 2 / sqrt((double)shapes.terms);
+  add_input(d, "input", d->type, shapes.a, with_specials(d, UNIFORM(-2, 2), 6 * shapes.terms));
+  add_weight(d, "filter", d->type, shapes.b, UNIFORM(-scale, scale));
+  if (!one_in(d, 3)) add_weight(d, "bias", d->type, channels, UNIFORM(-1, 1));
   add_output(d, "output", d->type, result);
   maybe_fuse(d);
 }
 
-void pooling_recipe(draft *d) {
+product_shapes pick_pooling(draft *d) {
   window w;
   shape s = image_shape(d, 3, 5), result = pick_window(d, s, &w);
-  size_t volume = shape_element_count(w.rank, w.sizes);
+  return (product_shapes){s, .result = result, .terms = shape_element_count(w.rank, w.sizes)};
+}
+
+void pooling_recipe(draft *d) {
+  product_shapes shapes = pick_pooling(d);
+  shape s = shapes.a, result = shapes.result;
+  size_t volume = shapes.terms;
   bool sums = has(d, "p") || has(d, "include_padding");
   set(d, "p", PICK(d, uint32_t, 1, 2, 2, 3, 4));
   add_input(d, "input", d->type, s,

@@ -1,6 +1,5 @@
 /* Compares a provider's result with the reference's, element by element. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "conformance/check/expectation.h"
 
@@ -13,14 +12,14 @@ static pml_scalar poison_for(pml_data_type type, number right) {
 
 void expectation_poison(const expected_value *expected, uint8_t *bytes) {
   const array *right = expected->elements;
-  size_t size = data_type_size(right->type);
   for (size_t i = 0; i < right->count; i++)
-    memcpy(bytes + expected->offsets[i] * size, poison_for(right->type, right->items[i]).bytes,
-           size);
+    element_store(right->type, bytes, expected->offsets[i],
+                  poison_for(right->type, right->items[i]));
 }
 
 static bool accepts(pml_data_type type, number right, number found) {
-  if (!data_type_is_float(type)) return found.integer == right.integer;
+  if (!data_type_is_float(type))
+    return (double)MIN(found.integer - right.integer, right.integer - found.integer) <= right.error;
   if (isnan(right.real)) return isnan(found.real);
   if (right.error > 0) return fabs(found.real - right.real) <= right.error;
   return right.signed_zero ? found.integer == right.integer : found.real == right.real;
@@ -48,7 +47,7 @@ static void describe_operands(text *out, const expected_value *expected, size_t 
   if (family != PML_FAMILY_ELEMENT_WISE && family != PML_FAMILY_ACTIVATION) return;
   for (uint32_t slot = 0; slot < expected->producer->input_count; slot++) {
     const array *operand = expected->operands[slot];
-    if (!operand) continue;
+    if (!operand || operand->count != expected->elements->count) continue;
     text_append(out, slot ? " and " : ", from ");
     describe_number(out, operand->type, operand->items[position]);
   }
@@ -57,8 +56,7 @@ static void describe_operands(text *out, const expected_value *expected, size_t 
 static pml_status report(const expected_value *expected, const uint8_t *bytes, size_t first,
                          size_t last, size_t wrong) {
   const array *right = expected->elements;
-  pml_scalar found =
-      scalar_load(right->type, bytes + expected->offsets[first] * data_type_size(right->type));
+  pml_scalar found = element_load(right->type, bytes, expected->offsets[first]);
   text line = {0};
   describe_position(&line, &right->shape, first);
   text_append(&line, " is ");
@@ -79,12 +77,12 @@ static pml_status report(const expected_value *expected, const uint8_t *bytes, s
 pml_status expectation_compare(const expected_value *expected, const uint8_t *bytes,
                                tally *counts) {
   const array *right = expected->elements;
-  size_t size = data_type_size(right->type), wrong = 0, first = 0, last = 0;
+  size_t wrong = 0, first = 0, last = 0;
   for (size_t i = 0; i < right->count; i++) {
     bool open = number_is_unknown(right->items[i]);
     counts->open += open;
     counts->checked += !open;
-    pml_scalar found = scalar_load(right->type, bytes + expected->offsets[i] * size);
+    pml_scalar found = element_load(right->type, bytes, expected->offsets[i]);
     if (open || accepts(right->type, right->items[i], number_from_scalar(right->type, found)))
       continue;
     if (!wrong++) first = i;

@@ -5,27 +5,23 @@
 
 #include "conformance/reference/reference.h"
 
-static size_t element_count(const test_value *value) {
-  return (size_t)(value->size / data_type_size(value->type));
-}
-
 /* Fills the elements that this tensor's bytes overlap. */
 static void fill_source(arena *pool, const test_value *value, const pml_buffer_tensor_desc *tensor,
                         uint32_t run, expected_value *expected) {
-  size_t own = data_type_size(value->type), read = data_type_size(tensor->data_type);
-  if (!expected->bytes)
-    expected->bytes = memset(NEW(pool, uint8_t, value->size + own), POISON_BYTE, value->size + own);
+  size_t own = data_type_bits(value->type), read = data_type_bits(tensor->data_type);
+  size_t room = value->size + sizeof(pml_scalar);
+  if (!expected->bytes) expected->bytes = memset(NEW(pool, uint8_t, room), POISON_BYTE, room);
   expected->used_size = MAX(expected->used_size, tensor_span_bytes(tensor));
   const size_t *offsets = tensor_offsets(pool, tensor);
   for (size_t i = 0, count = tensor_element_count(tensor); i < count; i++)
     for (size_t at = offsets[i] * read / own; at * own < (offsets[i] + 1) * read; at++)
-      memcpy(expected->bytes + at * own,
-             content_element(&value->content, value->type, run, at).bytes, own);
+      element_store(value->type, expected->bytes, at,
+                    content_element(&value->content, value->type, run, at));
 }
 
 /* A subnormal may have been flushed to zero. */
-static number load(pml_data_type type, const void *bytes) {
-  number x = number_from_scalar(type, scalar_load(type, bytes));
+static number load(pml_data_type type, pml_scalar value) {
+  number x = number_from_scalar(type, value);
   double least = type == PML_FLOAT32 ? FLT_MIN : type == PML_FLOAT64 ? DBL_MIN : 0;
   if (fabs(x.real) < least) x.error = fabs(x.real);
   return x;
@@ -39,36 +35,38 @@ static bool bits_are_known(pml_data_type type, number x) {
 /* An element of one type over the bytes of a result of another. */
 static number reinterpret(const test_value *value, const number *elements, pml_data_type type,
                           size_t offset) {
-  size_t own = data_type_size(value->type), read = data_type_size(type);
-  pml_scalar bits;
-  for (size_t i = 0; i < read; i++) {
-    size_t byte = offset * read + i;
-    if (byte / own >= element_count(value) || !bits_are_known(value->type, elements[byte / own]))
+  size_t own = data_type_bits(value->type), read = data_type_bits(type);
+  pml_scalar bits = {.uint64 = 0};
+  for (size_t i = 0; i < read; i += 4) {
+    size_t at = (offset * read + i) / own, within = (offset * read + i) % own;
+    if (at >= value_element_count(value) || !bits_are_known(value->type, elements[at]))
       return number_unknown();
-    bits.bytes[i] = number_to_scalar(value->type, elements[byte / own]).bytes[byte % own];
+    bits.uint64 |= (number_to_scalar(value->type, elements[at]).uint64 >> within & 0xf) << i;
   }
-  return load(type, bits.bytes);
+  return load(type, bits);
 }
 
 static const number *by_offset(arena *pool, const test_value *value, expected_value *expected) {
   if (expected->by_offset) return expected->by_offset;
-  number *elements = NEW(pool, number, element_count(value));
-  for (size_t i = 0; i < element_count(value); i++) elements[i] = number_unknown();
-  for (size_t i = 0; i < expected->elements->count; i++)
-    elements[expected->offsets[i]] = expected->elements->items[i];
+  number *elements = NEW(pool, number, value_element_count(value));
+  for (size_t i = 0; i < value_element_count(value); i++) elements[i] = number_unknown();
+  for (size_t i = 0; i < expected->elements->count; i++) {
+    number x = expected->elements->items[i];
+    if (x.error == 0 || data_type_is_float(value->type)) elements[expected->offsets[i]] = x;
+  }
   return expected->by_offset = elements;
 }
 
 static array *read_value(arena *pool, const test_value *value, expected_value *expected,
                          const pml_buffer_tensor_desc *tensor) {
   array *result = array_create(pool, tensor->data_type, shape_of(tensor));
-  const size_t *offsets = tensor_offsets(pool, tensor), size = data_type_size(result->type);
+  const size_t *offsets = tensor_offsets(pool, tensor);
   const number *elements = expected->bytes ? NULL : by_offset(pool, value, expected);
   for (size_t i = 0; i < result->count; i++)
-    result->items[i] = !elements ? load(result->type, expected->bytes + offsets[i] * size)
-                       : result->type == value->type
-                           ? elements[offsets[i]]
-                           : reinterpret(value, elements, result->type, offsets[i]);
+    result->items[i] =
+        !elements ? load(result->type, element_load(result->type, expected->bytes, offsets[i]))
+        : result->type == value->type ? elements[offsets[i]]
+                                      : reinterpret(value, elements, result->type, offsets[i]);
   return result;
 }
 

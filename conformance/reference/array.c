@@ -10,6 +10,14 @@ shape shape_of(const pml_buffer_tensor_desc *tensor) {
   return result;
 }
 
+shape shape_with_rank(shape s, uint32_t rank) {
+  shape result = {rank};
+  for (uint32_t i = 1; i <= rank; i++)
+    result.sizes[rank - i] = i <= s.rank ? s.sizes[s.rank - i] : 1;
+  if (s.rank > rank) result.sizes[0] = (uint32_t)shape_product(&s, 0, s.rank - rank + 1);
+  return result;
+}
+
 array *array_create(arena *pool, pml_data_type type, shape s) {
   array *result = NEW(pool, array, 1);
   *result = (array){type, s, shape_count(&s), NEW(pool, number, shape_count(&s))};

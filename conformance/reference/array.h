@@ -15,6 +15,9 @@ typedef struct shape {
 
 shape shape_of(const pml_buffer_tensor_desc *tensor);
 
+/* Adds leading axes of size 1, or merges the leading axes. */
+shape shape_with_rank(shape s, uint32_t rank);
+
 /* The product of the sizes from `first` up to, but not including, `end`. */
 static inline size_t shape_product(const shape *s, uint32_t first, uint32_t end) {
   return (size_t)shape_element_count(end - first, s->sizes + first);

@@ -186,9 +186,8 @@ void evaluate_quantize(const evaluation *e) {
     number x = e->input->items[i];
     if (e->input->type == PML_INT32)
       x = number_add(e->precision, number_cast(x, PML_INT32, PML_FLOAT64), number_exact(0));
-    number steps = number_through(rint, number_divide(e->precision, x, e->inputs[1]->items[i]));
-    number shifted = number_add(precision_for(PML_FLOAT64), steps, zero_point(e, i));
-    e->output->items[i] = number_cast(shifted, PML_FLOAT64, e->output->type);
+    e->output->items[i] = reference_round_to_steps(
+        e->output->type, number_divide(e->precision, x, e->inputs[1]->items[i]), zero_point(e, i));
   }
 }
 

@@ -26,6 +26,9 @@ static inline number float_field(const evaluation *e, const char *name) {
   return number_exact(field_number(e->desc, name, 0));
 }
 
+/* Null if the operator has no such input, or it is absent. No array may come before it. */
+const array *input_field(const evaluation *e, const char *name);
+
 /* A typed scalar or a float field, as a value of the output's type. */
 static inline number value_field(const evaluation *e, const char *name) {
   return number_from_scalar(e->output->type, field_scalar(e->desc, name, e->output->type));
@@ -43,6 +46,9 @@ number reference_arg_extreme(const array *a, const rows *r, size_t row, int dire
 /* Applies ScaleBias, if the desc has one. */
 number reference_scale_bias(const precision *p, const pml_scale_bias *scale_bias, number x);
 
+/* round(x) + zero, saturated to an integer type. Near a tie, the result has a bound of its own. */
+number reference_round_to_steps(pml_data_type type, number x, number zero);
+
 number reference_integer_operation(pml_operator_type type, pml_data_type data_type, number a,
                                    number b);
 number reference_integer_power(pml_data_type type, number base, pml_data_type exponent_type,
@@ -58,5 +64,8 @@ reference_routine evaluate_unary, evaluate_binary, evaluate_predicate, evaluate_
     evaluate_fill, evaluate_diagonal, evaluate_value_scale, evaluate_batch_normalization,
     evaluate_mean_variance, evaluate_local_response, evaluate_lp_normalization, evaluate_recurrent,
     evaluate_attention;
+reference_routine evaluate_integer_product, evaluate_quantized_add, evaluate_quantized_pooling,
+    evaluate_dynamic_quantize, evaluate_block_quantize, evaluate_block_dequantize,
+    evaluate_blockwise_gemm;
 
 #endif

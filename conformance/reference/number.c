@@ -12,7 +12,7 @@ const precision *precision_for(pml_data_type type) {
 }
 
 number number_wrap(pml_data_type type, uint64_t integer) {
-  uint32_t spare = 64 - 8 * data_type_size(type);
+  uint32_t spare = 64 - data_type_bits(type);
   uint64_t sign = data_type_is_signed(type) ? UINT64_C(1) << (63 - spare) : 0;
   return number_integer(((integer << spare >> spare) ^ sign) - sign);
 }
@@ -29,7 +29,7 @@ pml_scalar number_to_scalar(pml_data_type type, number x) {
 
 static number saturate(pml_data_type type, double real) {
   bool is_signed = data_type_is_signed(type);
-  int bits = 8 * (int)data_type_size(type) - is_signed;
+  int bits = (int)data_type_bits(type) - is_signed;
   uint64_t highest = UINT64_MAX >> (64 - bits);
   double limit = ldexp(1, bits);
   if (isnan(real)) return number_integer(0);

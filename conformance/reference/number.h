@@ -12,7 +12,7 @@ typedef struct number {
     double real;
     uint64_t integer; /* sign- or zero-extended */
   };
-  double error;     /* infinite if any answer is right; an integer has no other inexact state */
+  double error;     /* infinite if any answer is right; else 0 for an integer that is an operand */
   bool signed_zero; /* if it is zero, the sign counts; only copying keeps this */
   bool overflowed;  /* infinite only because of the format's range */
 } number;

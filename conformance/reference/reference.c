@@ -13,6 +13,16 @@ static reference_routine *routine_for(pml_operator_type type) {
   return NULL;
 }
 
+const array *input_field(const evaluation *e, const char *name) {
+  const pml_field_schema *field = field_named(e->desc, name);
+  if (!field || field->kind != PML_FIELD_INPUT) return NULL;
+  uint32_t slot = 0;
+  for (const pml_field_schema *before = pml_operator_schema_of(e->desc->type)->fields;
+       before < field; before++)
+    slot += before->kind == PML_FIELD_INPUT;
+  return e->inputs[slot];
+}
+
 uint32_t axes_field(const pml_operator_desc *desc, uint32_t rank) {
   const uint32_t *axes = field_pointer(desc, "axes");
   uint32_t count = (uint32_t)field_number(desc, "axis_count", 0), mask = 0;

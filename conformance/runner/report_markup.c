@@ -69,9 +69,9 @@ static const char page_head[] =
     ".failed { background: #b3261e; color: #fff; font-weight: bold }\n"
     "</style>\n<h1>PortML conformance</h1>\n";
 
-static const pml_data_type type_order[] = {PML_BFLOAT16, PML_FLOAT16, PML_FLOAT32, PML_FLOAT64,
-                                           PML_INT8,     PML_INT16,   PML_INT32,   PML_INT64,
-                                           PML_UINT8,    PML_UINT16,  PML_UINT32,  PML_UINT64};
+static const pml_data_type type_order[] = {
+    PML_BFLOAT16, PML_FLOAT16, PML_FLOAT32, PML_FLOAT64, PML_INT8,   PML_INT16, PML_INT32,
+    PML_INT64,    PML_UINT8,   PML_UINT16,  PML_UINT32,  PML_UINT64, PML_INT4,  PML_UINT4};
 
 static void append_summary(text *out, const results *all) {
   text_format(out, "<p>PortML %s, %s level, seed %u.</p>\n", pml_version(),
@@ -130,7 +130,7 @@ static void append_cells(text *out, const results *all, uint32_t index) {
     for (size_t j = 0; t->offered.adapter_count == 1 && j < COUNT_OF(type_order); j++) {
       const char *name = data_type_name(type_order[j]);
       if (index == PML_NONE)
-        text_format(out, "<th title=\"%s\">%c%u", name, *name, 8 * data_type_size(type_order[j]));
+        text_format(out, "<th title=\"%s\">%c%u", name, *name, data_type_bits(type_order[j]));
       else
         append_cell(out, t, index, type_order[j]);
     }
