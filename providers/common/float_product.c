@@ -26,7 +26,7 @@ static void emit_blocks(ir_program *program, const ir_step *step, const ir_view 
   emit_dequantized(program, views, &views[3]);
 }
 
-static void emit_blockwise(ir_program *program, const ir_step *step) {
+void ir_emit_as_float_product(ir_program *program, const ir_step *step) {
   const ir_view *a = &step->inputs[IR_PRODUCT_A];
   uint32_t rank = a->rank, depth = a->sizes[rank - 1], size = step->blocks.size;
   ir_view values = columns_of(&step->inputs[IR_PRODUCT_B]);
@@ -45,53 +45,4 @@ static void emit_blockwise(ir_program *program, const ir_step *step) {
   weights = columns_of(&weights);
   ir_view inputs[] = {*a, ir_view_broadcast(&weights, rank, sized.sizes)};
   ir_emit(program, &(ir_step){IR_MATMUL, 2, 1, inputs, step->outputs, step->expression});
-}
-
-/* An operand less its zero point, which has the output's sizes. */
-static ir_view emit_centred(ir_program *program, const ir_step *step, uint32_t slot) {
-  const ir_view *operand = &step->inputs[slot];
-  ir_view zero = step->inputs[slot == IR_PRODUCT_A ? IR_PRODUCT_A_ZERO : IR_PRODUCT_B_ZERO];
-  ir_view centred = ir_new_tensor_like(program, operand, PML_FLOAT64, NULL);
-  ir_formula f;
-  formula_start(&f, program);
-  ir_term value = formula_convert(&f, formula_load(&f, operand), PML_FLOAT64);
-  if (ir_view_present(&zero)) {
-    if (step->kind == IR_CONVOLUTION && slot == IR_PRODUCT_B) {
-      zero =
-          ir_view_permute(&zero, 5, (const uint32_t[]){1, PML_NONE, PML_NONE, PML_NONE, PML_NONE});
-      zero = ir_view_split_axis(&zero, 0, operand->sizes[1]);
-    }
-    zero = ir_view_without_repeats(&zero);
-    value = formula_binary(&f, IR_SUBTRACT, value,
-                           formula_convert(&f, load_parameter(&f, &zero, operand), PML_FLOAT64));
-  }
-  formula_emit_map(program, &f, value, &centred);
-  return centred;
-}
-
-static void emit_integer(ir_program *program, const ir_step *step) {
-  ir_view inputs[] = {emit_centred(program, step, IR_PRODUCT_A),
-                      emit_centred(program, step, IR_PRODUCT_B)};
-  ir_view sums = ir_new_tensor_like(program, step->outputs, PML_FLOAT64, NULL);
-  ir_step product = {step->kind, 2, 1, inputs, &sums};
-  if (step->kind == IR_CONVOLUTION) product.window = step->window;
-  ir_formula f;
-  formula_start(&f, program);
-  formula_emit(program, &f, formula_result(&f, PML_FLOAT64), &product);
-
-  const ir_expression *epilogue = &step->expression;
-  uint32_t result = 0;
-  while (epilogue->instructions[result].opcode != IR_RESULT) result++;
-  formula_start(&f, program);
-  ir_term sum =
-      formula_convert(&f, formula_unary(&f, IR_ROUND, formula_load(&f, &sums)), PML_INT32);
-  formula_emit_map(program, &f, formula_import(&f, epilogue, epilogue->operands, result, sum),
-                   step->outputs);
-}
-
-void ir_emit_as_float_product(ir_program *program, const ir_step *step) {
-  if (ir_product_form_of(step) == IR_PRODUCT_BLOCKWISE)
-    emit_blockwise(program, step);
-  else
-    emit_integer(program, step);
 }

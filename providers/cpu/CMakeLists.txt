@@ -2,7 +2,7 @@
 add_library(portml_cpu_pool STATIC pool.c ${PORTML_PLATFORM}/machine.c)
 target_link_libraries(portml_cpu_pool PUBLIC portml_base)
 
-portml_add_provider(cpu axes.c device.c executable.c provider.c
+portml_add_provider(cpu axes.c device.c executable.c provider.c terms.c
   rewrite/pools.c rewrite/rewrite.c rewrite/rows.c rewrite/tables.c)
 target_compile_definitions(portml_cpu PRIVATE PORTML_VERSION="${PROJECT_VERSION}")
 target_link_libraries(portml_cpu PRIVATE portml_common portml_cpu_pool)
@@ -68,12 +68,13 @@ function(cpu_add_isa_sources)
 endfunction()
 
 cpu_add_isa_sources(epilogue.c expression.c tile.c
-  stages/compile.c stages/conversions.c stages/operations.c stages/transfers.c
+  stages/bytes.c stages/compile.c stages/conversions.c stages/operations.c stages/transfers.c
   kernels/fold.c kernels/indexed.c kernels/map.c kernels/normalize.c kernels/reduce.c
   kernels/resample.c kernels/roi_pool.c kernels/scan.c kernels/select.c kernels/top_k.c
   kernels/window.c)
 add_subdirectory(blockwise)
 add_subdirectory(dense)
+add_subdirectory(integer)
 
 # Interleaves the long chains that a chunk's vectors each go through, which GCC leaves one after the
 # other.

@@ -29,7 +29,14 @@ ALWAYS_INLINE vint add_wrapping(vint a, vint b) {
   return (vint)((vuint)a + (vuint)b);
 }
 
-/* The same for 16-bit numbers, two to a lane. */
+ALWAYS_INLINE uint32_t vector_sum_wrapping(vint a) {
+  uint32_t sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (int lane = 0; lane < VECTOR_LANES; lane++) sum += (uint32_t)a[lane];
+  return sum;
+}
+
+/* As dot_bytes for 16-bit numbers, two to a lane. */
 ALWAYS_INLINE vint dot_shorts(vint sums, vshort a, vshort b) {
 #if defined(__aarch64__)
   int32x4_t low = vmull_s16(vget_low_s16(a), vget_low_s16(b));

@@ -1,6 +1,7 @@
 #include "base/data_type.h"
 #include "providers/cpu/axes.h"
 #include "providers/cpu/expression.h"
+#include "providers/cpu/terms.h"
 
 /* The views are the output, then the operands. */
 struct cpu_epilogue {
@@ -26,7 +27,8 @@ const cpu_epilogue *cpu_compile_epilogue(cpu_compiler *compiler, const ir_step *
   }
   for (uint32_t i = 0; i < source->instruction_count; i++)
     if (source->instructions[i].opcode == IR_RESULT)
-      epilogue->result_size = (uint8_t)data_type_size(source->instructions[i].type);
+      epilogue->result_size =
+          (uint8_t)data_type_size(cpu_stored_type(source, &source->instructions[i]));
   views[0].sizes[column_axis] = 1;
   epilogue->rows =
       cpu_make_axes(compiler, views, source->operand_count + 1, NULL, 0, views[0].rank);

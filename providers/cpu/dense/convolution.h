@@ -67,18 +67,24 @@ static inline bool dense_is_pointwise(const dense_geometry *geometry) {
   return true;
 }
 
-/* The input line under an output line and one tap of the depth and the height; null in the padding.
- */
-static inline const real *dense_input_line(const dense_geometry *geometry, const real *input,
-                                           size_t line, size_t tap) {
+/* Where the input line under an output line and one tap of the depth and the height starts; -1 in
+ * the padding. */
+static inline ptrdiff_t dense_line_offset(const dense_geometry *geometry, size_t line, size_t tap) {
   const dense_axis *depth = &geometry->axes[DEPTH], *height = &geometry->axes[HEIGHT];
   ptrdiff_t plane = (ptrdiff_t)line / height->outputs;
   ptrdiff_t z = dense_input_position(depth, plane % depth->outputs, (ptrdiff_t)tap / height->taps);
   ptrdiff_t y = dense_input_position(height, (ptrdiff_t)line % height->outputs,
                                      (ptrdiff_t)tap % height->taps);
-  if (z < 0 || z >= depth->inputs || y < 0 || y >= height->inputs) return NULL;
-  return input + plane / depth->outputs * geometry->image_pitch + z * depth->pitch +
+  if (z < 0 || z >= depth->inputs || y < 0 || y >= height->inputs) return -1;
+  return plane / depth->outputs * (ptrdiff_t)geometry->image_pitch + z * depth->pitch +
          y * height->pitch;
+}
+
+/* That line; null in the padding. */
+static inline const real *dense_input_line(const dense_geometry *geometry, const real *input,
+                                           size_t line, size_t tap) {
+  ptrdiff_t offset = dense_line_offset(geometry, line, tap);
+  return offset < 0 ? NULL : input + offset;
 }
 
 /* Sizes a convolution's product, and packs the filter with its axes in `order`. */

@@ -1,17 +1,7 @@
 #include "providers/cpu/dense/finish.h"
 
 #include "providers/cpu/dense/layout.h"
-
-/* The one instruction that uses `value`, or PML_NONE if there is not exactly one use. */
-static uint32_t sole_user(const ir_expression *expression, uint32_t value) {
-  uint32_t user = PML_NONE, uses = 0;
-  for (uint32_t i = value + 1; i < expression->instruction_count; i++) {
-    const ir_instruction *instruction = &expression->instructions[i];
-    for (uint32_t j = 0; j < ir_opcode_argument_count(instruction->opcode); j++)
-      if (instruction->arguments[j] == value) user = i, uses++;
-  }
-  return uses == 1 ? user : PML_NONE;
-}
+#include "providers/cpu/terms.h"
 
 static bool absorb_addition(dense_epilogue *epilogue, const ir_expression *expression,
                             const ir_instruction *other, uint32_t column_axis) {
@@ -41,9 +31,9 @@ static bool absorb_bound(dense_epilogue *epilogue, ir_opcode opcode, const ir_in
 static uint32_t absorb(dense_epilogue *epilogue, const ir_expression *expression,
                        uint32_t column_axis, bool may_add) {
   const ir_instruction *code = expression->instructions;
-  uint32_t value = 0;
-  while (value < expression->instruction_count && code[value].opcode != IR_RESULT) value++;
-  for (uint32_t user; (user = sole_user(expression, value)) != PML_NONE; value = user) {
+  uint32_t value = cpu_cursor_at_result(expression).value;
+  for (uint32_t user; (user = cpu_sole_user((cpu_cursor){expression, value})) != PML_NONE;
+       value = user) {
     ir_opcode opcode = code[user].opcode;
     if (opcode != IR_ADD && opcode != IR_MIN && opcode != IR_MAX) break;
     const ir_instruction *other = &code[code[user].arguments[code[user].arguments[0] == value]];
@@ -52,29 +42,6 @@ static uint32_t absorb(dense_epilogue *epilogue, const ir_expression *expression
       break;
   }
   return value;
-}
-
-/* Makes instruction `value` the result, and drops the instructions that only it needed. */
-static void restart_from(ir_expression *expression, uint32_t value) {
-  ir_instruction *code = expression->instructions;
-  uint32_t count = expression->instruction_count;
-  if (value < count) code[value] = (ir_instruction){.opcode = IR_RESULT, .type = REAL_TYPE};
-
-  bool needed[IR_MAX_INSTRUCTIONS] = {false};
-  needed[count - 1] = true;
-  for (uint32_t i = count; i-- > 0;)
-    for (uint32_t j = 0; needed[i] && j < ir_opcode_argument_count(code[i].opcode); j++)
-      needed[code[i].arguments[j]] = true;
-
-  uint8_t positions[IR_MAX_INSTRUCTIONS] = {0}, kept = 0;
-  for (uint32_t i = 0; i < count; i++) {
-    if (!needed[i]) continue;
-    code[kept] = code[i];
-    for (uint32_t j = 0; j < ir_opcode_argument_count(code[kept].opcode); j++)
-      code[kept].arguments[j] = positions[code[kept].arguments[j]];
-    positions[i] = kept++;
-  }
-  expression->instruction_count = kept;
 }
 
 dense_epilogue dense_split_epilogue(cpu_compiler *compiler, const ir_step *step,
@@ -91,10 +58,9 @@ dense_epilogue dense_split_epilogue(cpu_compiler *compiler, const ir_step *step,
   if (absorbed == count - 1 && epilogue.output_stride) return epilogue;
 
   ir_instruction code[IR_MAX_INSTRUCTIONS];
-  memcpy(code, step->expression.instructions, count * sizeof *code);
   ir_step rest = *step;
-  rest.expression.instructions = code;
-  restart_from(&rest.expression, absorbed);
+  rest.expression =
+      cpu_expression_after((cpu_cursor){&step->expression, absorbed}, REAL_TYPE, code);
   epilogue.rest = cpu_compile_epilogue(compiler, &rest, column_axis);
   return epilogue;
 }

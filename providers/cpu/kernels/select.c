@@ -28,11 +28,15 @@ void cpu_emit_units(cpu_compiler *compiler, const ir_step *step, cpu_unit_kernel
   cpu_emit(compiler, step, &kernel->kernel);
 }
 
-void ISA_SYMBOL(cpu_select)(cpu_compiler *compiler, const ir_step *step) {
-  if (step->kind == IR_MATMUL && ir_product_form_of(step) == IR_PRODUCT_BLOCKWISE) {
-    cpu_select_blockwise(compiler, step);
-    return;
+static cpu_selector *selector_of_product(const ir_step *step) {
+  switch (ir_product_form_of(step)) {
+    case IR_PRODUCT_INTEGER: return cpu_select_integer;
+    case IR_PRODUCT_BLOCKWISE: return cpu_select_blockwise;
+    default: return cpu_select_dense;
   }
+}
+
+void ISA_SYMBOL(cpu_select)(cpu_compiler *compiler, const ir_step *step) {
   switch (step->kind) {
     case IR_MAP: cpu_select_map(compiler, step); break;
     case IR_REDUCE: cpu_select_reduce(compiler, step); break;
@@ -44,6 +48,8 @@ void ISA_SYMBOL(cpu_select)(cpu_compiler *compiler, const ir_step *step) {
     case IR_RESAMPLE: cpu_select_resample(compiler, step); break;
     case IR_TOP_K: cpu_select_top_k(compiler, step); break;
     case IR_SCAN: cpu_select_scan(compiler, step); break;
+    case IR_MATMUL:
+    case IR_CONVOLUTION: selector_of_product(step)(compiler, step); break;
     default: cpu_select_dense(compiler, step);
   }
 }

@@ -17,6 +17,10 @@
 cpu_selector cpu_select_map, cpu_select_reduce, cpu_select_normalize, cpu_select_pool,
     cpu_select_roi_pool, cpu_select_indexed, cpu_select_resample, cpu_select_top_k, cpu_select_scan;
 
+/* For IR_PRODUCT_INTEGER. */
+#define cpu_select_integer ISA_SYMBOL(cpu_select_integer)
+cpu_selector cpu_select_integer;
+
 /* A kernel whose work is equal units, of which any run can be done by one call. */
 typedef struct cpu_unit_kernel {
   cpu_kernel kernel;

@@ -1,6 +1,5 @@
 #include "providers/cpu/rewrite/rewrite.h"
 
-#include "providers/common/float_product.h"
 #include "providers/cpu/axes.h"
 
 ir_view rewrite_new_tensor(ir_program *program, pml_data_type type, const ir_view *sized,
@@ -16,11 +15,6 @@ bool cpu_rewrite(ir_program *program, const ir_step *step) {
     case IR_NORMALIZE: return rewrite_normalize(program, step);
     case IR_POOL: return rewrite_pool(program, step);
     case IR_ROI_POOL: return rewrite_roi_pool(program, step);
-    case IR_MATMUL:
-    case IR_CONVOLUTION:
-      if (ir_product_form_of(step) != IR_PRODUCT_INTEGER) return false;
-      ir_emit_as_float_product(program, step);
-      return true;
     default: return false;
   }
 }

@@ -1,7 +1,9 @@
 /* Turns an expression into stages, by walking it from its value. An instruction's first argument
  * arrives in registers; the others are read from a tile, a constant or a saved chunk. */
 #include "base/data_type.h"
+#include "providers/cpu/processor.h"
 #include "providers/cpu/stages/code.h"
+#include "providers/cpu/terms.h"
 
 /* An instruction has at most a load, a conversion, its own stage, another conversion and a save. */
 enum { MOST_STAGES = 5 * IR_MAX_INSTRUCTIONS + 2 };
@@ -46,11 +48,9 @@ static bool works_in_bytes(const ir_expression *source) {
       int64_t value =
           scalar_to_int64(each->type, each->value) + (each->type == PML_INT32 ? 128 : 0);
       fits[i] = value >= 0 && value <= UINT8_MAX;
-    } else if (opcode == IR_LOAD || opcode == IR_CONVERT) {
+    } else if (opcode == IR_LOAD || opcode == IR_RESULT || opcode == IR_CONVERT) {
       fits[i] = true;
-      if (data_type_size(opcode == IR_LOAD ? source->operands[each->operand].type
-                                           : each->narrow_type) != 1)
-        return false;
+      if (data_type_size(cpu_stored_type(source, each)) != 1) return false;
     } else {
       if (!cpu_find_operation(opcode, byte_type(working_type(source, each)))) return false;
       bool orders = is_test(opcode) || opcode == IR_MIN || opcode == IR_MAX;
@@ -92,19 +92,22 @@ static uint32_t tile_of(const ir_expression *source, const ir_instruction *instr
   return 1 + (instruction->opcode == IR_LOAD ? instruction->operand : source->operand_count);
 }
 
-static pml_data_type stored_type(const ir_expression *source, const ir_instruction *instruction) {
-  return instruction->opcode == IR_LOAD ? source->operands[instruction->operand].type
-                                        : instruction->type;
+static cpu_place new_constant(assembly *code, const void *element, size_t size) {
+  char *memory = ARENA_NEW(code->pool, char, CHUNK_BYTES + VECTOR_BYTES);
+  if (memory) memory += -(uintptr_t)memory % VECTOR_BYTES;
+  vfloat value = vector_splat_element(element, size);
+  for (size_t i = 0; memory && i < CHUNK_BYTES; i += VECTOR_BYTES) vector_store(memory + i, value);
+  return (cpu_place){SOURCE_CONSTANTS, (uintptr_t)memory};
+}
+
+static cpu_place new_float(assembly *code, float value) {
+  return new_constant(code, &value, sizeof value);
 }
 
 static void place_constant(assembly *code, uint32_t index) {
   const ir_instruction *constant = &code->source->instructions[index];
-  char *memory = ARENA_NEW(code->pool, char, CHUNK_BYTES + VECTOR_BYTES);
-  if (memory) memory += -(uintptr_t)memory % VECTOR_BYTES;
-  vfloat value =
-      vector_splat_element(&constant->value, MIN(code->widest, data_type_size(constant->type)));
-  for (size_t i = 0; memory && i < CHUNK_BYTES; i += VECTOR_BYTES) vector_store(memory + i, value);
-  code->places[index] = (cpu_place){SOURCE_CONSTANTS, (uintptr_t)memory};
+  code->places[index] =
+      new_constant(code, &constant->value, MIN(code->widest, data_type_size(constant->type)));
   code->is_placed[index] = true;
 }
 
@@ -117,7 +120,7 @@ static void survey(assembly *code, uint32_t index) {
   if (instruction->opcode != IR_LOAD && instruction->opcode != IR_RESULT) return;
   cpu_expression *expression = code->expression;
   uint32_t tile = tile_of(code->source, instruction);
-  expression->sizes[tile] = (uint8_t)data_type_size(stored_type(code->source, instruction));
+  expression->sizes[tile] = (uint8_t)data_type_size(cpu_stored_type(code->source, instruction));
   expression->tile_count = MAX(expression->tile_count, tile + 1);
   expression->cycles += 2 * CHUNK_VECTORS;
   if (instruction->opcode == IR_LOAD && code->source->operands[tile - 1].buffer == IR_COUNTER)
@@ -180,6 +183,29 @@ static bool try_multiply_add(assembly *code, const ir_instruction *sum) {
   return false;
 }
 
+static bool reads_bytes(const ir_expression *source, const ir_instruction *instruction) {
+  return (instruction->opcode == IR_LOAD || instruction->opcode == IR_RESULT) &&
+         data_type_size(cpu_stored_type(source, instruction)) == 1;
+}
+
+/* So do a load of bytes and their way to real numbers. */
+static bool try_dequantize(assembly *code, uint32_t index) {
+  for (uint32_t i = 0; i < index && code->widest == 4; i++) {
+    const ir_instruction *load = &code->source->instructions[i];
+    cpu_cursor at = {code->source, i};
+    cpu_dequantizer found;
+    if (!reads_bytes(code->source, load) || !cpu_pass_dequantizer(&at, &found) || at.value != index)
+      continue;
+    cpu_place places[] = {{SOURCE_TILES + tile_of(code->source, load)},
+                          new_float(code, (float)found.zero),
+                          new_float(code, found.scale)};
+    memcpy(append(code, cpu_find_dequantize(cpu_stored_type(code->source, load)))->places, places,
+           sizeof places);
+    return true;
+  }
+  return false;
+}
+
 static void operate(assembly *code, const ir_instruction *instruction) {
   const ir_opcode opcode = instruction->opcode;
   const pml_data_type type = working_type(code->source, instruction);
@@ -206,7 +232,10 @@ static void evaluate(assembly *code, uint32_t index) {
   if (code->is_placed[index]) {
     append(code, cpu_find_load(PML_UINT64))->places[0] = code->places[index];
   } else if (instruction->opcode == IR_LOAD || instruction->opcode == IR_RESULT) {
-    transfer(code, cpu_find_load, tile_of(source, instruction), stored_type(source, instruction));
+    transfer(code, cpu_find_load, tile_of(source, instruction),
+             cpu_stored_type(source, instruction));
+  } else if (try_dequantize(code, index)) {
+    code->expression->cycles += CHUNK_VECTORS;
   } else if (instruction->opcode == IR_CONVERT) {
     evaluate(code, instruction->arguments[0]);
     convert(code, working_type(source, instruction), instruction->narrow_type,
@@ -217,6 +246,51 @@ static void evaluate(assembly *code, uint32_t index) {
   }
   code->held = index;
   if (code->uses[index] > 1) place_of(code, index);
+}
+
+/* Ends the chain with one stage, if the value is round(x) + zero as a byte. */
+static bool try_quantize(assembly *code) {
+  const ir_instruction *all = code->source->instructions, *last = ir_expression_value(code->source);
+  if (code->widest != 4 || last->opcode != IR_CONVERT || last->narrow_type != code->output_type ||
+      data_type_size(code->output_type) != 1)
+    return false;
+  const ir_instruction *sum = &all[last->arguments[0]];
+  const ir_instruction *rounding = sum->opcode == IR_ADD ? &all[sum->arguments[0]] : sum;
+  if (rounding->opcode != IR_ROUND) return false;
+  cpu_place zero = sum == rounding ? new_float(code, 0) : place_of(code, sum->arguments[1]);
+  evaluate(code, rounding->arguments[0]);
+  cpu_stage *stage = append(code, cpu_find_quantize(code->output_type));
+  stage->places[0].source = SOURCE_TILES;
+  stage->places[1] = zero;
+  code->expression->cycles += 2 * CHUNK_VECTORS;
+  return true;
+}
+
+/* Where bytes follow from one tile of bytes by way of wider numbers, works out all 256 at once, and
+ * looks them up from then on. */
+static void try_table(assembly *code) {
+  cpu_expression *expression = code->expression;
+  uint32_t tile = 0, bytes = 0;
+  for (uint32_t i = 1; i < expression->tile_count; i++)
+    if (expression->sizes[i]) tile = i, bytes += expression->sizes[i];
+  if (code->widest == 1 || expression->sizes[0] != 1 || bytes != 1) return;
+  uint8_t *table = ARENA_NEW(code->pool, uint8_t, 256), all[256];
+  cpu_stage *stage = ARENA_NEW(code->pool, cpu_stage, 1);
+  if (code->pool->failed) return;
+  cpu_tile tiles[MOST_TILES];
+  for (int i = 0; i < 256; i++) all[i] = (uint8_t)i;
+  for (int i = 0; i < MOST_TILES; i++) tiles[i] = (cpu_tile){all, 0, 1};
+  uint32_t callers_mode = processor_float_mode();
+  processor_set_float_mode(FLOAT_MODE_EXACT);
+  cpu_run_expression(expression, &(cpu_tile){table, 0, 1}, tiles, tiles, 1, 256);
+  processor_set_float_mode(callers_mode);
+  cpu_arrange_table(table);
+  *stage =
+      (cpu_stage){cpu_table_stage,
+                  {{SOURCE_TILES}, {SOURCE_TILES + tile}, {SOURCE_CONSTANTS, (uintptr_t)table}}};
+  expression->stages = stage;
+  expression->chunk = CHUNK_BYTES;
+  expression->cycles = 8 * CHUNK_VECTORS;
 }
 
 static size_t widest_register(const ir_expression *source, pml_data_type output_type) {
@@ -249,14 +323,18 @@ const cpu_expression *cpu_compile_expression(cpu_compiler *compiler, const ir_ex
                                  .chunk = (uint32_t)(CHUNK_BYTES / code.widest),
                                  .cycles = 2 * CHUNK_VECTORS};
   for (uint32_t i = 0; i < source->instruction_count; i++) survey(&code, i);
-  evaluate(&code, source->instruction_count - 1);
-  transfer(&code, cpu_find_store, 0, output_type);
+  bool quantizes = try_quantize(&code);
+  if (!quantizes) {
+    evaluate(&code, source->instruction_count - 1);
+    transfer(&code, cpu_find_store, 0, output_type);
+  }
   uint32_t first_source = code.stages[0].places[0].source;
-  if (code.stage_count == 2 && first_source > SOURCE_TILES && !expression->counters &&
+  if (code.stage_count == 2 && !quantizes && first_source > SOURCE_TILES && !expression->counters &&
       expression->sizes[first_source - SOURCE_TILES] == expression->sizes[0] &&
       keeps_bits(source, first_source - SOURCE_TILES, output_type))
     expression->copied_tile = first_source - SOURCE_TILES;
   expression->stages = arena_copy(code.pool, code.stages, code.stage_count, sizeof *code.stages);
+  try_table(&code);
   return code.pool->failed ? NULL : expression;
 }
 

@@ -119,6 +119,20 @@ cpu_stage_function *cpu_find_load(pml_data_type type);
 cpu_stage_function *cpu_find_store(pml_data_type type);
 cpu_stage_function cpu_save_stage;
 
+/* For int8 and uint8. The first loads bytes, and gives (float32(x) - the second place) * the third,
+ * which are uniform. The second stores round(x) + the second place, converted. */
+#define cpu_find_dequantize ISA_SYMBOL(cpu_find_dequantize)
+#define cpu_find_quantize ISA_SYMBOL(cpu_find_quantize)
+cpu_stage_function *cpu_find_dequantize(pml_data_type type);
+cpu_stage_function *cpu_find_quantize(pml_data_type type);
+
+/* A whole chain: stores, for each byte of the second place, its entry in the third, which is a
+ * table that has been arranged. */
+#define cpu_table_stage ISA_SYMBOL(cpu_table_stage)
+#define cpu_arrange_table ISA_SYMBOL(cpu_arrange_table)
+cpu_stage_function cpu_table_stage;
+void cpu_arrange_table(uint8_t table[256]);
+
 enum { CPU_MAX_CONVERSIONS = 2 };
 
 /* The stages that cast a register to `to` and widen that again. With `stored_next`, rounding or

@@ -1,0 +1,3 @@
+cpu_add_isa_sources(depthwise.c epilogue.c finish.c packing.c patches.c plan.c product.c select.c)
+cpu_add_feature_sources(FEATURES plain dot SOURCES tiles.c)
+cpu_add_feature_sources(FEATURES amx SOURCES amx.c)

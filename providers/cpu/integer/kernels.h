@@ -1,0 +1,49 @@
+/* The innermost integer products, which are compiled for each feature.
+ *
+ * The right operand is signed, and packed in panels: {panel, depth / 4, the panel's columns, 4},
+ * padded with zeros. The left one has the sign that dot_bytes takes. */
+#ifndef CPU_INTEGER_KERNELS_H
+#define CPU_INTEGER_KERNELS_H
+
+#include "providers/cpu/integer/finish.h"
+
+enum { GROUP = 4 };
+
+/* Rows by panels. Each row can be read to the padded depth. */
+typedef struct integer_block {
+  const uint8_t *left;
+  size_t left_stride;
+  const int8_t *panels;
+  size_t rows, columns, depth; /* the depth is padded */
+  integer_target target;
+} integer_block;
+
+/* Part of a line of a depthwise convolution's output, for one strip of channels. The input under it
+ * is a list of lines, which are taken a group at a time. */
+typedef struct integer_line {
+  const uint8_t *const *inputs; /* at position 0; null in the padding and past the last */
+  size_t group_count, channel;
+  ptrdiff_t first_input, input_count, width, pitch; /* positions, and bytes between two */
+  size_t taps, stride, dilation;                    /* along the line */
+  uint8_t flip, padding;                            /* the latter as the input has it */
+  const int8_t *panels;                             /* whose depth is {tap, line} */
+  const int8_t *zero_panels; /* the same with the weights' zero points; may be null */
+  size_t first_row, rows;
+  void *scratch; /* `spread` words for each input position, channel of a strip and group */
+} integer_line;
+
+typedef struct integer_kernels {
+  void (*multiply)(const integer_block *block);
+  void (*convolve_line)(const integer_line *line, const integer_strip *strip);
+  /* Where it is 2, `multiply` takes rows that are two halves of the padded depth each: the even
+   * bytes, widened to 16 bits, and then the odd ones. */
+  size_t spread;
+  size_t row_unit; /* rows can be read up to a multiple of it */
+  double products_per_cycle;
+} integer_kernels;
+
+#define integer_vector_kernels(compiler)                                                           \
+  (cpu_has(compiler, CPU_DOT) ? WITH_DOT(integer_tiles) : WITH_PLAIN(integer_tiles))
+DECLARE_FOR_FEATURES(const integer_kernels, integer_tiles);
+
+#endif

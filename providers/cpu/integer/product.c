@@ -1,0 +1,182 @@
+/* Matmuls and convolutions. A block's rows are staged in scratch memory, unless the kernel can read
+ * them where they lie, and then meet each strip of panels in turn. */
+#include "base/shape.h"
+#include "providers/cpu/amx.h"
+#include "providers/cpu/integer/plan.h"
+
+typedef struct product_plan {
+  integer_plan base; /* its grid's rows are counted in tiles */
+  size_t rows, tile_rows, depth, padded_depth;
+  size_t staged_stride, sums_offset;
+  size_t input_size;
+  bool reads_in_place;
+} product_plan;
+
+static uint32_t sum_row(const uint8_t *row, size_t depth) {
+  const vbyte ones = (vbyte){0} + 1;
+  vint sums = {0};
+  size_t k = 0;
+  for (; k + VECTOR_BYTES <= depth; k += VECTOR_BYTES)
+    sums = dot_small_bytes(sums, (vbyte)vector_load(row + k), ones);
+  if (k < depth) sums = dot_small_bytes(sums, (vbyte)vector_load_bytes(row + k, depth - k), ones);
+  return vector_sum_wrapping(sums);
+}
+
+/* Rising, so that what the odd half spills lies past the row's end. */
+static void spread_row(uint8_t *row, size_t depth) {
+  size_t k = 0;
+  for (; k + VECTOR_BYTES <= depth; k += VECTOR_BYTES) {
+    vushort pairs = (vushort)vector_load(row + k);
+    vector_store(row + k, (vfloat)(pairs & 0xff));
+    vector_store(row + depth + k, (vfloat)(pairs >> 8));
+  }
+  if (k == depth) return;
+  vushort pairs = (vushort)vector_load(row + k);
+  vector_store_partial(row + k, (vfloat)(pairs & 0xff), (depth - k) / GROUP);
+  vector_store(row + depth + k, (vfloat)(pairs >> 8));
+}
+
+static void find_rows(const cpu_call *call, size_t matrix, size_t first_row, uint8_t *scratch,
+                      integer_block *block) {
+  const product_plan *plan = call->kernel;
+  const dense_geometry *geometry = &plan->base.geometry;
+  const ir_view *left = call->step->inputs;
+  const uint8_t *start = call->inputs[0];
+  const uint8_t *input =
+      start + (call->step->kind == IR_MATMUL ? dense_offset(left, 0, left->rank - 2, matrix)
+                                             : (ptrdiff_t)(matrix * geometry->input_channels));
+  if (plan->reads_in_place && block->rows % plan->base.kernels->row_unit == 0) {
+    block->left_stride = (size_t)geometry->axes[WIDTH].pitch;
+    block->left = input + first_row * block->left_stride;
+    return;
+  }
+  block->left = scratch;
+  block->left_stride = plan->staged_stride;
+  integer_gather(geometry,
+                 (integer_patches){input, start + plan->input_size, scratch, plan->staged_stride,
+                                   plan->base.flip, integer_left_zero(call, matrix)},
+                 first_row, block->rows);
+}
+
+static void multiply_block(const cpu_call *call, const dense_plan *blocks, size_t matrix,
+                           const dense_block *tiles, real *scratch) {
+  const product_plan *plan = (const product_plan *)blocks;
+  dense_block place = *tiles;
+  place.first_row *= plan->tile_rows;
+  place.rows = MIN(tiles->rows * plan->tile_rows, plan->rows - place.first_row);
+  const int8_t *panels =
+      dense_tile(&call->step->inputs[INTEGER_PANELS], call->inputs[INTEGER_PANELS], matrix, 0, 0)
+          .data;
+  integer_block block = {.panels = panels + place.first_column * plan->padded_depth,
+                         .rows = place.rows,
+                         .columns = place.columns,
+                         .depth = plan->padded_depth};
+  uint8_t *staged = (uint8_t *)scratch;
+  find_rows(call, matrix, place.first_row, staged, &block);
+  block.target = integer_open_block(call, matrix, &place, scratch);
+  if (block.target.b_zeros) {
+    uint32_t *sums = (uint32_t *)(staged + plan->sums_offset);
+    for (size_t row = 0; row < block.rows; row++)
+      sums[row] = sum_row(block.left + row * block.left_stride, plan->depth);
+    block.target.row_sums = sums;
+  }
+  for (size_t row = 0; plan->base.kernels->spread == 2 && row < block.rows; row++)
+    spread_row(staged + row * block.left_stride, block.depth);
+  plan->base.kernels->multiply(&block);
+  integer_close_block(call, &place, &block.target);
+}
+
+static integer_layout choose_layout(const cpu_compiler *compiler, size_t depth) {
+  if (!(compiler->features & CPU_AMX))
+    return (integer_layout){VECTOR_LANES, round_up(depth, GROUP)};
+  return (integer_layout){AMX_COLUMNS,
+                          round_up(depth, depth > AMX_ROW_BYTES ? AMX_ROW_BYTES : GROUP)};
+}
+
+/* Real tiles have the vectors' panels, and gain nothing for a few rows. */
+static bool suits_amx(const cpu_compiler *compiler, size_t rows) {
+  enum { LEAST_ROWS = 5 };
+  return (rows >= LEAST_ROWS || (int)VECTOR_LANES != AMX_COLUMNS) && cpu_has(compiler, CPU_AMX);
+}
+
+/* {group, tap and input channel, output channel} */
+static ir_view filter_as_matrices(cpu_compiler *compiler, const ir_view *filter, size_t depth) {
+  if (depth > UINT32_MAX) compiler->program->arena.failed = true;
+  ir_view ordered = ir_view_permute(filter, 6, (const uint32_t[]){0, 1, 3, 4, 5, 2}), matrices;
+  const uint32_t sizes[] = {filter->sizes[0], filter->sizes[1], (uint32_t)depth};
+  if (!ir_view_reshape(&ordered, 3, sizes, &matrices)) {
+    ir_view copy = ir_new_tensor_like(compiler->program, &ordered, filter->type, NULL);
+    ir_emit_copy(compiler->program, &copy, &ordered);
+    matrices = ir_view_dense(copy.buffer, copy.type, 3, sizes);
+  }
+  return dense_swap_last_axes(&matrices);
+}
+
+static void plan_rows(const ir_step *step, product_plan *plan) {
+  const integer_kernels *kernels = plan->base.kernels;
+  const size_t pitch = (size_t)plan->base.geometry.axes[WIDTH].pitch;
+  int64_t first, last;
+  ir_view_bounds(step->inputs, &first, &last);
+  plan->input_size = (size_t)(last - first) + 1;
+  size_t slack = plan->base.geometry.input_channels < VECTOR_BYTES ? PATCH_SLACK : 0;
+  size_t size = MAX(plan->depth + slack, plan->padded_depth);
+  if (kernels->spread == 2) size = 2 * plan->padded_depth + VECTOR_BYTES;
+  plan->staged_stride = (divide_up(size, CPU_CACHE_LINE) | 1) * CPU_CACHE_LINE;
+  /* A tile's sixteen rows must not fight for the same few sets of the cache. */
+  bool suits_tiles = kernels->row_unit == 1 || (pitch % CPU_CACHE_LINE == 0 && pitch % 512 != 0);
+  plan->reads_in_place = step->kind == IR_MATMUL && !plan->base.flip && kernels->spread == 1 &&
+                         plan->depth == plan->padded_depth && suits_tiles;
+}
+
+static void plan_blocks(const cpu_compiler *compiler, size_t matrices, bool uses_amx,
+                        product_plan *plan) {
+  const integer_epilogue *epilogue = &plan->base.epilogue;
+  const size_t columns = plan->base.geometry.output_channels, depth = plan->padded_depth;
+  const size_t unit = uses_amx ? 4 * AMX_COLUMNS : MAX(STRIP_COLUMNS, 16);
+  size_t rows = MIN(192, compiler->level2_size / 4 / plan->staged_stride);
+  if (columns * depth <= compiler->level2_size / 8)
+    rows = MIN(rows, MAX(compiler->level1_size / 2 / plan->staged_stride, 48));
+  dense_grid *grid = &plan->base.blocks.grid;
+  *grid = (dense_grid){matrices, divide_up(plan->rows, plan->tile_rows), columns, 0, columns};
+  grid->row_block = dense_even_block(grid->rows, rows / plan->tile_rows, 1);
+  if (epilogue->rest) {
+    size_t column_size = grid->row_block * plan->tile_rows * epilogue->result_size;
+    grid->column_block = dense_even_block(columns, compiler->level2_size / 4 / column_size, unit);
+  }
+  const double tile = (double)MIN(plan->tile_rows, plan->rows);
+  dense_share_grid(
+      compiler, &plan->base.blocks, unit,
+      (dense_costs){tile * ((double)depth / plan->base.kernels->products_per_cycle + 0.2),
+                    tile * (double)depth / 16, (double)depth / 16});
+}
+
+void integer_select_product(cpu_compiler *compiler, dense_draft *draft,
+                            const dense_geometry *geometry) {
+  product_plan *plan = CPU_NEW(compiler, product_plan);
+  if (!plan) return;
+  const ir_step *step = &draft->step;
+  const bool is_matmul = step->kind == IR_MATMUL;
+  integer_start_plan(compiler, draft, geometry, &plan->base);
+  plan->rows = dense_position_count(geometry);
+  plan->depth = dense_tap_count(geometry) * geometry->input_channels;
+  const bool uses_amx = suits_amx(compiler, plan->rows);
+  if (uses_amx) plan->base.kernels = WITH_AMX(integer_tiles);
+  plan->tile_rows = uses_amx ? 2 * AMX_ROWS : INTEGER_TILE_ROWS;
+
+  const ir_view *given = &draft->inputs[IR_PRODUCT_B];
+  ir_view right = is_matmul ? *given : filter_as_matrices(compiler, given, plan->depth);
+  integer_layout layout = choose_layout(compiler, plan->depth);
+  integer_packed packed = integer_emit_packing(compiler, &right, layout);
+  integer_use_packed(draft, &packed);
+  plan->padded_depth = layout.depth;
+
+  plan_rows(step, plan);
+  plan_blocks(compiler, shape_element_count(right.rank - 2, right.sizes), uses_amx, plan);
+  size_t rows = plan->base.blocks.grid.row_block * plan->tile_rows;
+  rows = MIN(rows, round_up(plan->rows, plan->base.kernels->row_unit));
+  plan->sums_offset = rows * plan->staged_stride;
+  static const char *const names[2][2] = {{"convolution.int8", "convolution.int8.amx"},
+                                          {"matmul.int8", "matmul.int8.amx"}};
+  integer_emit(compiler, step, &plan->base, multiply_block, names[is_matmul][uses_amx],
+               plan->sums_offset + rows * sizeof(uint32_t), rows);
+}
