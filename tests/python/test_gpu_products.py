@@ -1,5 +1,6 @@
 """Each kind of GPU product kernel, forced by option, against ONNX Runtime in float32."""
 
+import ml_dtypes
 import numpy as np
 import onnx
 import onnxruntime
@@ -49,8 +50,10 @@ def check(provider, tmp_path):
     if provider == "cpu":
         pytest.skip("these kernels belong to the GPU providers")
 
-    def run(build, float16=False, **options):
+    def run(build, float16=False, bfloat16=False, reduced=False, **options):
         nets = Network(Variant()), Network(Variant(float16=float16))
+        if bfloat16:
+            nets[1].type = np.dtype(ml_dtypes.bfloat16)
         exact, tested = (net.finish(build(net)) for net in nets)
         random, inputs = np.random.default_rng(0), {}
         for port in exact.graph.input:
@@ -61,9 +64,10 @@ def check(provider, tmp_path):
 
         onnx.save(tested, tmp_path / "model.onnx")
         device = open_device(provider, **options)
-        session = pml.Session(tmp_path / "model.onnx", device=device)
-        tolerance = (3e-3 if float16 else 1e-5) * np.abs(expected).max()
-        np.testing.assert_allclose(session.run(inputs)[0], expected, rtol=0, atol=tolerance)
+        session = pml.Session(tmp_path / "model.onnx", device=device, reduced_precision=reduced)
+        tolerance = 2e-2 if bfloat16 or reduced else 3e-3 if float16 else 1e-5
+        found = session.run(inputs)[0].astype(np.float32)
+        np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * np.abs(expected).max())
         return "\n".join(kernel.name for kernel in session.kernels(inputs))
 
     return run
@@ -124,6 +128,24 @@ def test_matrix_units_with_deep_steps(check, provider):
 def test_attention_on_matrix_units(check, provider, sizes):
     names = check(attention(*sizes), float16=True)
     assert "attention matrix_units" in names or provider != "vulkan"
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "reduced"])
+@pytest.mark.parametrize(
+    "build",
+    [
+        matmul(37, 21, 45, constant=False),
+        matmul(37, 40, 48, constant=False),
+        matmul(40, 64, 48, transposed=True),
+        PADDED,
+        attention(21, 48, 2),
+    ],
+)
+def test_bfloat16_on_matrix_units(check, provider, build, precision):
+    if provider == "cpu" or "NVIDIA" not in open_device(provider).adapters[0].name:
+        pytest.skip("the software drivers have no bfloat16 matrix units")
+    names = check(build, gemm_kernel="matrix_units", **{precision: True})
+    assert "matrix_units" in names or provider == "d3d12"
 
 
 def test_an_unknown_kind_is_refused(check):
