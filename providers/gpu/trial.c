@@ -58,9 +58,10 @@ static void copy_step(gpu_trial *trial, const ir_program *source, const ir_step 
     trial->inputs[i].buffer =
         ir_new_buffer(&trial->program, (ir_buffer){.size = round_up(end, 16), .phase = phase});
   }
-  bool integer = ir_product_form_of(step) == IR_PRODUCT_INTEGER;
-  trial->output =
-      result_like(&trial->program, &step->outputs[0], integer ? PML_INT32 : step->inputs[0].type);
+  pml_data_type type = step->inputs[0].type;
+  if (ir_product_form_of(step) == IR_PRODUCT_INTEGER)
+    type = data_type_size(step->outputs[0].type) == 1 ? PML_INT8 : PML_INT32;
+  trial->output = result_like(&trial->program, &step->outputs[0], type);
   trial->result =
       (ir_instruction){.opcode = IR_RESULT, .type = ir_register_type(trial->output.type)};
   trial->step = *step;
@@ -78,7 +79,7 @@ static ir_view floats_of(const ir_program *program, uint32_t buffer) {
 static pml_status emit_resets(gpu_trial *trial) {
   ir_program *program = &trial->program;
   TRY(gpu_emit_fill(&trial->compiler, &trial->output,
-                    data_type_is_float(trial->output.type) ? NAN : INT32_MIN));
+                    data_type_is_float(trial->output.type) ? NAN : 0));
   if (trial->compiler.device->capabilities.device_class == GPU_CLASS_SOFTWARE) return PML_OK;
   ir_view from = ir_new_tensor(program, PML_FLOAT32, 1, &(uint32_t){EVICTION_LENGTH});
   ir_view to = ir_new_tensor_like(program, &from, PML_FLOAT32, NULL);

@@ -12,7 +12,7 @@ typedef pml_status (*gpu_lowering)(gpu_compiler *compiler, const ir_step *step,
 
 typedef struct gpu_trial_result {
   uint64_t duration_ns; /* of the kernels that would run at each execution */
-  const void *output;   /* dense, and NaN or INT32_MIN where unwritten; valid until the next run */
+  const void *output;   /* dense, and NaN or 0 where unwritten; valid until the next run */
   uint64_t output_size;
 } gpu_trial_result;
 

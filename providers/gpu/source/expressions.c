@@ -42,8 +42,8 @@ static void write_float_to_integer(gpu_kernel *kernel, const char *value, pml_da
     return;
   }
   int low = data_type_is_signed(to) ? -(1 << (bits - 1)) : 0;
-  text_format(&kernel->piece, "to_%s(clamped_int_%s(%s, %d, %d))",
-              gpu_type_name(kernel, to), source, value, low, low + (1 << bits) - 1);
+  text_format(&kernel->piece, "to_%s(clamped_int_%s(%s, %d, %d))", gpu_type_name(kernel, to),
+              source, value, low, low + (1 << bits) - 1);
 }
 
 static void write_integer_to_integer(gpu_kernel *kernel, const char *value, pml_data_type from,
