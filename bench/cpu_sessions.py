@@ -105,6 +105,7 @@ class OpenVino:
             model.reshape(shapes)
         compiled = core.compile_model(model, "CPU", {"INFERENCE_NUM_THREADS": threads})
         self.request = compiled.create_infer_request()
+        self.inputs = {port.any_name: port.partial_shape for port in compiled.inputs}
         self.outputs = [port.any_name for port in compiled.outputs]
         precision = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
         self.device = f"OpenVINO {openvino.__version__.split('-')[0]}, with floats in {precision}"

@@ -151,6 +151,7 @@ def workloads(random: bool, form: str) -> list[Workload]:
 
 def main() -> None:
     parser = option_parser(__doc__, [REFERENCE, "openvino"])
+    parser.add_argument("--random", action="store_true", help="download nothing")
     parser.add_argument("--form", choices=["qdq", "qdq_uint8", "qoperator"], default="qdq")
     parser.add_argument(
         "--avx2",

@@ -28,6 +28,7 @@ Answer = list[Array]
 
 class Model(Protocol):
     device: str
+    inputs: dict[str, Any]
     outputs: list[str]
 
     def run(self, inputs: Inputs) -> Answer: ...
@@ -43,6 +44,7 @@ class Workload(ABC):
 
     varies = False  # whether its requests differ in size, so that their mean counts, not the median
     warm_up = 2  # requests that are checked but not timed
+    is_timed = True
     tolerance = 1e-4
 
     def __init__(self, label: str, *exports: str) -> None:
@@ -139,7 +141,7 @@ def compare(workload: Workload, runtimes: Sequence[str], threads: int, rounds: i
     for name, result in results.items():
         result.device = call(result, open_in_worker, workload, name, threads) or ""
     take_turns(workload.warm_up)
-    for _ in range(rounds):
+    for _ in range(rounds if workload.is_timed else 0):
         take_turns(math.ceil(TURN_SECONDS * 1e3 / min(times[REFERENCE])))
     for name, result in results.items():
         if result.failure:
@@ -169,7 +171,6 @@ def option_parser(description: str, peers: list[str]) -> argparse.ArgumentParser
         help="ratios are for the first; ONNX Runtime always runs",
     )
     parser.add_argument("--rounds", type=int, default=5, help="with 0, results are only checked")
-    parser.add_argument("--random", action="store_true", help="download nothing")
     parser.add_argument("--jobs", type=int, default=1, help="exports that run at once")
     return parser
 

@@ -2,9 +2,10 @@
 
 import importlib.util
 import os
+import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,15 @@ class Name:
         return Name(text.startswith("random-"), *text.removeprefix("random-").split("-"))
 
 
+def download(repository: str, files: Mapping[str, str], folder: Path) -> None:
+    """`files` has each one's name in the folder, and its path in Hugging Face's repository."""
+    from huggingface_hub import hf_hub_download
+
+    folder.mkdir()
+    for name, path in files.items():
+        shutil.copy(hf_hub_download(repository, path), folder / name)
+
+
 def models_folder() -> Path:
     """The one that scripts/export-models uses."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
@@ -34,11 +44,12 @@ def models_folder() -> Path:
 def exported(names: Sequence[str], jobs: int = 1) -> list[Path]:
     """The folder of each, after making those that are missing in `jobs` processes.
 
-    A Python that has PyTorch exports with its own packages, and so installs nothing.
+    This Python makes them if it has PyTorch or none needs it. Otherwise the script installs that.
     """
     folders = [models_folder() / name for name in names]
     missing = [folder for folder in folders if not folder.is_dir()]
-    if missing and not importlib.util.find_spec("torch"):
+    needs_torch = any(Name.parse(folder.name).exporter != "hub" for folder in missing)
+    if needs_torch and not importlib.util.find_spec("torch"):
         script = BENCH.parent / "scripts/export-models"
         subprocess.run([script, *names], stdout=subprocess.DEVNULL, check=True)
         return folders

@@ -6,11 +6,14 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-from . import Name, quantizers
+from . import Name, forms
 
 # The module for each family that is not a decoder's.
 MODULES = {
     **dict.fromkeys(["resnet50", "mobilenetv2", "efficientnet", "inception", "vit"], "classifiers"),
+    **dict.fromkeys(["ssdlite", "fasterrcnn", "maskrcnn", "detr"], "detectors"),
+    **dict.fromkeys(["piper", "kokoro", "recordings"], "speech"),
+    **dict.fromkeys(["unet", "vae"], "diffusion"),
     "minilm": "encoders",
 }
 
@@ -25,10 +28,10 @@ def export(folder: Path) -> None:
             return
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             made = Path(scratch, folder.name)
-            if name.form in quantizers.FORMS:
+            if name.form in forms.FORMS:
                 original = folder.with_name(folder.name.removesuffix(f"-{name.form}"))
                 export(original)
-                quantizers.rewrite(name.form, original, made)
+                forms.rewrite(name.form, original, made)
             else:
                 module = import_module(f".{MODULES.get(name.family, 'decoders')}", __package__)
                 module.export(name, made)

@@ -1,4 +1,4 @@
-"""What onnxruntime.quantization makes of an export, when it is run as its manual says."""
+"""Other forms of an export. ONNX Runtime's quantizers and optimizer run as their manuals say."""
 
 import shutil
 import tempfile
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 from onnxruntime import quantization
 
 
@@ -30,6 +31,21 @@ def quantize_statically(original: Path, model: Path, **options: Any) -> None:
         quantization.quantize_static(prepared, model, samples, per_channel=True, **options)
 
 
+def optimize_encoder(original: Path, model: Path) -> None:
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    optimize_model(str(original), "bert").save_model_to_file(str(model))
+
+
+def pin_kokoro(original: Path, model: Path) -> None:
+    """Bypasses its two chaotic steps: the sine of a long sum, and the angle of tiny numbers."""
+    prefix, kokoro = "/decoder/decoder/generator/", onnx.load(original)
+    nodes = {node.name.removeprefix(prefix): node for node in kokoro.graph.node}
+    nodes["m_source/l_sin_gen/Sin"].input[0] = f"{prefix}m_source/l_sin_gen/Div_1_output_0"
+    nodes["Concat_3"].input[1] = f"{prefix}Gather_5_output_0"
+    onnx.save(kokoro, model)
+
+
 FORMS: dict[str, Callable[[Path, Path], None]] = {
     "qdq": quantize_statically,
     "qdq_uint8": partial(quantize_statically, activation_type=quantization.QuantType.QUInt8),
@@ -39,6 +55,8 @@ FORMS: dict[str, Callable[[Path, Path], None]] = {
         activation_type=quantization.QuantType.QUInt8,  # it warns against int8 in this format
     ),
     "dynamic": quantization.quantize_dynamic,
+    "optimized": optimize_encoder,
+    "pinned": pin_kokoro,
 }
 
 
