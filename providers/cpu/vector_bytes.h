@@ -129,13 +129,16 @@ ALWAYS_INLINE vint bytes_load_widened(const void *from, size_t count) {
 #endif
 }
 
+/* Hides a vector's origin from the compiler. */
+#ifdef __aarch64__
+#define VECTOR_FENCE(vector) __asm__("" : "+w"(vector))
+#else
+#define VECTOR_FENCE(vector) __asm__("" : "+v"(vector))
+#endif
+
 /* The value, which the compiler may not fuse with the operation that follows. */
 ALWAYS_INLINE vfloat vector_rounded(vfloat a) {
-#ifdef __aarch64__
-  __asm__("" : "+w"(a));
-#else
-  __asm__("" : "+v"(a));
-#endif
+  VECTOR_FENCE(a);
   return a;
 }
 

@@ -139,7 +139,9 @@ ALWAYS_INLINE void integer_start_tile(const integer_strip *strip, size_t first_r
 }
 
 ALWAYS_INLINE void integer_finish_tile(const integer_strip *strip, size_t first_row,
-                                       const vint *sums, int height, int width) {
+                                       vint *sums, int height, int width) {
+  /* Without this fence, GCC moves each sum to another register and back in the loop before it. */
+  UNROLL for (int i = 0; i < height * width; i++) VECTOR_FENCE(sums[i]);
   if (height < INTEGER_TILE_ROWS) {
     vint kept[INTEGER_TILE_ROWS * STRIP_VECTORS];
     UNROLL for (int i = 0; i < height * width; i++) kept[i] = sums[i];
