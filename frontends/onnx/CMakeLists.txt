@@ -17,7 +17,7 @@ add_library(portml_onnx_mapping OBJECT
   mapping/extents.c mapping/fold.c mapping/lengths.c mapping/mapper.c mapping/operand.c
   mapping/packed.c mapping/quantized.c mapping/work.c
   operators/attention_pattern.c operators/blockwise.c operators/integer.c operators/microsoft.c
-  operators/qdq.c
+  operators/fused.c operators/phases.c operators/qdq.c
   operators/attention.c operators/control.c operators/convolution.c operators/einsum.c
   operators/element_wise.c operators/generation.c operators/indexing.c operators/loss.c
   operators/matrix.c operators/movement.c operators/normalization.c operators/pooling.c

@@ -52,6 +52,13 @@ def product(
     return model, weights * arrays["s"][:, of_term], arrays["c"]
 
 
+def cost_of_8_bit_rows(x, weights, bias):
+    blocks = x.reshape(-1, 32)
+    step = abs(blocks).max(1, keepdims=True) / 127
+    moved = (np.rint(blocks / step) * step - blocks).reshape(x.shape)
+    return np.linalg.norm(moved @ weights.T) / np.linalg.norm(x @ weights.T + bias)
+
+
 PRODUCTS = [
     {},
     {"zeros": "packed"},
@@ -75,12 +82,13 @@ def test_a_product_of_packed_weights(tmp_path, provider, settings):
     model, weights, bias = product(**settings)
     path = save(tmp_path, model)
     session, reference = open_session(path, provider), as_written(path)
-    tolerance = 1e-2 if settings.get("level") else 2e-3 if "real" in settings else 1e-5
+    tolerance = 2e-3 if "real" in settings else 1e-5
     for batch, tokens in [(1, 1), (2, 5), (2, 7), (1, 19)]:
         x = normal(batch, tokens, weights.shape[1], dtype=bias.dtype)
+        if "level" in settings:
+            tolerance = 1.5 * cost_of_8_bit_rows(x, weights, bias)
         assert_close(session.run({"x": x}), [x @ weights.T + bias], tolerance)
-    # ONNX Runtime gets packed zero points wrong beside groups, and at times beside 8-bit rows.
-    if "zeros" not in settings or not {"groups", "level"} & {*settings}:
+    if not {"groups", "zeros"} <= {*settings}:  # where ONNX Runtime misreads the zero points
         assert_close(reference.run(None, {"x": x}), [x @ weights.T + bias], 2 * tolerance)
     assert operators_of(session, {"x": x})["BlockwiseGemm"] == 1
 
@@ -124,6 +132,17 @@ def test_what_the_weight_quantizer_writes(tmp_path, provider, form, symmetric):
     assert found["BlockwiseGemm"] == 2
     assert not FLOAT_PRODUCTS & {*found}
     assert session.compilation_count == 2
+
+
+@pytest.mark.parametrize("kind", [0, 1])
+def test_the_codes_of_bitsandbytes(tmp_path, provider, kind):
+    node = f"MatMulBnb4<K = 45, N = 31, block_size = 64, quant_type = {kind}>(x, w, s)"
+    text = f"g (float[2, 45] x) => (y) {{ y = com.microsoft.{node} }}"
+    path, inputs = (
+        save(tmp_path, parse(text, w=whole(0, 256, 698), s=normal(22))),
+        {"x": normal(2, 45)},
+    )
+    assert_close(open_session(path, provider).run(inputs), as_written(path).run(None, inputs), 1e-6)
 
 
 TABLES = {

@@ -81,6 +81,22 @@ CASES = {
         FUSED,
         {"kz": whole(30, 6)},
     ),
+    **{
+        f"transposed, {attributes}": (
+            f"g = DequantizeLinear<axis = 1>(k, ks, kz)  r = ConvTranspose<{attributes}>(d, g, c)"
+            f"  {ROUNDED}",
+            operator,
+            {"k": whole(127, 4, 6, 3, 4), "kz": np.full(6, 7, np.int8)},
+        )
+        for attributes, operator in [
+            ("strides = [1, 1]", FUSED),
+            ("strides = [2, 2], pads = [1, 1, 1, 1], output_padding = [1, 0]", FUSED),
+            ("strides = [3, 2], pads = [0, 3, 2, 0]", FUSED),
+            ('strides = [2, 3], auto_pad = "SAME_UPPER"', FUSED),
+            ("dilations = [2, 1]", FLOATS),
+            ("strides = [4, 1]", FLOATS),
+        ]
+    },
     "product": (f"r = MatMul(d, m)  {ROUNDED}", "QuantizedLinearMatrixMultiply"),
     "of two activations": ("a = Transpose<perm = [0, 1, 3, 2]>(e)  y = MatMul(d, a)", SCALED),
     "a product with scales along its sum": (

@@ -95,7 +95,7 @@ def test_static_quantization(tmp_path, provider, name, settings):
     session, reference = open_session(path, provider), as_written(path)
     for inputs in requests:
         assert_within_steps(session.run(inputs), reference.run(None, inputs), steps=2)
-    if name != "upsampling":
+    if name != "upsampling" or "operators" not in settings:  # which leave that in floats
         assert not FLOAT_PRODUCTS & {*operators_of(session, inputs)}
     if name in ("classifier", "attention"):
         assert session.compilation_count == 2

@@ -193,12 +193,15 @@ static call *enter_node(mapper *m, scope *here, const onnx_node *node) {
   return m->call = site;
 }
 
-operand **map_as(mapper *m, const char *rule_name, int64_t opset, uint32_t count,
-                 operand *const *inputs) {
+operand **map_as(mapper *m, stand_in other, uint32_t count, operand *const *inputs) {
   call *outer = m->call;
   onnx_node *node = allocated(m, arena_copy(&m->pool, outer->node, 1, sizeof *node));
-  node->rule = rule_named(rule_name);
-  node->opset = opset;
+  node->rule = rule_named(other.name);
+  node->opset = other.opset ? other.opset : node->rule->last_version;
+  if (other.attributes) {
+    node->attribute_count = other.attribute_count;
+    node->attributes = other.attributes;
+  }
   node->input_count = count;
   node->reader_count = 1;
   call *site = enter_node(m, outer->scope, node);

@@ -153,10 +153,16 @@ enum {
 /* Maps a graph attribute of the current node, whose values it can see, and returns its outputs. */
 operand **map_subgraph(mapper *m, const onnx_graph *graph, uint32_t count, operand *const *inputs);
 
-/* Maps the current node, with its attributes, by another operator's rule and with other inputs.
- * Returns the outputs. */
-operand **map_as(mapper *m, const char *rule_name, int64_t opset, uint32_t count,
-                 operand *const *inputs);
+/* An operator that does the work of the current node, or a part of it. */
+typedef struct stand_in {
+  const char *name; /* of its rule */
+  int64_t opset;    /* 0 for the newest */
+  uint32_t attribute_count;
+  const onnx_attribute *attributes; /* null for the node's own; they must outlive the mapper */
+} stand_in;
+
+/* Returns its outputs, which are as many as the node's. */
+operand **map_as(mapper *m, stand_in other, uint32_t count, operand *const *inputs);
 
 /* Says how the host would run the current node, in case some part of it turns out to need that. */
 const host_work *offer_to_host(mapper *m, host_work work);

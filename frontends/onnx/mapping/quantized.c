@@ -82,6 +82,14 @@ bool varies_only_along(const quantization *by, axis_set axes) {
   return true;
 }
 
+const quantized *bytes_behind(const operand *x, axis_set axes) {
+  const quantized *found = x ? x->quantized : NULL;
+  return found && is_8_bit(storage_of(found->by.type)) && !found->by.block_size &&
+                 varies_only_along(&found->by, axes)
+             ? found
+             : NULL;
+}
+
 static bool same_number(const operand *a, const operand *b) {
   return a == b ||
          (a && b && a->type == b->type && a->data && b->data && real_at(a, 0) == real_at(b, 0));

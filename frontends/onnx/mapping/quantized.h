@@ -41,6 +41,14 @@ static inline bool is_per_tensor(const quantization *by) {
   return varies_only_along(by, 0);
 }
 
+static inline bool is_8_bit(element_type type) {
+  return type == PML_INT8 || type == PML_UINT8;
+}
+
+/* The integers that `x` was dequantized from, if they fit bytes and their parameters vary only
+ * along `axes`. Otherwise null, as for null. */
+const quantized *bytes_behind(const operand *x, axis_set axes);
+
 /* Whether both are known to be one and the same scale and zero point. */
 bool same_quantization(const quantization *a, const quantization *b);
 

@@ -103,6 +103,32 @@ FLEXIBLE_RULE(map_blockwise_matmul) {
   return binary(m, OP(ADD), y, table_at(m, BIAS, a->type, DIMS(columns)));
 }
 
+/* The codes of bitsandbytes, FP4 and NF4, are unevenly spaced, and so become float weights. */
+FLEXIBLE_RULE(map_coded_matmul) {
+  static const float codes[2][16] = {
+      {0, 1.0f / 192, 2.0f / 3, 1, 1.0f / 3, 0.5f, 1.0f / 6, 0.25f, -0.0f, -1.0f / 192, -2.0f / 3,
+       -1, -1.0f / 3, -0.5f, -1.0f / 6, -0.25f},
+      {-1, -0.6961928f, -0.52507305f, -0.3949175f, -0.28444138f, -0.18477343f, -0.091050036f, 0,
+       0.0795803f, 0.1609302f, 0.2461123f, 0.33791524f, 0.44070983f, 0.562617f, 0.72295684f, 1}};
+  operand *a = input_at(m, ROWS);
+  dims shape = DIMS(attribute_positive(m, "N", 0), attribute_positive(m, "K", 0));
+  uint32_t count = count_of(new_operand(m, a->type, shape)),
+           block_size = block_size_of(m, WEIGHTS, 0);
+  operand *bytes = table_at(m, WEIGHTS, PML_UINT8, DIMS((uint32_t)divide_up(count, 2), 1));
+  operand *pairs =
+      join(m, 1,
+           OPERANDS(with_scalar(m, OP(DIVIDE), bytes, 16), with_scalar(m, OP(BIT_AND), bytes, 15)));
+  operand *indices = slice(m, reshape(m, pairs, DIMS(count_of(pairs))), 0, 0, count);
+  operand *table = constant(m, PML_FLOAT32, DIMS(16), codes[attribute_int(m, "quant_type", 0)]);
+  operand *peaks = table_at(m, SCALES, a->type, DIMS((uint32_t)divide_up(count, block_size), 1));
+  peaks = broadcast(m, peaks, dims_with(peaks->shape, 1, block_size));
+  operand *weights =
+      binary(m, OP(MULTIPLY), gather(m, cast(m, table, a->type), 0, cast(m, indices, PML_INT32)),
+             slice(m, reshape(m, peaks, DIMS(count_of(peaks))), 0, 0, count));
+  weights = reshape(m, weights, shape);
+  return matmul(m, a, attribute_int(m, "transB", 1) ? move_axis(m, weights, 0, 1) : weights);
+}
+
 static quantized read_table(mapper *m) {
   enum { TABLE, INDICES };
   operand *values = input_of_rank(m, TABLE, 1, PML_MAX_RANK);
@@ -138,6 +164,8 @@ FLEXIBLE_RULE(map_blockwise_gather) {
 const onnx_rule blockwise_rules[] = {
     {"com.microsoft.GatherBlockQuantized", 1, 1, "data indices scales zero_points",
      "bits=4|8 block_size gather_axis quantize_axis", map_blockwise_gather},
+    {"com.microsoft.MatMulBnb4", 1, 1, "A B absmax",
+     "K N block_size quant_type=0|1 training_mode=0 transB=0|1", map_coded_matmul},
     {"com.microsoft.MatMulNBits", 1, 1, "A B scales zero_points g_idx bias",
      "K N accuracy_level=0|1|2|3|4 bits=4|8 block_size weight_prepacked=0", map_blockwise_matmul},
     {NULL},

@@ -24,30 +24,13 @@ FLEXIBLE_RULE(map_convolution) {
               OPERANDS(window_edges(m, &frame, x, 0), filter, bias));
 }
 
-RULE(map_transposed_convolution) {
+FLEXIBLE_RULE(map_transposed_convolution) {
   operand *x = input_at(m, 0), *filter = input_at(m, 1);
-  window frame = window_read(m, x, filter);
+  window frame;
   uint32_t extra[WINDOW_MAX_AXES];
-  window_read_list(m, "output_padding", frame.count, 0, extra);
+  dims shape = transposed_shape(m, &frame, extra, x, filter);
   pml_convolution_desc desc = convolution_desc(m, &frame, extra);
   desc.direction = PML_CONVOLUTION_BACKWARD;
-  dims asked = dims_from(m, optional_integers(m, "output_shape", PML_NONE));
-  REQUIRE(m, !asked.rank || asked.rank == frame.count || asked.rank == x->shape.rank,
-          "'output_shape' has %u sizes for %u axes", asked.rank, frame.count);
-  dims shape =
-      dims_with(x->shape, 1, checked_size(m, (int64_t)filter->shape.sizes[1] * desc.group_count));
-  for (uint32_t axis = 0; axis < frame.count; axis++) {
-    int64_t length = x->shape.sizes[2 + axis], stride = frame.strides[axis];
-    int64_t full = checked_size(m, length * stride) - stride + window_reach(m, &frame, axis);
-    int64_t size = full + extra[axis] - frame.before[axis] - frame.after[axis];
-    if (asked.rank || frame.padding >= PAD_SAME_UPPER) {
-      size = asked.rank ? asked.sizes[asked.rank - frame.count + axis] : length * stride;
-      window_split_padding(m, &frame, axis, full + extra[axis] - size,
-                           frame.padding == PAD_SAME_UPPER);
-      extra[axis] = (uint32_t)(size - full + frame.before[axis] + frame.after[axis]);
-    }
-    shape.sizes[2 + axis] = checked_size(m, size);
-  }
   return emit(m, PML_OPERATOR_CONVOLUTION, &desc, x->type, shape,
               OPERANDS(x, filter, align_at(m, optional_input(m, 2), 1, shape.rank)));
 }

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "frontends/onnx/mapping/attend.h"
+#include "frontends/onnx/operators/integer.h"
 #include "frontends/onnx/operators/rules.h"
 
 static attention plain_attention(mapper *m, operand *query, operand *key, operand *value) {
@@ -54,10 +55,23 @@ FLEXIBLE_RULE(map_rotary_embedding) {
 
 enum { QUERY, KEY, VALUE };
 
+/* An input of rank 5 is {batch, token, head, part, feature}, and holds the later inputs too. */
+static operand *unstacked(mapper *m, uint32_t slot) {
+  for (uint32_t holder = QUERY; holder <= MIN(slot, KEY); holder++) {
+    operand *x = input_of_rank(m, holder, 3, 5);
+    if (x->shape.rank != 5) continue;
+    require_exact(m, x->shape, AXES_FROM(2, 5));
+    REQUIRE(m, x->shape.sizes[3] == 3 - holder, "'%s' must stack %u parts", input_name(m, holder),
+            3 - holder);
+    x = slice(m, x, 3, slot - holder, 1);
+    return reshape(m, x, DIMS(x->shape.sizes[0], x->shape.sizes[1], dims_product(x->shape, 2, 5)));
+  }
+  return input_of_rank(m, slot, 3, 3 + (slot != QUERY));
+}
+
 /* Keys and values of rank 4 are past their projection, and take no bias. */
 static operand *projection(mapper *m, uint32_t slot, operand *bias, uint32_t *bias_start) {
-  operand *x = input_of_rank(m, slot, 3, 5);
-  if (x->shape.rank > 3 + (slot != QUERY)) UNSUPPORTED(m, "a packed input %u", slot);
+  operand *x = unstacked(m, slot);
   if (x->shape.rank == ATTENTION_RANK) return x;
   uint32_t width = x->shape.sizes[2];
   if (bias) x = binary(m, OP(ADD), x, slice(m, bias, 0, *bias_start, width));
@@ -65,19 +79,50 @@ static operand *projection(mapper *m, uint32_t slot, operand *bias, uint32_t *bi
   return split_heads(m, x, attribute_positive(m, "num_heads", 0));
 }
 
-/* It counts each sequence's keys, or marks them with 1, for all queries or for each. */
+static operand *keys_that(mapper *m, pml_operator_type compare, operand *limits,
+                          const attention *parts) {
+  operand *places = move_axis(m, positions_along(m, parts->key->shape, TOKEN), TOKEN, FEATURE);
+  return binary(m, compare, places, align_at(m, cast(m, limits, PML_INT64), BATCH, ATTENTION_RANK));
+}
+
+/* It lists where each sequence's keys end, and perhaps then where they start. Or it marks them with
+ * 1, for all queries or for each. */
 static operand *padding_bias(mapper *m, operand *mask, const attention *parts) {
   operand *allowed;
-  if (mask->shape.rank == 1) {
-    operand *places = move_axis(m, positions_along(m, parts->key->shape, TOKEN), TOKEN, FEATURE);
-    allowed = binary(m, OP(LOGICAL_LESS_THAN), places,
-                     align_at(m, cast(m, mask, PML_INT64), BATCH, ATTENTION_RANK));
+  dims queries = parts->query->shape;
+  if (mask->shape.rank == 1 &&
+      length_along(m, mask->shape, 0).now == 2 * length_along(m, queries, BATCH).now) {
+    require_exact(m, queries, AXIS(BATCH));
+    uint32_t batch = queries.sizes[BATCH];
+    operand *begun =
+        keys_that(m, OP(LOGICAL_GREATER_THAN_OR_EQUAL), slice(m, mask, 0, batch, batch), parts);
+    allowed = binary(m, OP(LOGICAL_AND), begun,
+                     keys_that(m, OP(LOGICAL_LESS_THAN), slice(m, mask, 0, 0, batch), parts));
+  } else if (mask->shape.rank == 1) {
+    allowed = keys_that(m, OP(LOGICAL_LESS_THAN), mask, parts);
   } else {
     allowed = with_scalar(m, OP(LOGICAL_GREATER_THAN), mask, 0);
     while (allowed->shape.rank < ATTENTION_RANK) allowed = insert_axis(m, allowed, HEAD);
   }
   return bias_allowing(m, allowed, parts->query->type,
                        attribute_float(m, "mask_filter_value", -10000));
+}
+
+/* Puts the keys and values of earlier tokens in front. */
+static void join_past(mapper *m, attention *parts, operand *keys, operand *values) {
+  parts->query_offsets = length_scalar(m, PML_INT32, length_along(m, keys->shape, TOKEN));
+  parts->key = join(m, TOKEN, OPERANDS(keys, parts->key));
+  parts->value = join(m, TOKEN, OPERANDS(values, parts->value));
+}
+
+static operand *attend_masked(mapper *m, attention parts, uint32_t padding_slot, operand *bias) {
+  if (attribute_int(m, "unidirectional", 0)) parts.right_window = 0;
+  parts.mask = bias;
+  if (optional_input(m, padding_slot)) {
+    operand *padding = padding_bias(m, input_of_rank(m, padding_slot, 1, 3), &parts);
+    parts.mask = bias ? binary(m, OP(ADD), bias, padding) : padding;
+  }
+  return merge_heads(m, attend(m, parts));
 }
 
 FLEXIBLE_RULE(map_multihead_attention) {
@@ -87,25 +132,59 @@ FLEXIBLE_RULE(map_multihead_attention) {
   for (uint32_t slot = QUERY; slot <= VALUE; slot++)
     heads[slot] = projection(m, slot, bias, &bias_start);
   attention parts = plain_attention(m, heads[QUERY], heads[KEY], heads[VALUE]);
-  if (optional_input(m, PAST_KEY)) {
-    operand *past = input_of_rank(m, PAST_KEY, ATTENTION_RANK, ATTENTION_RANK);
-    parts.query_offsets = length_scalar(m, PML_INT32, length_along(m, past->shape, TOKEN));
-    parts.key = join(m, TOKEN, OPERANDS(past, parts.key));
-    past = input_of_rank(m, PAST_VALUE, ATTENTION_RANK, ATTENTION_RANK);
-    parts.value = join(m, TOKEN, OPERANDS(past, parts.value));
-  }
+  if (optional_input(m, PAST_KEY))
+    join_past(m, &parts, input_of_rank(m, PAST_KEY, ATTENTION_RANK, ATTENTION_RANK),
+              input_of_rank(m, PAST_VALUE, ATTENTION_RANK, ATTENTION_RANK));
   set_output(m, KEY, parts.key);
   set_output(m, VALUE, parts.value);
-  if (attribute_int(m, "unidirectional", 0)) parts.right_window = 0;
-  parts.mask = optional_input(m, SCORE_BIAS);
-  if (optional_input(m, PADDING)) {
-    operand *padding = padding_bias(m, input_of_rank(m, PADDING, 1, 3), &parts);
-    parts.mask = parts.mask ? binary(m, OP(ADD), parts.mask, padding) : padding;
-  }
-  return merge_heads(m, attend(m, parts));
+  return attend_masked(m, parts, PADDING, optional_input(m, SCORE_BIAS));
 }
 
-enum { PAST = 3, LAST_PLACES = 5, TOTAL, COSINES, SINES, PLACES, SCORE_BIAS, NORM_WEIGHT = 14 };
+/* `rows` hold each token's query, key and value. The past and the present stack keys on values. */
+static attention from_one_projection(mapper *m, operand *rows, uint32_t past_slot) {
+  require_exact(m, rows->shape, AXIS(2));
+  uint32_t width = rows->shape.sizes[2], start = 0;
+  dims widths = dims_from(m, optional_integers(m, "qkv_hidden_sizes", PML_NONE));
+  if (!widths.rank) widths = DIMS(width / 3, width / 3, width / 3);
+  REQUIRE(
+      m, widths.rank == 3 && (uint64_t)widths.sizes[0] + widths.sizes[1] + widths.sizes[2] == width,
+      "the %u columns of '%s' do not divide into queries, keys and values", width,
+      input_name(m, 1));
+  operand *heads[3];
+  for (uint32_t i = QUERY; i <= VALUE; start += widths.sizes[i++])
+    heads[i] = split_heads(m, slice(m, rows, 2, start, widths.sizes[i]),
+                           attribute_positive(m, "num_heads", 0));
+  attention parts = plain_attention(m, heads[QUERY], heads[KEY], heads[VALUE]);
+  if (optional_input(m, past_slot)) {
+    operand *past = input_of_rank(m, past_slot, 5, 5), *keys = slice(m, past, 0, 0, 1);
+    join_past(m, &parts, drop_axes(m, keys, AXIS(0)),
+              drop_axes(m, slice(m, past, 0, 1, 1), AXIS(0)));
+  }
+  if (output_is_used(m, 1))
+    set_output(m, 1,
+               join(m, 0, OPERANDS(insert_axis(m, parts.key, 0), insert_axis(m, parts.value, 0))));
+  return parts;
+}
+
+FLEXIBLE_RULE(map_projected_attention) {
+  enum { INPUT, MATRIX, BIAS, PADDING, PAST, SCORE_BIAS };
+  operand *x = input_of_rank(m, INPUT, 3, 3);
+  operand *rows = map_as(m, (stand_in){"MatMul"}, OPERANDS(x, input_of_rank(m, MATRIX, 2, 2)))[0];
+  return attend_masked(m, from_one_projection(m, plus_input(m, rows, BIAS), PAST), PADDING,
+                       optional_input(m, SCORE_BIAS));
+}
+
+FLEXIBLE_RULE(map_quantized_attention) {
+  enum { INPUT, MATRIX, BIAS, INPUT_SCALE, WEIGHT_SCALE, PADDING, INPUT_ZERO, WEIGHT_ZERO, PAST };
+  quantized x = read_quantized(m, input_of_rank(m, INPUT, 3, 3),
+                               (parameter_slots){INPUT_SCALE, INPUT_ZERO, 1});
+  quantized weights = read_quantized(m, input_of_rank(m, MATRIX, 2, 2),
+                                     (parameter_slots){WEIGHT_SCALE, WEIGHT_ZERO, 1});
+  operand *rows = plus_input(m, scaled_matmul(m, x, weights), BIAS);
+  return attend_masked(m, from_one_projection(m, rows, PAST), PADDING, NULL);
+}
+
+enum { CACHE = 3, LAST_PLACES = 5, TOTAL, COSINES, SINES, PLACES, SCORE_BIAS, NORM_WEIGHT = 14 };
 
 static void split_grouped_heads(mapper *m, operand *out_heads[3]) {
   uint32_t heads = attribute_positive(m, "num_heads", 0);
@@ -237,8 +316,8 @@ FLEXIBLE_RULE(map_group_query_attention) {
   true_length total = length_at(known_or_lengths(m, input_at(m, TOTAL)), 0);
   split_grouped_heads(m, heads);
   attention parts = plain_attention(m, heads[QUERY], heads[KEY], heads[VALUE]);
-  for (uint32_t i = 0; i < 2 && optional_input(m, PAST); i++)
-    past[i] = input_of_rank(m, PAST + i, ATTENTION_RANK, ATTENTION_RANK);
+  for (uint32_t i = 0; i < 2 && optional_input(m, CACHE); i++)
+    past[i] = input_of_rank(m, CACHE + i, ATTENTION_RANK, ATTENTION_RANK);
   true_length start = past[0] ? length_along(m, past[0]->shape, TOKEN) : EXACTLY(0);
   true_length rows = length_along(m, parts.key->shape, TOKEN);
   REQUIRE(m, at_most(m, rows, total), "'total_sequence_length' is below the number of new tokens");
@@ -268,7 +347,12 @@ FLEXIBLE_RULE(map_group_query_attention) {
   return merge_heads(m, result ? result : attend_in_stages(m, parts, stages));
 }
 
+#define PROJECTED                                                                                  \
+  "do_rotary=0 mask_filter_value num_heads past_present_share_buffer=0 scale unidirectional=0|1"
+
 const onnx_rule microsoft_rules[] = {
+    {"com.microsoft.Attention", 1, 1, "input weights bias mask_index past attention_bias",
+     PROJECTED " qkv_hidden_sizes", map_projected_attention},
     {"com.microsoft.GroupQueryAttention", 1, 1,
      "query key value past_key past_value seqlens_k total_sequence_length cos_cache sin_cache "
      "position_ids attention_bias - - - q_norm_weight k_norm_weight",
@@ -279,6 +363,10 @@ const onnx_rule microsoft_rules[] = {
     {"com.microsoft.MultiHeadAttention", 1, 1,
      "query key value bias key_padding_mask attention_bias past_key past_value",
      "mask_filter_value num_heads scale unidirectional=0|1", map_multihead_attention},
+    {"com.microsoft.QAttention", 1, 1,
+     "input weight bias input_scale weight_scale mask_index input_zero_point weight_zero_point "
+     "past",
+     PROJECTED, map_quantized_attention},
     {"com.microsoft.RotaryEmbedding", 1, 1, "input position_ids cos_cache sin_cache",
      "interleaved=0|1 is_packed_batching=0 num_heads rotary_embedding_dim scale",
      map_rotary_embedding},

@@ -46,14 +46,16 @@ FLEXIBLE_RULE(map_rms_normalization) {
   return binary(m, OP(MULTIPLY), cast(m, unit, scale->type), scale);
 }
 
-FLEXIBLE_RULE(map_skip_rms_normalization) {
-  enum { INPUT, SKIP, SCALE, BIAS };
+/* The variant says whether it takes the mean off, and then has a shift. */
+FLEXIBLE_RULE(map_skip_normalization) {
+  enum { INPUT, SKIP, SCALE, SHIFT };
   operand *x = binary(m, OP(ADD), input_of_rank(m, INPUT, 2, 3), input_at(m, SKIP));
-  if (optional_input(m, BIAS)) x = binary(m, OP(ADD), x, input_at(m, BIAS));
+  x = plus_input(m, x, SHIFT + variant);
   set_output(m, 3, x);
   uint32_t rank = x->shape.rank;
-  return standardize(m, x, AXIS(rank - 1), false, attribute_float(m, "epsilon", 1e-12f),
-                     to_rank(m, input_at(m, SCALE), rank), NULL);
+  return standardize(m, x, AXIS(rank - 1), variant, attribute_float(m, "epsilon", 1e-12f),
+                     to_rank(m, input_at(m, SCALE), rank),
+                     variant ? to_rank(m, optional_input(m, SHIFT), rank) : NULL);
 }
 
 FLEXIBLE_RULE(map_instance_normalization) {
@@ -182,7 +184,9 @@ const onnx_rule normalization_rules[] = {
     {"SimplifiedLayerNormalization", 1, 1, "X scale", "axis epsilon stash_type=TYPE",
      map_rms_normalization},
     {"Softmax", 1, 13, "input", "axis", map_softmax, ACTIVATION(SOFTMAX1)},
+    {"com.microsoft.SkipLayerNormalization", 1, 1, "input skip gamma beta bias", "epsilon",
+     map_skip_normalization, true},
     {"com.microsoft.SkipSimplifiedLayerNormalization", 1, 1, "input skip gamma bias", "epsilon",
-     map_skip_rms_normalization},
+     map_skip_normalization, false},
     {NULL},
 };

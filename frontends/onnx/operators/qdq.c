@@ -7,25 +7,13 @@
 #include <string.h>
 
 #include "frontends/onnx/operators/integer.h"
+#include "frontends/onnx/operators/phases.h"
 #include "frontends/onnx/operators/rules.h"
 
 /* Of a product of two differences of 8-bit integers. */
 enum { LARGEST_TERM = 255 * 255 };
 
 static const uint32_t swapped[] = {1, 0};
-
-static bool is_8_bit(element_type type) {
-  return type == PML_INT8 || type == PML_UINT8;
-}
-
-/* The integers behind an input if they fit bytes, and their parameters vary only along `axes`. */
-static const quantized *bytes_behind(const operand *x, axis_set axes) {
-  const quantized *found = x ? x->quantized : NULL;
-  return found && is_8_bit(storage_of(found->by.type)) && !found->by.block_size &&
-                 varies_only_along(&found->by, axes)
-             ? found
-             : NULL;
-}
 
 /* Whether dequantizing is known to keep the integers apart and in order. */
 static bool is_faithful(const quantization *by) {
@@ -39,7 +27,7 @@ static bool is_faithful(const quantization *by) {
 
 /* Maps the node with other inputs, among which the data are integers. */
 static bool move(mapper *m, const quantization *by, uint32_t count, operand *const *inputs) {
-  operand **moved = map_as(m, m->call->node->rule->name, opset_of(m), count, inputs);
+  operand **moved = map_as(m, (stand_in){m->call->node->rule->name, opset_of(m)}, count, inputs);
   for (uint32_t i = 0; i < output_count_of(m); i++)
     if (moved[i]) set_output(m, i, dequantize(m, (quantized){moved[i], *by}));
   return true;
@@ -144,21 +132,26 @@ static bool matrix_factors(const operand *a, const operand *b, factors *out) {
                       b->shape.sizes[b_rank - 1], out);
 }
 
-/* A bound on one output channel's sums. Quantizers give a channel that is all but dead a bias near
- * the end of the range, and so a filter's own weights must tell. */
-static double largest_sum(const factors *of, uint32_t channel) {
-  const operand *filter = of->b.values, *zero = of->b.by.zero;
-  if (filter->shape.rank < 3 || !filter->data || (zero && !zero->data))
+/* How far one output channel's sums can go in a direction, which is 1 or -1. Quantizers give a
+ * channel that is all but dead a bias near the end of the range, so the weights must tell. */
+static double farthest_sum(mapper *m, const factors *of, uint32_t channel, double direction) {
+  const operand *filter = of->b.values, *zeros = zero_of(m, &of->b.by);
+  const operand *input_zero = zero_of(m, &of->a.by);
+  if (filter->shape.rank < 3 || !filter->data || !zeros->data || !input_zero->data)
     return (double)of->depth * LARGEST_TERM;
-  double sum = 0, middle = zero ? real_at(zero, channel % count_of(zero)) : 0;
-  for (uint32_t i = 0; i < of->depth; i++)
-    sum += fabs(real_at(filter, (uint64_t)channel * of->depth + i) - middle);
-  return sum * UINT8_MAX;
+  double lowest =
+      (storage_of(input_zero->type) == PML_INT8 ? INT8_MIN : 0) - real_at(input_zero, 0);
+  double sum = 0, zero = real_at(zeros, channel % count_of(zeros));
+  for (uint32_t i = 0; i < of->depth; i++) {
+    double weight = direction * (real_at(filter, (uint64_t)channel * of->depth + i) - zero);
+    sum += weight * (weight > 0 ? lowest + UINT8_MAX : lowest);
+  }
+  return sum;
 }
 
 /* The int32 values behind a bias, if they count in the units of the sums and cannot make one wrap.
  */
-static operand *integer_bias(const operand *bias, const factors *of) {
+static operand *integer_bias(mapper *m, const operand *bias, const factors *of) {
   const quantized *found = bias->quantized;
   if (!found || found->by.type != PML_INT32 || found->by.zero || found->by.block_size) return NULL;
   const operand *scale = found->by.scale, *a = of->a.by.scale, *b = of->b.by.scale;
@@ -168,9 +161,10 @@ static operand *integer_bias(const operand *bias, const factors *of) {
     return NULL;
   for (uint32_t i = 0; i < count; i++) {
     double unit = real_at(a, 0) * real_at(b, i % count_of(b));
-    double room = INT32_MAX - fabs(real_at(found->values, i));
+    double value = real_at(found->values, i), room = INT32_MAX - fabs(value);
     if (fabs(real_at(scale, i % count_of(scale)) - unit) > 0x1p-22 * fabs(unit) ||
-        (room < (double)of->depth * LARGEST_TERM && room < largest_sum(of, i)))
+        (room < (double)of->depth * LARGEST_TERM &&
+         room < farthest_sum(m, of, i, copysign(1, value))))
       return NULL;
   }
   return found->values;
@@ -189,8 +183,14 @@ static operand *requantize_convolution(mapper *m, const quantization *by) {
   factors of;
   if (!convolution_factors(m, &of)) return NULL;
   operand *bias = optional_input(m, 2);
-  if (bias && !(bias = integer_bias(bias, &of))) return NULL;
+  if (bias && !(bias = integer_bias(m, bias, &of))) return NULL;
   return quantized_convolution(m, of.a, of.b, bias, by);
+}
+
+static bool convolve_backward(mapper *m) {
+  operand *y = convolve_by_phases(m, NULL);
+  set_output(m, 0, y);
+  return y;
 }
 
 /* Null if no quantized operator takes the two. */
@@ -243,7 +243,7 @@ static operand *requantize_gemm(mapper *m, const quantization *by) {
   float alpha = attribute_float(m, "alpha", 1);
   factors of;
   if (!a || !b || !matrix_factors(a, b, &of)) return NULL;
-  if (c && (attribute_float(m, "beta", 1) != alpha || !(c = integer_bias(c, &of)))) return NULL;
+  if (c && (attribute_float(m, "beta", 1) != alpha || !(c = integer_bias(m, c, &of)))) return NULL;
   return quantized_gemm(m, of.a, of.b, c, alpha, by);
 }
 
@@ -262,7 +262,7 @@ static operand *requantize_pool(mapper *m, const quantization *by) {
 static operand *requantize_parts(mapper *m, const quantization *by) {
   operand **parts = copied_inputs(m);
   for (uint32_t i = 0; i < input_count_of(m); i++) parts[i] = requantize(m, input_at(m, i), by);
-  return map_as(m, "Concat", opset_of(m), input_count_of(m), parts)[0];
+  return map_as(m, (stand_in){"Concat"}, input_count_of(m), parts)[0];
 }
 
 static operand *fuse(mapper *m, const operand *x, const quantization *by);
@@ -300,6 +300,7 @@ static const struct fusion {
     {"Clip", NULL, requantize_clipped},
     {"Concat", move_all, requantize_parts},
     {"Conv", convolve_integers, requantize_convolution},
+    {"ConvTranspose", convolve_backward, convolve_by_phases},
     {"DepthToSpace", move_first},
     {"Flatten", move_first},
     {"Gather", gather_first},

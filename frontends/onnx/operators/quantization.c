@@ -96,18 +96,14 @@ FLEXIBLE_RULE(map_quantized_convolution) {
   return quantized_convolution(m, x, filter, optional_input(m, 8), &output);
 }
 
-static operand *biased(mapper *m, operand *x, uint32_t slot) {
-  return optional_input(m, slot) ? binary(m, OP(ADD), x, input_at(m, slot)) : x;
-}
-
 FLEXIBLE_RULE(map_scaled_matmul) {
   quantized a = integers_at(m, 0, 2, 4, ROWS);
-  return biased(m, scaled_matmul(m, a, integers_at(m, 1, 3, 5, COLUMNS)), 6);
+  return plus_input(m, scaled_matmul(m, a, integers_at(m, 1, 3, 5, COLUMNS)), 6);
 }
 
 FLEXIBLE_RULE(map_dynamic_matmul) {
   quantized a = quantize_dynamically(m, input_at(m, 0));
-  return biased(m, scaled_matmul(m, a, triple_at(m, 1, COLUMNS)), 4);
+  return plus_input(m, scaled_matmul(m, a, triple_at(m, 1, COLUMNS)), 4);
 }
 
 static quantized gemm_factor(mapper *m, uint32_t slot, const char *transposes, int axis) {
@@ -137,7 +133,7 @@ static operand *reals_at(mapper *m, uint32_t slot) {
 /* QLinearAdd's Add, and so on. */
 static operand *map_unquantized(mapper *m, uint32_t count, operand *const *inputs) {
   const char *name = m->call->node->info.operator_name + strlen("QLinear");
-  return map_as(m, name, 13, count, inputs)[0];
+  return map_as(m, (stand_in){name}, count, inputs)[0];
 }
 
 /* The variant is the number of operands. */
@@ -190,7 +186,7 @@ RULE(map_dynamic_lstm) {
   for (uint32_t slot = 0; slot < COUNT_OF(inputs); slot++) inputs[slot] = optional_input(m, slot);
   inputs[WEIGHT] = gate_weights(m, WEIGHT, WEIGHT_SCALE);
   inputs[RECURRENCE] = gate_weights(m, RECURRENCE, RECURRENCE_SCALE);
-  operand **outputs = map_as(m, "LSTM", 13, COUNT_OF(inputs), inputs);
+  operand **outputs = map_as(m, (stand_in){"LSTM"}, COUNT_OF(inputs), inputs);
   for (uint32_t slot = 0; slot < output_count_of(m); slot++) set_output(m, slot, outputs[slot]);
   return NULL;
 }

@@ -30,10 +30,13 @@ typedef struct onnx_rule {
   static operand *name(mapper *m, __attribute__((unused)) uint32_t variant)
 
 extern const onnx_rule attention_rules[], blockwise_rules[], control_rules[], convolution_rules[],
-    einsum_rules[], element_wise_rules[], generation_rules[], indexing_rules[], loss_rules[],
-    matrix_rules[], microsoft_rules[], movement_rules[], normalization_rules[], pooling_rules[],
-    quantization_rules[], recurrent_rules[], reduction_rules[], resize_rules[], sampling_rules[],
-    shape_rules[], signal_rules[];
+    einsum_rules[], element_wise_rules[], fused_rules[], generation_rules[], indexing_rules[],
+    loss_rules[], matrix_rules[], microsoft_rules[], movement_rules[], normalization_rules[],
+    pooling_rules[], quantization_rules[], recurrent_rules[], reduction_rules[], resize_rules[],
+    sampling_rules[], shape_rules[], signal_rules[];
+
+/* `x`, plus the input in a slot if that is there. */
+operand *plus_input(mapper *m, operand *x, uint32_t slot);
 
 /* Null if there is none. Outside ONNX's own domain, a name starts with its domain and a dot. */
 const onnx_rule *rule_named(const char *name);

@@ -72,6 +72,33 @@ dims convolution_shape(mapper *m, window *out_frame, const operand *x, const ope
   return dims_with(window_slide(m, out_frame, x->shape), 1, filter->shape.sizes[0]);
 }
 
+dims transposed_shape(mapper *m, window *out_frame, uint32_t *out_extra, const operand *x,
+                      const operand *filter) {
+  require_exact_inputs(m, 0);
+  window frame = window_read(m, x, filter);
+  window_read_list(m, "output_padding", frame.count, 0, out_extra);
+  dims asked = dims_from(m, optional_integers(m, "output_shape", PML_NONE));
+  REQUIRE(m, !asked.rank || asked.rank == frame.count || asked.rank == x->shape.rank,
+          "'output_shape' has %u sizes for %u axes", asked.rank, frame.count);
+  dims shape = dims_with(
+      x->shape, 1,
+      checked_size(m, (int64_t)filter->shape.sizes[1] * attribute_positive(m, "group", 1)));
+  for (uint32_t axis = 0; axis < frame.count; axis++) {
+    int64_t length = x->shape.sizes[2 + axis], stride = frame.strides[axis];
+    int64_t full = checked_size(m, length * stride) - stride + window_reach(m, &frame, axis);
+    int64_t size = full + out_extra[axis] - frame.before[axis] - frame.after[axis];
+    if (asked.rank || frame.padding >= PAD_SAME_UPPER) {
+      size = asked.rank ? asked.sizes[asked.rank - frame.count + axis] : length * stride;
+      window_split_padding(m, &frame, axis, full + out_extra[axis] - size,
+                           frame.padding == PAD_SAME_UPPER);
+      out_extra[axis] = (uint32_t)(size - full + frame.before[axis] + frame.after[axis]);
+    }
+    shape.sizes[2 + axis] = checked_size(m, size);
+  }
+  *out_frame = frame;
+  return shape;
+}
+
 dims window_slide(mapper *m, window *frame, dims input) {
   bool rounds_up = attribute_int(m, "ceil_mode", 0);
   dims output = input;

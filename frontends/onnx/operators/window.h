@@ -50,4 +50,8 @@ axis_set window_padded_axes(const window *frame);
 /* The window and the output's shape of a forward convolution, by the node's attributes. */
 dims convolution_shape(mapper *m, window *out_frame, const operand *x, const operand *filter);
 
+/* The same for a transposed one, with the output padding of each axis. */
+dims transposed_shape(mapper *m, window *out_frame, uint32_t *out_extra, const operand *x,
+                      const operand *filter);
+
 #endif
