@@ -8,6 +8,7 @@ add_library(portml_gpu STATIC
   ${PORTML_PLATFORM}/presence.c
   source/accessors.c source/dialect.c source/draft.c source/emit.c source/expand.c
   source/expressions.c source/key.c source/library.c
+  primitives/dynamic_quantize.c
   primitives/indexing.c primitives/lanes.c primitives/map.c primitives/normalize.c
   primitives/pieces.c primitives/recurrent.c primitives/reduce.c primitives/top_k.c
   primitives/volume.c)

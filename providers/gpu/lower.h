@@ -14,6 +14,25 @@ pml_status gpu_lower_step(gpu_compiler *compiler, const ir_step *step);
 uint32_t gpu_count_pieces(const gpu_compiler *compiler, ir_step *const *steps, uint32_t count);
 pml_status gpu_lower_pieces(gpu_compiler *compiler, ir_step *const *steps, uint32_t count);
 
+/* Whether the first steps find a tensor's range, and quantize it by that. Those are lowered
+ * together. */
+enum { GPU_DYNAMIC_QUANTIZATION_STEPS = 5 };
+bool gpu_is_dynamic_quantization(const gpu_compiler *compiler, ir_step *const *steps,
+                                 uint32_t count);
+pml_status gpu_lower_dynamic_quantization(gpu_compiler *compiler, ir_step *const *steps);
+
+/* An expression that takes some operands from its kernel. It points into this, which must not move.
+ */
+typedef struct gpu_partial_expression {
+  ir_expression expression;
+  ir_instruction instructions[IR_MAX_INSTRUCTIONS];
+  ir_view operands[IR_MAX_OPERANDS];
+} gpu_partial_expression;
+
+/* Each operand whose role is not PML_NONE becomes the IR_RESULT with that number. */
+void gpu_replace_operands(const ir_expression *whole, const uint32_t *roles,
+                          gpu_partial_expression *out);
+
 /* Whether the step's views need no splitting or staging. */
 bool gpu_step_fits(const gpu_device *device, const ir_step *step);
 

@@ -62,15 +62,25 @@ static void attribute(const ir_program *program, uint32_t first, const ir_step *
     busiest->bytes = ir_step_bytes(step);
 }
 
+/* Lowers the first step, with those after it that share its kernels. */
+static pml_status lower_next(gpu_compiler *compiler, ir_step *const *steps, uint32_t count,
+                             uint32_t *out_taken) {
+  if (gpu_is_dynamic_quantization(compiler, steps, count)) {
+    *out_taken = GPU_DYNAMIC_QUANTIZATION_STEPS;
+    return gpu_lower_dynamic_quantization(compiler, steps);
+  }
+  *out_taken = MAX(gpu_count_pieces(compiler, steps, count), 1);
+  return *out_taken > 1 ? gpu_lower_pieces(compiler, steps, *out_taken)
+                        : gpu_lower_step(compiler, steps[0]);
+}
+
 static pml_status lower_steps(gpu_compiler *compiler) {
   if (!compiler->checking) gpu_fuse_thin_products(compiler);
   ir_steps steps = ir_take_steps(compiler->program);
   for (uint32_t i = 0, taken; i < steps.count; i += taken) {
     uint32_t first = compiler->program->steps.count;
     ir_step *step = steps.items[i];
-    taken = MAX(gpu_count_pieces(compiler, steps.items + i, steps.count - i), 1);
-    TRY(taken > 1 ? gpu_lower_pieces(compiler, steps.items + i, taken)
-                  : gpu_lower_step(compiler, step));
+    TRY(lower_next(compiler, steps.items + i, steps.count - i, &taken));
     for (uint32_t piece = 1; piece < taken; piece++)
       step->origin =
           ir_origin_union(compiler->program, step->origin, steps.items[i + piece]->origin);

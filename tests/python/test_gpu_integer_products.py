@@ -156,3 +156,23 @@ def test_sums_wrap(check):
         return np.full((1, 4), -255 * 255 * depth)
 
     check(build)
+
+
+@pytest.mark.parametrize(("shape", "kernels"), [((3, 44), 1), ((9, 1000), 2), ((700, 1600), 2)])
+def test_dynamic_quantization_shares_its_kernels(provider, tmp_path, shape, kernels):
+    if provider == "cpu":
+        pytest.skip("this kernel belongs to the GPU providers")
+    text = """<ir_version: 8, opset_import: ["": 17]>
+    g (float[M, N] x) => (uint8[M, N] y, float scale, uint8 zero) {
+        y, scale, zero = DynamicQuantizeLinear(x)
+    }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "model.onnx")
+    x = np.random.default_rng(0).standard_normal(shape, np.float32)
+    x[-1, -1] = 9
+    scale = (x.max() - x.min()) / np.float32(255)
+    zero = np.rint(-x.min() / scale)
+    expected = np.clip(np.rint(x / scale) + zero, 0, 255), scale, zero
+    session = pml.Session(tmp_path / "model.onnx", device=open_device(provider))
+    for found, wanted in zip(session.run({"x": x}), expected, strict=True):
+        np.testing.assert_array_equal(found, wanted)
+    assert len(session.kernels({"x": x})) == kernels

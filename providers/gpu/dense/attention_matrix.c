@@ -40,8 +40,8 @@ static bool lay_out(const gemm_device *device, const ir_step *step, matrix_tiles
 static bool choose_layout(const gemm_device *device, const ir_step *step, matrix_layout *out) {
   for (uint32_t i = QUERY; i <= VALUE; i++) {
     const ir_view *view = &step->inputs[i];
-    if (!gemm_matrix_depth(device, view->type) || view->sizes[3] % LANES != 0 ||
-        view->sizes[3] > MAX_WIDTH || !gpu_view_is_wide(view, 3, LANES))
+    if (view->sizes[3] % LANES != 0 || view->sizes[3] > MAX_WIDTH ||
+        !gpu_view_is_wide(view, 3, LANES))
       return false;
   }
   bool found = false;
@@ -58,11 +58,14 @@ static bool choose_layout(const gemm_device *device, const ir_step *step, matrix
 bool attention_try_matrix_units(gpu_compiler *compiler, const ir_step *step,
                                 pml_status *out_status) {
   gemm_device device = dense_describe_device(compiler);
+  bool narrows = dense_may_reduce(compiler, step->inputs[QUERY].type);
+  pml_data_type factors = narrows ? PML_BFLOAT16 : step->inputs[QUERY].type;
   matrix_layout layout;
-  if (!choose_layout(&device, step, &layout)) return false;
+  if (!gemm_matrix_depth(&device, factors) || !choose_layout(&device, step, &layout)) return false;
   gpu_kernel *kernel = gpu_kernel_begin(compiler, "attention_matrix", PML_FLOAT32, layout.threads);
   gpu_kernel_name(kernel, "attention matrix_units %ux%u", layout.tile_queries, layout.tile_keys);
-  gemm_use_matrix_units(compiler, kernel, step->inputs[QUERY].type);
+  gemm_use_matrix_units(compiler, kernel, factors);
+  gpu_kernel_define(kernel, "NARROWS", narrows);
   gpu_kernel_define(kernel, "TILE_QUERIES", layout.tile_queries);
   gpu_kernel_define(kernel, "TILE_KEYS", layout.tile_keys);
   gpu_kernel_define(kernel, "DEPTH_PIECES", layout.depth_pieces);

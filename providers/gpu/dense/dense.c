@@ -113,6 +113,11 @@ gemm_device dense_describe_device(const gpu_compiler *compiler) {
   return device;
 }
 
+bool dense_may_reduce(const gpu_compiler *compiler, pml_data_type type) {
+  return type == PML_FLOAT32 && compiler->flags & PML_EXECUTION_ALLOW_REDUCED_PRECISION &&
+         dense_describe_device(compiler).bfloat16_k;
+}
+
 /* Leaves `choice` as it is unless there is a tuned one that the device can run. */
 static pml_status look_up_or_tune(gpu_compiler *compiler, const ir_step *step,
                                   const gemm_problem *problem, gpu_lowering lower,

@@ -8,6 +8,9 @@
 /* The device as the selection sees it, without matrix units if the flags forbid them. */
 gemm_device dense_describe_device(const gpu_compiler *compiler);
 
+/* Whether matrix units may, and can, multiply factors of this type as bfloat16. */
+bool dense_may_reduce(const gpu_compiler *compiler, pml_data_type type);
+
 /* Whether the option gemm_kernel is set. */
 bool dense_has_forced_kernel(const gpu_device *device);
 

@@ -31,10 +31,8 @@ void gemm_pass_size(gpu_kernel *kernel, const char *name, int64_t value, bool ba
 void gemm_describe_types(const gpu_compiler *compiler, gemm_work *work, bool swapped) {
   const ir_step *step = work->step;
   work->problem.type = step->inputs[IR_PRODUCT_A].type;
-  work->problem.reduced = work->problem.type == PML_FLOAT32 &&
-                          ir_product_form_of(step) == IR_PRODUCT_FLOAT &&
-                          compiler->flags & PML_EXECUTION_ALLOW_REDUCED_PRECISION &&
-                          dense_describe_device(compiler).bfloat16_k;
+  work->problem.reduced = ir_product_form_of(step) == IR_PRODUCT_FLOAT &&
+                          dense_may_reduce(compiler, work->problem.type);
   if (ir_product_form_of(step) != IR_PRODUCT_INTEGER) return;
   work->problem.type = PML_INT8;
   work->left_zero = step->inputs[swapped ? IR_PRODUCT_B_ZERO : IR_PRODUCT_A_ZERO];

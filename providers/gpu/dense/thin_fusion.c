@@ -76,21 +76,12 @@ static bool admit(fusion *f, const thin_product *grown, uint32_t position) {
  * result, and the expression's own result becomes the high one. */
 static bool keep_with_roles(ir_program *program, const ir_expression *expression,
                             const uint32_t *roles, ir_expression *out) {
-  *out = *expression;
-  if (!ir_keep_expression(program, out)) return false;
-  out->operand_count = 0;
-  for (ir_instruction *at = out->instructions; at < out->instructions + out->instruction_count;
-       at++) {
-    if (at->opcode == IR_RESULT) at->operand = THIN_HIGH;
-    if (at->opcode != IR_LOAD) continue;
-    if (roles[at->operand] == PML_NONE) {
-      out->operands[out->operand_count] = expression->operands[at->operand];
-      at->operand = (uint8_t)out->operand_count++;
-    } else {
-      *at = (ir_instruction){IR_RESULT, at->type, .operand = (uint8_t)roles[at->operand]};
-    }
-  }
-  return true;
+  gpu_partial_expression rest;
+  gpu_replace_operands(expression, roles, &rest);
+  for (uint32_t i = 0; i < expression->instruction_count; i++)
+    if (expression->instructions[i].opcode == IR_RESULT) rest.instructions[i].operand = THIN_HIGH;
+  *out = rest.expression;
+  return ir_keep_expression(program, out);
 }
 
 /* A product of the same left operand, whose epilogue reads this one's result. */

@@ -1,6 +1,5 @@
 /* Maps: straight through memory, or by tiles where an operand is transposed. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "providers/gpu/primitives/primitives.h"
 
@@ -39,21 +38,21 @@ static uint32_t transposed_axis(const ir_view *operand) {
   return best != last && operand->sizes[best] >= LEAST_TILED_SIZE ? best : PML_NONE;
 }
 
-/* The step's expression with IR_RESULT in place of one operand, in the caller's arrays. */
-static ir_step without_operand(const ir_step *step, uint32_t removed, ir_instruction *instructions,
-                               ir_view *operands) {
-  const ir_expression *whole = &step->expression;
-  ir_step rest = *step;
-  rest.expression =
-      (ir_expression){whole->instruction_count, whole->operand_count - 1, instructions, operands};
-  for (uint32_t i = 0; i < rest.expression.operand_count; i++)
-    operands[i] = whole->operands[i + (i >= removed)];
-  memcpy(instructions, whole->instructions, whole->instruction_count * sizeof *instructions);
-  for (ir_instruction *at = instructions; at < instructions + whole->instruction_count; at++) {
-    if (at->opcode != IR_LOAD || at->operand < removed) continue;
-    if (at->operand-- == removed) *at = (ir_instruction){IR_RESULT, at->type};
+void gpu_replace_operands(const ir_expression *whole, const uint32_t *roles,
+                          gpu_partial_expression *out) {
+  ir_expression *rest = &out->expression;
+  *rest = (ir_expression){whole->instruction_count, 0, out->instructions, out->operands};
+  for (uint32_t i = 0; i < whole->instruction_count; i++) {
+    ir_instruction *at = &rest->instructions[i];
+    *at = whole->instructions[i];
+    if (at->opcode != IR_LOAD) continue;
+    if (roles[at->operand] == PML_NONE) {
+      rest->operands[rest->operand_count] = whole->operands[at->operand];
+      at->operand = (uint8_t)rest->operand_count++;
+    } else {
+      *at = (ir_instruction){IR_RESULT, at->type, .operand = (uint8_t)roles[at->operand]};
+    }
   }
-  return rest;
 }
 
 /* Rows are the operand's fastest axis. Columns are the output's, with the axes after the rows'. */
@@ -69,9 +68,12 @@ static pml_status emit_tiled(gpu_compiler *compiler, const ir_step *step, uint32
                      batches * rows * columns >= 16 * gpu_busy_invocations(device);
   uint32_t tile = large_tiles ? 64 : 32;
 
-  ir_instruction instructions[IR_MAX_INSTRUCTIONS];
-  ir_view operands[IR_MAX_OPERANDS];
-  ir_step rest = without_operand(step, operand, instructions, operands);
+  uint32_t roles[IR_MAX_OPERANDS];
+  for (uint32_t i = 0; i < IR_MAX_OPERANDS; i++) roles[i] = i == operand ? 0 : PML_NONE;
+  gpu_partial_expression body;
+  gpu_replace_operands(&step->expression, roles, &body);
+  ir_step rest = *step;
+  rest.expression = body.expression;
   gpu_axes axes = {3, {row_axis, 1, source->rank - row_axis - 1}};
   gpu_kernel *kernel =
       gpu_kernel_begin(compiler, "transpose", source->type, gpu_group_size(device));
