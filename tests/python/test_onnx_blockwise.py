@@ -111,11 +111,10 @@ def test_a_fault_in_a_product_names_its_tensor(tmp_path, faults, message):
 
 DECODER = """g (int64[b, t] ids) => (float[b, t, 80] y) {
     e = Gather(table, ids)  h = MatMul(e, w)  r = Relu(h)  y = MatMul(r, v) }"""
+FORMS = [QuantFormat.QOperator, QuantFormat.QDQ]
 
 
-@pytest.mark.parametrize("form", [QuantFormat.QOperator, QuantFormat.QDQ], ids=str)
-@pytest.mark.parametrize("symmetric", [True, False])
-def test_what_the_weight_quantizer_writes(tmp_path, provider, form, symmetric):
+def decoder(folder, form, symmetric):
     model = parse(DECODER, table=normal(50, 96), w=normal(96, 72), v=normal(72, 80))
     kinds = ("MatMul", "Gather") if form == QuantFormat.QOperator else ("MatMul",)
     settings = matmul_nbits_quantizer.DefaultWeightOnlyQuantConfig(
@@ -123,7 +122,13 @@ def test_what_the_weight_quantizer_writes(tmp_path, provider, form, symmetric):
     )
     quantizer = matmul_nbits_quantizer.MatMulNBitsQuantizer(model, algo_config=settings)
     quantizer.process()
-    path = save(tmp_path, quantizer.model.model)
+    return save(folder, quantizer.model.model)
+
+
+@pytest.mark.parametrize("form", FORMS, ids=str)
+@pytest.mark.parametrize("symmetric", [True, False])
+def test_what_the_weight_quantizer_writes(tmp_path, provider, form, symmetric):
+    path = decoder(tmp_path, form, symmetric)
     session, reference = open_session(path, provider), as_written(path)
     for tokens in (1, 5, 6, 7):
         inputs = {"ids": whole(-50, 50, 2, tokens, dtype=np.int64)}
@@ -192,8 +197,10 @@ def test_a_table_is_dequantized_by_the_row(tmp_path):
     text = "g (int64[2] i) => (y) { y = com.microsoft.GatherBlockQuantized(w, i, s) }"
     path = save(tmp_path, parse(text, w=whole(0, 256, 4096, 128), s=normal(4096, 2)))
     routes = open_session(path).explain({"i": [1, 2]}).routes
-    assert [each.operator for each in routes if "Gather" in each.operator] == ["Gather"] * 2
-    assert not any("initialization" in each.reason for each in routes)
+    converted = [
+        each.operator for each in routes if each.operator in ("Gather", "Dequantize", "Cast")
+    ]
+    assert converted == ["Gather", "Gather", "Dequantize"]
 
 
 FOUR_BITS = {

@@ -10,7 +10,9 @@ from pathlib import Path
 import numpy as np
 import onnxruntime as ort
 import pytest
+import test_onnx_blockwise as blockwise
 import test_onnx_indices as indices
+import test_onnx_quantized as small
 from onnx_support import (
     assert_close,
     normal,
@@ -21,6 +23,7 @@ from onnx_support import (
     save,
     sentences,
 )
+from quantized_support import as_written, assert_within_steps, quantized
 
 
 @pytest.fixture(scope="session")
@@ -45,6 +48,16 @@ def open_session(devices, plugin, tmp_path):
     return open_with
 
 
+def what_ran(session, plugin):
+    events = json.loads(Path(session.end_profiling()).read_text())
+    nodes = {item["name"]: item["args"] for item in events if item["cat"] == "Node"}
+    return collections.Counter(
+        "PortML" if node["provider"] == plugin else node["op_name"]
+        for node in nodes.values()
+        if not node["op_name"].startswith("Memcpy")
+    )
+
+
 @pytest.fixture
 def check(open_session, plugin):
     """Compares each run with ONNX Runtime's own, and counts what ran: PortML, or an operator."""
@@ -53,13 +66,7 @@ def check(open_session, plugin):
         session, reference = open_session(path, **settings), reference_session(path)
         for inputs in feeds:
             assert_close(session.run(None, inputs), reference.run(None, inputs))
-        events = json.loads(Path(session.end_profiling()).read_text())
-        nodes = {item["name"]: item["args"] for item in events if item["cat"] == "Node"}
-        return collections.Counter(
-            "PortML" if node["provider"] == plugin else node["op_name"]
-            for node in nodes.values()
-            if not node["op_name"].startswith("Memcpy")
-        )
+        return what_ran(session, plugin)
 
     return run
 
@@ -87,6 +94,27 @@ def test_minilm_with_changing_shapes(check, provider):
     assert check(published("minilm"), *feeds, providers=provider, fallback="0") == {"PortML": 1}
 
 
+@in_host_memory
+@pytest.mark.parametrize("form", ["signed", "own domain", "operators", "dynamic"])
+@pytest.mark.parametrize("name", small.PICTURES | small.SENTENCES)
+def test_a_quantized_model_is_one_partition(open_session, plugin, tmp_path, name, form):
+    model, requests = small.small_model(name)
+    settings = {"requests": requests, **small.SETTINGS[form]} if form in small.SETTINGS else {}
+    path = quantized(tmp_path, model, **settings)
+    session, reference = open_session(path), as_written(path)
+    for inputs in requests:
+        assert_within_steps(session.run(None, inputs), reference.run(None, inputs), steps=2)
+    assert what_ran(session, plugin) == {"PortML": 1}
+
+
+@pytest.mark.parametrize("form", blockwise.FORMS, ids=str)
+def test_4_bit_weights_are_one_partition(open_session, plugin, tmp_path, form):
+    path, inputs = blockwise.decoder(tmp_path, form, False), {"ids": np.array([[3, 1, 4]])}
+    session = open_session(path)
+    assert_close(session.run(None, inputs), as_written(path).run(None, inputs))
+    assert what_ran(session, plugin) == {"PortML": 1}
+
+
 def test_an_operator_that_portml_lacks_is_left(check, provider, tmp_path):
     text = """g (float[N,3,3] x) => (float[N,3,3] y) {
         a = MatMul(x, w)
@@ -102,10 +130,13 @@ def test_an_operator_that_portml_lacks_is_left(check, provider, tmp_path):
 
 @in_host_memory
 def test_only_the_heaviest_of_very_many_groups_are_taken(check, tmp_path):
-    steps = " ".join(f"n{i} = Neg(v{i}) v{i + 1} = com.microsoft.Gelu(n{i})" for i in range(300))
-    text = f"g (float[2,3] v0) => (float[2,3] y) {{ {steps} m = MatMul(v300, w) y = Add(m, v0) }}"
-    ran = check(save(tmp_path, parse(text, w=normal(3, 3))), {"v0": normal(2, 3)})
-    assert ran == {"PortML": 256, "Gelu": 300, "Neg": 45}
+    steps = " ".join(f"n{i} = Neg(v{i}) v{i + 1} = com.microsoft.Inverse(n{i})" for i in range(300))
+    text = f"g (float[3,3] v0) => (float[3,3] y) {{ {steps} m = MatMul(v300, w) y = Add(m, v0) }}"
+    ran = check(
+        save(tmp_path, parse(text, w=normal(3, 3))),
+        {"v0": normal(3, 3, seed=1) + 3 * np.eye(3, dtype="f")},
+    )
+    assert ran == {"PortML": 256, "Inverse": 300, "Neg": 45}
 
 
 def test_shapes_that_data_decides_are_left(check, tmp_path):
