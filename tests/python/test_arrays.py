@@ -39,6 +39,19 @@ def test_an_array_is_read_as_numpy_would(roomy):
             array[key]
 
 
+def test_named_outputs_come_to_the_host_while_the_others_stay(session):
+    x = normal(2, 3, 4)
+    for to_host, kinds in [
+        (["y"], [np.ndarray, portml.Array]),
+        ("same", [portml.Array, np.ndarray]),
+    ]:
+        outputs = session.run({"x": x}, resident=True, to_host=to_host)
+        assert list(map(type, outputs)) == kinds
+        np.testing.assert_array_equal(outputs, [-x, x])
+    with pytest.raises(portml.InvalidArgumentError, match="there is no output 'z'"):
+        session.run({"x": x}, resident=True, to_host=["z"])
+
+
 def test_what_is_read_is_a_copy(roomy):
     array, values = roomy
     np.asarray(array)[...] = 0

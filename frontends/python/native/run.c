@@ -8,6 +8,7 @@ enum { SIGNAL_INTERVAL_NS = 20 * 1000 * 1000 };
 typedef struct python_run {
   PyThreadState *thread;
   PyObject *results;              /* the outputs, or else the segments or the kernels */
+  const char *on_host;            /* a flag for each output; null if all go to the host */
   pml_compiled_operator *running; /* retained, where kernels are listed */
   bool raised;
   uint64_t next_signal_check; /* 0 at first, and UINT64_MAX on another thread than the main one */
@@ -18,7 +19,9 @@ static pml_status place_in_numpy(void *user_data, uint32_t count, const pml_onnx
   python_run *self = user_data;
   PyEval_RestoreThread(self->thread);
   for (uint32_t i = 0; self->results && i < count; i++)
-    append_to(&self->results, array_like(&forms[i], &out_memory[i]));
+    append_to(&self->results, !self->on_host || self->on_host[i]
+                                  ? array_like(&forms[i], &out_memory[i])
+                                  : Py_NewRef(Py_None));
   self->raised = !self->results;
   self->thread = PyEval_SaveThread();
   return self->raised ? PML_ERROR_OUT_OF_MEMORY : PML_OK;
@@ -92,9 +95,9 @@ static void list_segment_kernels(void *user_data, const pml_onnx_segment_info *s
 
 /* Returns the run's results. */
 static PyObject *run_on(pml_onnx_model *model, PyObject *inputs, pml_onnx_run_desc desc,
-                        pml_onnx_array **out_arrays) {
+                        const char *on_host, pml_onnx_array **out_arrays) {
   held_arrays held = {0};
-  python_run self = {.results = PyList_New(0)};
+  python_run self = {.results = PyList_New(0), .on_host = on_host};
   if (self.results && arrays_hold(inputs, false, &held)) {
     desc.struct_size = sizeof desc;
     desc.input_count = held.count;
@@ -119,7 +122,7 @@ FUNCTION(run_model) {
   PyObject *inputs;
   if (!PyArg_ParseTuple(arguments, "O&O", as_pml_onnx_model, &model, &inputs)) return NULL;
   PyObject *outputs =
-      run_on(model, inputs, (pml_onnx_run_desc){.place_outputs = place_in_numpy}, NULL);
+      run_on(model, inputs, (pml_onnx_run_desc){.place_outputs = place_in_numpy}, NULL, NULL);
   if (outputs && !arrays_finish(outputs)) Py_CLEAR(outputs);
   return outputs;
 }
@@ -132,16 +135,25 @@ static pml_onnx_array **new_output_list(const pml_onnx_model *model, uint32_t *o
 FUNCTION(run_resident) {
   pml_onnx_model *model;
   PyObject *inputs, *type;
-  if (!PyArg_ParseTuple(arguments, "O&OO", as_pml_onnx_model, &model, &inputs, &type)) return NULL;
+  const char *on_host;
+  Py_ssize_t flag_count;
+  if (!PyArg_ParseTuple(arguments, "O&OOy#", as_pml_onnx_model, &model, &inputs, &type, &on_host,
+                        &flag_count))
+    return NULL;
   uint32_t count;
   pml_onnx_array **arrays = new_output_list(model, &count);
   if (!arrays) return PyErr_NoMemory();
-  PyObject *results = run_on(model, inputs, (pml_onnx_run_desc){0}, arrays);
+  pml_onnx_run_desc desc = {.place_outputs = place_in_numpy};
+  PyObject *results = flag_count == count
+                          ? run_on(model, inputs, desc, on_host, arrays)
+                          : PyErr_Format(PyExc_ValueError, "the model has %u outputs", count);
   for (uint32_t i = 0; i < count; i++) {
-    if (results)
-      append_to(&results, wrap_array(type, arrays[i]));
-    else
+    if (!results || on_host[i]) {
       pml_onnx_array_release(arrays[i]);
+      continue;
+    }
+    PyObject *wrapped = wrap_array(type, arrays[i]);
+    if (!wrapped || PyList_SetItem(results, i, wrapped) < 0) Py_CLEAR(results);
   }
   PyMem_Free(arrays);
   return results;
@@ -155,7 +167,7 @@ FUNCTION(list_kernels) {
   pml_onnx_array **arrays = new_output_list(model, &count);
   if (!arrays) return PyErr_NoMemory();
   PyObject *results =
-      run_on(model, inputs, (pml_onnx_run_desc){.observe = list_segment_kernels}, arrays);
+      run_on(model, inputs, (pml_onnx_run_desc){.observe = list_segment_kernels}, NULL, arrays);
   for (uint32_t i = 0; i < count; i++) pml_onnx_array_release(arrays[i]);
   PyMem_Free(arrays);
   return results;
@@ -166,7 +178,7 @@ FUNCTION(explain_model) {
   PyObject *inputs;
   if (!PyArg_ParseTuple(arguments, "O&O", as_pml_onnx_model, &model, &inputs)) return NULL;
   pml_onnx_run_desc desc = {.flags = PML_ONNX_RUN_COMPILE_ONLY, .observe = explain_segment};
-  return run_on(model, inputs, desc, NULL);
+  return run_on(model, inputs, desc, NULL, NULL);
 }
 
 FUNCTION(cancel_runs) {

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal, overload
+from typing import Any, Literal, overload
 
 from numpy.typing import ArrayLike
 
@@ -90,6 +90,7 @@ class Session:
             _native.select_outputs(self._model, names)
         self.inputs = self._ports(outputs=False)
         self.outputs = self._ports(outputs=True)
+        self._output_places = {port.name: place for place, port in enumerate(self.outputs)}
 
     def _ports(self, outputs: bool) -> tuple[Port, ...]:
         return tuple(
@@ -107,14 +108,28 @@ class Session:
     def run(
         self, inputs: Mapping[str, ArrayLike], *, resident: bool
     ) -> list[HostArray] | list[Array]: ...
+    @overload
     def run(
-        self, inputs: Mapping[str, ArrayLike], *, resident: bool = False
-    ) -> list[HostArray] | list[Array]:
+        self, inputs: Mapping[str, ArrayLike], *, resident: bool, to_host: Iterable[str]
+    ) -> list[Any]: ...
+    def run(
+        self,
+        inputs: Mapping[str, ArrayLike],
+        *,
+        resident: bool = False,
+        to_host: Iterable[str] = (),
+    ) -> list[Any]:
         """New arrays, in the order of `outputs`: NumPy's or, if `resident`, ones that stay on the
-        device. Other Python threads run meanwhile, and Ctrl-C ends it."""
+        device, apart from those that `to_host` names. Other Python threads run meanwhile, and
+        Ctrl-C ends it."""
         arrays = arrays_for(self.inputs, inputs, Array)
+        on_host = bytearray(len(self.outputs))
+        for name in [to_host] if isinstance(to_host, str) else to_host:
+            if name not in self._output_places:
+                raise InvalidArgumentError(f"there is no output {name!r}")
+            on_host[self._output_places[name]] = True
         if resident:
-            return _native.run_resident(self._model, arrays, Array)
+            return _native.run_resident(self._model, arrays, Array, bytes(on_host))
         return _native.run_model(self._model, arrays)
 
     def cancel(self) -> None:
