@@ -64,8 +64,8 @@ def bert_batches() -> list[dict[str, Array]]:
     return batches
 
 
-def write_gguf(decoder: Decoder, path: Path) -> None:
-    """For llama.cpp, with weights of its own and no tokenizer."""
+def write_gguf(decoder: Decoder, path: Path, quantized: bool = False) -> None:
+    """For llama.cpp, with weights of its own and no tokenizer: in Q4_0, or else in float16."""
     import gguf
 
     writer = gguf.GGUFWriter(path, "llama")
@@ -80,7 +80,13 @@ def write_gguf(decoder: Decoder, path: Path) -> None:
     writer.add_vocab_size(decoder.vocabulary)
     writer.add_tokenizer_model("none")
 
-    drawn = np.random.default_rng(0).normal(0, 0.02, 1_000_003).astype(np.float16)
+    kind = gguf.GGMLQuantizationType["Q4_0" if quantized else "F16"]
+    blocks = gguf.quantize(np.random.default_rng(0).normal(0, 0.02, (31_253, 32)), kind)
+
+    def add_matrix(name: str, rows: int, depth: int) -> None:
+        drawn = np.resize(blocks, (rows, depth // 32 * blocks.shape[1]))
+        writer.add_tensor(name, drawn, raw_dtype=kind)
+
     width, inner, shared = (
         decoder.width,
         decoder.inner_width,
@@ -95,13 +101,13 @@ def write_gguf(decoder: Decoder, path: Path) -> None:
         "ffn_up": (inner, width),
         "ffn_down": (width, inner),
     }
-    writer.add_tensor("token_embd.weight", np.resize(drawn, (decoder.vocabulary, width)))
+    add_matrix("token_embd.weight", decoder.vocabulary, width)
     writer.add_tensor("output_norm.weight", np.ones(width, np.float32))
     for layer in range(decoder.layers):
         for name in "attn_norm", "ffn_norm":
             writer.add_tensor(f"blk.{layer}.{name}.weight", np.ones(width, np.float32))
         for name, shape in matrices.items():
-            writer.add_tensor(f"blk.{layer}.{name}.weight", np.resize(drawn, shape))
+            add_matrix(f"blk.{layer}.{name}.weight", *shape)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 import transformers
+from built_decoders import float_matrix
 from harness import Array
 from text_models import TOKENS, UNTIMED, Decoder, tokens_for
 
@@ -47,6 +48,11 @@ def export(model: Any, forward: Any, examples: tuple[Any, ...], path: Path, **op
     torch.onnx.export(holder, examples, path, verbose=False, **options)
 
 
+def last_logits(decoder: Decoder, contexts: Iterable[int]) -> list[Array]:
+    texts = [torch.tensor(tokens_for(decoder, context), device=DEVICE) for context in contexts]
+    return [llama(decoder)(text, logits_to_keep=1).logits.cpu().numpy() for text in texts]
+
+
 def export_decoder(decoder: Decoder, path: Path, contexts: Iterable[int]) -> list[Array]:
     """Returns the last token's logits after each context."""
     model = llama(decoder)
@@ -71,8 +77,15 @@ def export_decoder(decoder: Decoder, path: Path, contexts: Iterable[int]) -> lis
         output_names=["logits"] + [f"present.{part}" for part in parts],
         dynamic_shapes=(*axes, [{0: "batch", 2: "past"}] * len(parts)),
     )
-    texts = [torch.tensor(tokens_for(decoder, context), device=DEVICE) for context in contexts]
-    return [model(text, logits_to_keep=1).logits.cpu().numpy() for text in texts]
+    return last_logits(decoder, contexts)
+
+
+def built_logits(decoder: Decoder, contexts: Iterable[int]) -> list[Array]:
+    """As last_logits, with the weights of built_decoders.py."""
+    for name, weights in llama(decoder).named_parameters():
+        if weights.ndim == 2:
+            weights.copy_(torch.from_numpy(float_matrix(name, *weights.shape)))
+    return last_logits(decoder, contexts)
 
 
 def compile_decoder(decoder: Decoder, context: int) -> None:
