@@ -95,7 +95,7 @@ static uint32_t axis_to_split(const gpu_device *device, const ir_step *step, uin
   return fits(device, &least.step, view) ? best : PML_NONE;
 }
 
-static pml_status lower_halves(gpu_compiler *compiler, const ir_step *step, uint32_t axis) {
+pml_status gpu_lower_halves(gpu_compiler *compiler, const ir_step *step, uint32_t axis) {
   uint32_t size = step->outputs[0].sizes[axis];
   uint32_t middle = size >= 128 ? size / 128 * 64 : size / 2; /* keeps wide accesses aligned */
   for (uint32_t half = 0; half < 2; half++) {
@@ -144,8 +144,6 @@ pml_status gpu_lower_as_float_product(gpu_compiler *compiler, const ir_step *ste
 }
 
 static pml_status lower_primitive(gpu_compiler *compiler, const ir_step *step) {
-  if (step->kind == IR_MATMUL && ir_product_form_of(step) == IR_PRODUCT_BLOCKWISE)
-    return gpu_lower_as_float_product(compiler, step);
   static pml_status (*const primitives[])(gpu_compiler *, const ir_step *) = {
       [IR_MAP] = gpu_lower_map,
       [IR_MATMUL] = gpu_lower_matmul,
@@ -170,7 +168,7 @@ pml_status gpu_lower_step(gpu_compiler *compiler, const ir_step *step) {
     const ir_view *view = ir_step_view(step, i);
     if (fits(device, step, view)) continue;
     uint32_t axis = axis_to_split(device, step, i);
-    if (axis != PML_NONE) return lower_halves(compiler, step, axis);
+    if (axis != PML_NONE) return gpu_lower_halves(compiler, step, axis);
     if (can_stage(device, step, view)) return lower_staged(compiler, step, i);
   }
   return lower_primitive(compiler, step);

@@ -9,6 +9,9 @@
  * through dense copies before the step's own function sees them. */
 pml_status gpu_lower_step(gpu_compiler *compiler, const ir_step *step);
 
+/* Lowers the two halves of a step along an axis of its output, which must be one to split along. */
+pml_status gpu_lower_halves(gpu_compiler *compiler, const ir_step *step, uint32_t axis);
+
 /* How many of the first steps are copies or fills of separate parts of one buffer. Two or more of
  * those can be lowered together. */
 uint32_t gpu_count_pieces(const gpu_compiler *compiler, ir_step *const *steps, uint32_t count);

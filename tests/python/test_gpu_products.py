@@ -50,11 +50,13 @@ def check(provider, tmp_path):
     if provider == "cpu":
         pytest.skip("these kernels belong to the GPU providers")
 
-    def run(build, float16=False, bfloat16=False, reduced=False, **options):
+    def run(build, float16=False, bfloat16=False, reduced=False, rewrite=None, **options):
         nets = Network(Variant()), Network(Variant(float16=float16))
         if bfloat16:
             nets[1].type = np.dtype(ml_dtypes.bfloat16)
         exact, tested = (net.finish(build(net)) for net in nets)
+        if rewrite:
+            rewrite(exact, tested)
         random, inputs = np.random.default_rng(0), {}
         for port in exact.graph.input:
             shape = [axis.dim_value for axis in port.type.tensor_type.shape.dim]

@@ -1,5 +1,6 @@
 /* Merges matmuls of one operand by several weight matrices, such as attention's three projections,
  * into one over the weights side by side. */
+#include "providers/common/edit.h"
 #include "providers/common/formula.h"
 #include "providers/common/optimize/optimize.h"
 
@@ -15,13 +16,19 @@ static const ir_view *bias_of(const ir_step *step) {
   return step->expression.operand_count ? step->expression.operands : NULL;
 }
 
+static bool has_one_weight_matrix(const ir_program *program, const ir_step *step) {
+  for (const ir_view *view = &step->inputs[1]; view < step->inputs + step->input_count; view++)
+    if (ir_view_present(view) && !(ir_is_weight(program, view) && varies_only_on_last(view, 2)))
+      return false;
+  return true;
+}
+
 /* One weight matrix, and no epilogue but a weight per column added to the result. */
 static bool is_projection(const dataflow *flow, const ir_step *step) {
-  if (!step || !ir_step_is_float_product(step, IR_MATMUL) ||
+  if (!step || step->kind != IR_MATMUL || ir_product_form_of(step) == IR_PRODUCT_INTEGER ||
       dataflow_producer(flow, step->outputs) != step ||
       !ir_is_intermediate(flow->program, step->outputs->buffer) ||
-      ir_is_weight(flow->program, step->inputs) || !ir_is_weight(flow->program, &step->inputs[1]) ||
-      !varies_only_on_last(&step->inputs[1], 2))
+      ir_is_weight(flow->program, step->inputs) || !has_one_weight_matrix(flow->program, step))
     return false;
   const ir_expression *epilogue = &step->expression;
   const ir_view *bias = bias_of(step);
@@ -45,6 +52,23 @@ static bool can_widen(dataflow *flow, const ir_step *step) {
   return dataflow_move_buffer(flow, step->outputs, &wider, NULL, false);
 }
 
+/* Values that all columns share stay one value, and so must be equal. */
+static bool can_join(const ir_program *program, const ir_view *a, const ir_view *b) {
+  pml_scalar first = {0}, second = {0};
+  return a->type == b->type &&
+         ir_known_value(program, a, &first) == ir_known_value(program, b, &second) &&
+         first.uint64 == second.uint64;
+}
+
+static bool have_one_form(const ir_program *program, const ir_step *a, const ir_step *b) {
+  if (ir_product_form_of(a) != ir_product_form_of(b)) return false;
+  return ir_product_form_of(a) == IR_PRODUCT_FLOAT ||
+         (a->blocks.bits == b->blocks.bits && a->blocks.size == b->blocks.size &&
+          a->blocks.allow_int8_a == b->blocks.allow_int8_a &&
+          a->inputs[IR_PRODUCT_B].type == b->inputs[IR_PRODUCT_B].type &&
+          can_join(program, &a->inputs[IR_PRODUCT_B_ZERO], &b->inputs[IR_PRODUCT_B_ZERO]));
+}
+
 /* Looks only a short way down the operand's readers, so that a wide fan stays linear. */
 static uint32_t find_siblings(dataflow *flow, const buffer_access *first, uint32_t *out_positions) {
   const ir_step *eldest = first->step;
@@ -56,7 +80,7 @@ static uint32_t find_siblings(dataflow *flow, const buffer_access *first, uint32
     const ir_step *step = flow->steps.items[entry->position];
     if (!is_projection(flow, step) || entry->view != step->inputs ||
         !ir_view_equal(step->inputs, eldest->inputs) ||
-        step->outputs->type != eldest->outputs->type)
+        step->outputs->type != eldest->outputs->type || !have_one_form(flow->program, step, eldest))
       continue;
     elements += ir_view_element_count(step->outputs) + ir_view_element_count(&step->inputs[1]);
     if (elements > INT32_MAX) break;
@@ -65,11 +89,35 @@ static uint32_t find_siblings(dataflow *flow, const buffer_access *first, uint32
   return count;
 }
 
-static void emit_part(ir_program *program, const ir_step *step, const ir_view *weights,
-                      const ir_view *biases) {
+/* One input of all the steps, side by side. Blockwise weights keep each column's values adjacent.
+ */
+static ir_view join_inputs(dataflow *flow, const uint32_t *positions, uint32_t count, uint32_t slot,
+                           uint32_t columns) {
+  ir_program *program = flow->program;
+  const ir_step *eldest = flow->steps.items[positions[0]];
+  ir_view wide = eldest->inputs[slot];
+  if (!ir_view_present(&wide)) return wide;
+  const uint32_t last = wide.rank - 1, matrix[] = {last - 1, last}, by_column[] = {1, 0};
+  wide.sizes[last] = columns;
+  pml_scalar same;
+  if (slot == IR_PRODUCT_B_ZERO && ir_known_value(program, &eldest->inputs[slot], &same)) {
+    wide.strides[last] = 0;
+    return wide;
+  }
+  ir_view joined = ir_view_permute(&wide, 2, matrix);
+  joined = ir_new_tensor_like(program, &joined, wide.type,
+                              ir_product_form_of(eldest) == IR_PRODUCT_FLOAT ? NULL : by_column);
+  for (uint32_t i = 0, start = 0; i < count; i++) {
+    ir_view own = ir_view_permute(&flow->steps.items[positions[i]]->inputs[slot], 2, matrix);
+    ir_view part = ir_view_slice(&joined, 1, start, own.sizes[1]);
+    ir_emit_copy(program, &part, &own);
+    start += own.sizes[1];
+  }
+  return ir_view_broadcast(&joined, wide.rank, wide.sizes);
+}
+
+static void emit_bias(ir_program *program, const ir_step *step, const ir_view *biases) {
   uint32_t rank = step->outputs->rank;
-  ir_view matrix = ir_view_permute(&step->inputs[1], 2, (const uint32_t[]){rank - 2, rank - 1});
-  ir_emit_copy(program, weights, &matrix);
   if (!bias_of(step)) {
     ir_emit_fill(program, biases, -0.0); /* the one number whose addition changes nothing */
     return;
@@ -81,7 +129,7 @@ static void emit_part(ir_program *program, const ir_step *step, const ir_view *w
 static void merge(dataflow *flow, const uint32_t *positions, uint32_t count) {
   ir_program *program = flow->program;
   const ir_step *eldest = flow->steps.items[positions[0]];
-  ir_view inputs[] = {eldest->inputs[0], eldest->inputs[1]}, output = eldest->outputs[0];
+  ir_view inputs[IR_PRODUCT_INPUT_COUNT] = {eldest->inputs[0]}, output = eldest->outputs[0];
   uint32_t last = output.rank - 1, columns = 0;
   program->origin = NULL;
   for (uint32_t i = 0; i < count; i++) {
@@ -89,29 +137,28 @@ static void merge(dataflow *flow, const uint32_t *positions, uint32_t count) {
     program->origin =
         ir_origin_union(program, program->origin, flow->steps.items[positions[i]]->origin);
   }
-  output.sizes[last] = inputs[1].sizes[last] = columns;
+  output.sizes[last] = columns;
   output = ir_new_tensor_like(program, &output, output.type, NULL);
-  ir_view weights = ir_new_tensor(program, inputs[1].type, 2, &inputs[1].sizes[last - 1]);
-  ir_view biases = ir_new_tensor(program, ir_register_type(weights.type), 1, &columns);
-  inputs[1] = ir_view_broadcast(&weights, last + 1, inputs[1].sizes);
+  for (uint32_t slot = IR_PRODUCT_B; slot < eldest->input_count; slot++)
+    inputs[slot] = join_inputs(flow, positions, count, slot, columns);
+  ir_view biases = ir_new_tensor(program, ir_register_type(inputs->type), 1, &columns);
 
   for (uint32_t i = 0, start = 0; i < count; i++) {
     const ir_step *step = flow->steps.items[positions[i]];
     uint32_t width = column_count(step);
-    ir_view weight_part = ir_view_slice(&weights, 1, start, width);
     ir_view bias_part = ir_view_slice(&biases, 0, start, width);
     ir_view output_part = ir_view_slice(&output, last, start, width);
-    emit_part(program, step, &weight_part, &bias_part);
+    emit_bias(program, step, &bias_part);
     dataflow_move_buffer(flow, step->outputs, &output_part, step, true);
     flow->steps.items[positions[i]] = NULL;
     start += width;
   }
   ir_formula f;
   formula_start(&f, program);
-  ir_term result = formula_result(&f, weights.type);
-  formula_emit(program, &f,
-               formula_binary(&f, IR_ADD, result, formula_load_stretched(&f, &biases, &output)),
-               &(ir_step){IR_MATMUL, 2, 1, inputs, &output});
+  ir_term result = formula_result(&f, inputs->type);
+  formula_emit(
+      program, &f, formula_binary(&f, IR_ADD, result, formula_load_stretched(&f, &biases, &output)),
+      &(ir_step){IR_MATMUL, eldest->input_count, 1, inputs, &output, .blocks = eldest->blocks});
 }
 
 void merge_sibling_matmuls(dataflow *flow) {

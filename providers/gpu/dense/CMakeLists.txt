@@ -3,6 +3,7 @@ target_sources(portml_gpu PRIVATE
   attention_matrix.c
   attention_products.c
   attention_split.c
+  blocks.c
   convolution.c
   convolution_forms.c
   dense.c

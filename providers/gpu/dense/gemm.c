@@ -6,6 +6,7 @@
 #include "base/numeric.h"
 #include "base/try.h"
 #include "providers/common/edit.h"
+#include "providers/gpu/dense/blocks.h"
 #include "providers/gpu/dense/gemm_operands.h"
 
 enum { MAX_SIZE = INT32_MAX - (1 << 16), MAX_SMALL_INDEX = 1 << 21 };
@@ -209,8 +210,11 @@ static void bind_operands(gpu_compiler *compiler, gpu_kernel *kernel, const gemm
   gpu_kernel_define(kernel, "RIGHT_TRANSPOSED", found->right_transposed);
   gpu_kernel_define(kernel, "RIGHT_IMAGE", found->right_is_image);
   gpu_kernel_define(kernel, "PANEL_COLUMNS", found->right_in_panels ? GEMM_PANEL_COLUMNS : 0);
+  blocks_describe(compiler, kernel, work->step, false);
   if (found->right_is_image)
     gpu_kernel_image(kernel, "right", &work->right);
+  else if (is_blockwise(work->step))
+    gpu_kernel_tensor(kernel, "right", &work->right, GPU_READ, NULL);
   else
     gpu_kernel_tensor(kernel, "right", &work->right, gemm_operand_access(&work->problem),
                       &(gpu_axes){4, {work->batch_rank, found->right_in_panels, 1, 1}});
@@ -242,8 +246,8 @@ static pml_status emit_product(gpu_compiler *compiler, const gemm_operands *foun
   gemm_choice shown = *choice;
   if (shown.packing == GEMM_RIGHT_IMAGE && !found->right_is_image)
     shown.packing = GEMM_RIGHT_PACKED;
-  gpu_kernel_name(kernel, "%s %s", problem->convolution ? "convolution" : "matmul",
-                  gemm_choice_name(&shown).text);
+  gpu_kernel_name(kernel, "%s %s%s", problem->convolution ? "convolution" : "matmul",
+                  gemm_choice_name(&shown).text, blocks_label(found->work.step));
   if (choice->engine == GEMM_MATRIX_UNITS)
     gemm_use_matrix_units(compiler, kernel, gemm_factor_type(problem));
   define_tiles(kernel, tiles, &geometry);
@@ -253,6 +257,8 @@ static pml_status emit_product(gpu_compiler *compiler, const gemm_operands *foun
                     geometry.lanes * data_type_size(found->work.left.type) == 16);
   gpu_kernel_define(kernel, "RIGHT_IS_QUAD",
                     geometry.lanes * data_type_size(found->work.right.type) == 16);
+  gpu_kernel_define(kernel, "RIGHT_IN_STRIPS",
+                    is_blockwise(found->work.step) && tiles->n >= BLOCKS_STRIP_COLUMNS);
   bind_operands(compiler, kernel, found);
   gpu_kernel_argument(kernel, "split_steps", gemm_step_count(problem, choice));
   if (ir_view_present(sums)) {

@@ -3,6 +3,7 @@
 #include "base/data_type.h"
 #include "base/numeric.h"
 #include "base/try.h"
+#include "providers/gpu/dense/blocks.h"
 #include "providers/gpu/lower.h"
 
 enum {
@@ -173,6 +174,7 @@ static pml_status prepare_right(gpu_compiler *compiler, const gemm_choice *choic
                                 gemm_operands *found) {
   const gemm_work *work = &found->work;
   const ir_view *right = &work->right;
+  if (is_blockwise(work->step)) return blocks_pack(compiler, work->step, &found->work.right);
   if (choice->packing == GEMM_RIGHT_IMAGE && gpu_can_be_image(compiler, right))
     return pack_right_image(compiler, found);
   found->right_wide = is_wide(right, right->rank - 1, lanes);

@@ -1,5 +1,6 @@
 #include "base/numeric.h"
 #include "base/try.h"
+#include "providers/gpu/dense/blocks.h"
 #include "providers/gpu/dense/thin.h"
 #include "providers/gpu/lower.h"
 
@@ -17,6 +18,7 @@ static bool is_better_transposed(const ir_step *step) {
   const ir_view *a = &step->inputs[0], *output = &step->outputs[0];
   uint32_t rows = output->rank - 2, columns = output->rank - 1;
   uint32_t m = output->sizes[rows], n = output->sizes[columns];
+  if (is_blockwise(step)) return false;
   if (n <= FEW_COLUMNS && m > n && a->sizes[columns] >= LONG_DEPTH) return true;
   return m > FEW_COLUMNS && output->strides[rows] == 1 && a->strides[rows] == 1;
 }
@@ -38,7 +40,7 @@ static gemm_work describe(const gpu_compiler *compiler, const ir_step *step) {
   }
   work.problem = (gemm_problem){.m = work.left.sizes[batch_rank],
                                 .n = work.right.sizes[batch_rank + 1],
-                                .k = work.right.sizes[batch_rank],
+                                .k = work.left.sizes[batch_rank + 1],
                                 .batch = (uint32_t)batch_count(&step->outputs[0]),
                                 .right_constant = ir_is_weight(compiler->program, &work.right)};
   gemm_describe_types(compiler, &work, swapped);
@@ -56,5 +58,9 @@ pml_status gpu_lower_matmul(gpu_compiler *compiler, const ir_step *step) {
   TRY(gemm_check_size(compiler, "the product's element count",
                       ir_view_element_count(&step->outputs[0])));
   TRY(gemm_check_size(compiler, "the product's depth", problem.k));
+  if (is_blockwise(step) && !(blocks_are_whole_units(step) && blocks_can_pack(compiler, step)))
+    return blocks_are_whole_units(step) && problem.n > BLOCKS_STRIP_COLUMNS
+               ? gpu_lower_halves(compiler, step, step->outputs->rank - 1)
+               : gpu_lower_as_float_product(compiler, step);
   return dense_lower_with_best_choice(compiler, step, &problem, lower_with);
 }

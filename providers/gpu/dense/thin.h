@@ -29,7 +29,8 @@ typedef struct thin_product {
   ir_view splits; /* of the attention */
 
   uint32_t gap; /* between the columns of a pair; 0 if no tail reads pairs */
-  ir_view twin; /* optional weights of n further columns, which have no epilogue. The gap is n */
+  const ir_step
+      *twin; /* optional; its weights are n further columns, without its epilogue. The gap is n */
   uint32_t tail_count;
   thin_tail tails[THIN_MOST_TAILS];
   bool stores; /* the step's output has readers besides the tails */

@@ -4,6 +4,7 @@
  * a step between them may neither touch what an earlier member writes, nor write what one reads. */
 #include "providers/common/optimize/dataflow.h"
 #include "providers/gpu/dense/attention.h"
+#include "providers/gpu/dense/blocks.h"
 #include "providers/gpu/dense/gemm_operands.h"
 #include "providers/gpu/dense/thin.h"
 #include "providers/gpu/primitives/primitives.h"
@@ -28,13 +29,20 @@ static bool is_float(pml_data_type type) {
   return data_type_is_16_bit_float(type) || type == PML_FLOAT32;
 }
 
+static bool has_fixed_weights(const ir_program *program, const ir_step *step) {
+  for (uint32_t i = 1; i < step->input_count; i++)
+    if (ir_view_present(&step->inputs[i]) && !ir_is_weight(program, &step->inputs[i])) return false;
+  return is_blockwise(step) ? blocks_are_whole_units(step)
+                            : step->inputs[1].type == step->inputs->type;
+}
+
 static bool is_thin(const gpu_compiler *compiler, const ir_step *step) {
   if (!step || step->kind != IR_MATMUL || step->kernel) return false;
-  const ir_view *left = step->inputs, *right = &step->inputs[1];
+  const ir_view *left = step->inputs;
   return left->rank == 3 && left->sizes[0] == 1 && left->sizes[1] <= THIN_MOST_ROWS &&
-         is_float(left->type) && right->type == left->type &&
-         right->sizes[1] <= MOST_DEPTH_PER_COLUMN * (uint64_t)right->sizes[2] &&
-         !ir_is_weight(compiler->program, left) && ir_is_weight(compiler->program, right) &&
+         is_float(left->type) &&
+         left->sizes[2] <= MOST_DEPTH_PER_COLUMN * (uint64_t)step->outputs->sizes[2] &&
+         !ir_is_weight(compiler->program, left) && has_fixed_weights(compiler->program, step) &&
          gpu_step_fits(compiler->device, step);
 }
 
@@ -88,7 +96,8 @@ static bool keep_with_roles(ir_program *program, const ir_expression *expression
 static bool take_twin(fusion *f, uint32_t position) {
   const ir_step *twin = f->flow->steps.items[position], *step = f->thin.step;
   if (f->thin.tail_count || !is_thin(f->compiler, twin) || !is_float(twin->outputs->type) ||
-      !ir_view_equal(twin->inputs, step->inputs))
+      !ir_view_equal(twin->inputs, step->inputs) || is_blockwise(twin) != is_blockwise(step) ||
+      (is_blockwise(step) && !blocks_are_alike(f->compiler, twin, step)))
     return false;
   uint32_t roles[IR_MAX_OPERANDS], reads = 0;
   for (uint32_t i = 0; i < twin->expression.operand_count; i++) {
@@ -98,7 +107,7 @@ static bool take_twin(fusion *f, uint32_t position) {
     reads += roles[i] == THIN_OWN;
   }
   thin_product grown = f->thin;
-  grown.twin = twin->inputs[1];
+  grown.twin = twin;
   grown.gap = step->outputs->sizes[2];
   thin_tail *tail = &grown.tails[grown.tail_count++];
   *tail = (thin_tail){2, .target = *twin->outputs};
@@ -160,8 +169,8 @@ static uint32_t add_tail(ir_program *program, ir_step *map, thin_product *thin) 
   ir_expression *body = &map->expression;
   uint32_t gap, roles[IR_MAX_OPERANDS], reads = 0;
   ir_view own = own_columns(body, product->buffer, &gap), *views[IR_MAX_OPERANDS + 2] = {&own};
-  if (thin->tail_count == THIN_MOST_TAILS || ir_view_present(&thin->twin) ||
-      !is_float(map->outputs->type) || own.type != product->type ||
+  if (thin->tail_count == THIN_MOST_TAILS || thin->twin || !is_float(map->outputs->type) ||
+      own.type != product->type ||
       (gap && ((thin->gap && thin->gap != gap) || product->sizes[2] % (2 * (uint64_t)gap))))
     return 0;
   for (uint32_t i = 0; i < ir_step_view_count(map); i++) views[i + 1] = ir_step_view(map, i);
@@ -258,7 +267,7 @@ static ir_step *private_source(const fusion *f) {
   const ir_view *left = f->thin.step->inputs;
   ir_step *source = dataflow_producer(f->flow, left);
   bool is_private = source && ir_is_intermediate(f->flow->program, left->buffer) &&
-                    f->flow->uses[left->buffer].read_count == 1u + ir_view_present(&f->thin.twin);
+                    f->flow->uses[left->buffer].read_count == (f->thin.twin ? 2 : 1);
   return is_private ? source : NULL;
 }
 
@@ -305,7 +314,7 @@ static void take_splits(fusion *f, ir_step *attention) {
 /* Without neighbours, small weights and those that make no panels are left to the tuned kernels. */
 static bool is_worthwhile(const fusion *f) {
   const ir_view *right = &f->thin.step->inputs[1];
-  return f->member_count > 1 || f->thin.attention ||
+  return f->member_count > 1 || f->thin.attention || is_blockwise(f->thin.step) ||
          (ir_view_element_count(right) >= LEAST_LONE_WEIGHTS &&
           right->sizes[2] % GEMM_PANEL_COLUMNS == 0);
 }

@@ -1,5 +1,6 @@
 /* Lays out and emits thin_product.kernel. */
 #include "providers/gpu/dense/attention.h"
+#include "providers/gpu/dense/blocks.h"
 #include "providers/gpu/dense/gemm_operands.h"
 #include "providers/gpu/dense/thin.h"
 #include "providers/gpu/primitives/primitives.h"
@@ -7,19 +8,20 @@
 
 /* Timed on an H200. More threads repeat the work before and after the sums, and gain nothing. */
 enum { LEAST_THREADS = 64, MOST_THREADS = 256, LEAST_LOADS = 4, MOST_LOADS = 16, MOST_ITEMS = 8 };
+enum { MOST_UNITS = 2 /* of blockwise weights, in one step */ };
 enum { PIECE_BYTES = 16, SHORT_LEFT = 2048 /* such an operand is staged even as it is */ };
 
 /* The kernel explains these. */
 typedef struct thin_layout {
   uint32_t rows, depth, columns, piece_columns;
   uint32_t sides, column_threads, threads, slices, loads, groups;
-  uint32_t staged_count, shared_vectors;
+  uint32_t staged_count, staged_pitch, share_pitch, teams;
 } thin_layout;
 
 /* The widest runs of columns that keep most of the device busy. */
 static void choose_runs(const gemm_device *device, const thin_product *thin, thin_layout *out) {
   out->sides = thin->gap >= out->piece_columns ? 2 : 1;
-  uint32_t side_columns = out->columns / (ir_view_present(&thin->twin) ? 1 : out->sides);
+  uint32_t side_columns = out->columns / (thin->twin ? 1 : out->sides);
   uint32_t run = GEMM_PANEL_COLUMNS;
   while (run > out->piece_columns &&
          ((out->sides == 2 && thin->gap % run) || out->rows * out->sides * run > out->threads ||
@@ -27,28 +29,65 @@ static void choose_runs(const gemm_device *device, const thin_product *thin, thi
     run /= 2;
   out->column_threads = run / out->piece_columns;
   out->groups = (uint32_t)divide_up(side_columns, run);
+  out->slices = out->threads / out->sides / out->column_threads;
+  out->share_pitch = out->rows * out->sides * run / 4;
+}
+
+static bool stages_left(const thin_product *thin, const thin_layout *layout) {
+  return thin->norm || thin->attention ||
+         (layout->depth % 4 == 0 && layout->rows * (uint64_t)layout->depth <= SHORT_LEFT);
+}
+
+static uint32_t loads_of_step(uint32_t loads, uint32_t most) {
+  return (uint32_t)divide_up(loads, divide_up(loads, most));
+}
+
+/* These two give the floats of shared memory for the operand and the sums, and say whether each
+ * thread has enough to do. */
+static uint64_t share_floats(const thin_product *thin, thin_layout *out, bool *out_is_busy) {
+  uint32_t loads = (uint32_t)divide_up(out->depth, out->slices);
+  out->loads = loads_of_step(loads, MOST_LOADS);
+  out->staged_count = stages_left(thin, out) ? out->rows * out->depth : 0;
+  *out_is_busy = loads >= LEAST_LOADS;
+  return 4 * out->slices * out->share_pitch + (uint64_t)out->staged_count;
+}
+
+/* The pitches spread neighbouring threads' vectors over the banks. */
+static uint64_t share_blocks(const gpu_device *device, const thin_product *thin, thin_layout *out,
+                             bool *out_is_busy) {
+  uint32_t units = (uint32_t)divide_up(out->depth, BLOCKS_UNIT_DEPTH);
+  out->loads =
+      loads_of_step((uint32_t)divide_up(units, out->slices), out->rows > 1 ? 1 : MOST_UNITS);
+  out->staged_pitch = (uint32_t)round_up(units, 8) + 2;
+  out->staged_count = stages_left(thin, out) ? out->rows * 4 * out->staged_pitch : 0;
+  out->teams = 0;
+  if (out->slices >= BLOCKS_STRIP_COLUMNS &&
+      gemm_can_shuffle(device, BLOCKS_STRIP_COLUMNS, out->threads))
+    out->teams = (uint32_t)divide_up(out->slices, device->capabilities.subgroup_size);
+  else
+    out->share_pitch++;
+  *out_is_busy = 2 * units > out->slices;
+  return 4 *
+         ((out->teams ? out->teams : out->slices) * out->share_pitch + (uint64_t)out->staged_count);
 }
 
 static bool lay_out(const gpu_compiler *compiler, const thin_product *thin, thin_layout *out) {
   gemm_device device = dense_describe_device(compiler);
   const ir_view *left = thin->step->inputs;
+  bool blockwise = is_blockwise(thin->step);
   *out = (thin_layout){left->sizes[1], left->sizes[2], thin->step->outputs->sizes[2],
-                       PIECE_BYTES / data_type_size(left->type),
+                       blockwise ? BLOCKS_STRIP_COLUMNS : PIECE_BYTES / data_type_size(left->type),
                        .threads = MIN(gemm_streaming_threads(&device), MOST_THREADS)};
   uint32_t gap = thin->gap;
   if (gap && gap % out->piece_columns && out->piece_columns % (2 * gap)) return false;
-  if (thin->norm && out->depth % 4) return false;
-  bool is_short = out->depth % 4 == 0 && out->rows * (uint64_t)out->depth <= SHORT_LEFT;
-  if (thin->norm || thin->attention || is_short) out->staged_count = out->rows * out->depth;
+  if ((thin->norm || blockwise) && out->depth % 4) return false;
   for (; out->threads >= LEAST_THREADS; out->threads /= 2) {
     choose_runs(&device, thin, out);
-    out->slices = out->threads / out->sides / out->column_threads;
-    out->shared_vectors = out->threads * out->rows * out->piece_columns / 4;
-    uint32_t loads = (uint32_t)divide_up(out->depth, out->slices);
-    out->loads = (uint32_t)divide_up(loads, divide_up(loads, MOST_LOADS));
-    uint64_t floats = 4 * out->shared_vectors + out->threads + (uint64_t)out->staged_count;
-    if (floats * sizeof(float) <= device.shared_bytes &&
-        (loads >= LEAST_LOADS || out->threads == LEAST_THREADS))
+    bool is_busy;
+    uint64_t floats = blockwise ? share_blocks(compiler->device, thin, out, &is_busy)
+                                : share_floats(thin, out, &is_busy);
+    if ((floats + out->threads) * sizeof(float) <= device.shared_bytes &&
+        (is_busy || out->threads == LEAST_THREADS))
       return !thin->norm || out->rows * divide_up(out->depth, 4 * out->threads) <= MOST_ITEMS;
   }
   return false;
@@ -62,13 +101,14 @@ static ir_view reach_of(const thin_tail *tail) {
 }
 
 bool thin_product_fits(const gpu_compiler *compiler, const thin_product *thin) {
-  uint32_t tensor_count = ir_step_view_count(thin->step) + ir_view_present(&thin->twin);
+  uint32_t tensor_count = 3 + thin->step->expression.operand_count + (thin->twin != NULL);
   if (thin->norm) tensor_count += thin->norm->expression.operand_count;
   for (const thin_tail *tail = thin->tails; tail < thin->tails + thin->tail_count; tail++)
     tensor_count += 1 + ir_view_present(&tail->indices) + tail->expression.operand_count;
   thin_layout layout;
   return gpu_can_bind(compiler->device, tensor_count) && lay_out(compiler, thin, &layout) &&
-         gemm_can_pack(compiler, &thin->step->inputs[1], 1);
+         (is_blockwise(thin->step) ? blocks_can_pack(compiler, thin->step)
+                                   : gemm_can_pack(compiler, &thin->step->inputs[1], 1));
 }
 
 static const gpu_axes plain_axes = {2, {2, 1}};
@@ -134,17 +174,22 @@ static void define_layout(gpu_kernel *kernel, const thin_product *thin, const th
       {"SLICES", layout->slices},
       {"FOLDS", gemm_fold_count(layout->slices)},
       {"LOADS", layout->loads},
-      {"SHARED_PIECES", layout->shared_vectors},
+      {"STAGED_PITCH", layout->staged_pitch},
+      {"SHARE_PITCH", layout->share_pitch},
+      {"TEAMS", layout->teams},
       {"step_bits", 0},
       {"lane_bits", (uint32_t)__builtin_ctz(layout->threads)},
       {"STORES", thin->stores},
-      {"ROUNDS", thin->tail_count && data_type_is_16_bit_float(thin->step->outputs->type)},
+      {"ROUNDS_TO_HALF", thin->tail_count && thin->step->outputs->type == PML_FLOAT16},
+      {"ROUNDS_TO_BFLOAT16", thin->tail_count && thin->step->outputs->type == PML_BFLOAT16},
       {"IS_BFLOAT16", thin->step->inputs->type == PML_BFLOAT16}};
   gemm_define_all(kernel, macros, COUNT_OF(macros));
 }
 
 /* As the other kernels want them, so that a model holds its weights once. */
-static pml_status pack(gpu_compiler *compiler, const ir_view *weights, ir_view *out_packed) {
+static pml_status pack(gpu_compiler *compiler, const ir_step *step, ir_view *out_packed) {
+  if (is_blockwise(step)) return blocks_pack(compiler, step, out_packed);
+  const ir_view *weights = &step->inputs[1];
   gemm_operands found = {.work = {.problem = {.n = weights->sizes[2], .k = weights->sizes[1]},
                                   .right = *weights,
                                   .batch_rank = 1}};
@@ -156,26 +201,27 @@ static pml_status pack(gpu_compiler *compiler, const ir_view *weights, ir_view *
 pml_status thin_product_lower(gpu_compiler *compiler, const thin_product *thin) {
   static const tail_names names[THIN_MOST_TAILS] = {TAIL_NAMES(a), TAIL_NAMES(b), TAIL_NAMES(c)};
   const ir_step *step = thin->step;
-  bool has_twin = ir_view_present(&thin->twin);
   thin_layout layout;
   lay_out(compiler, thin, &layout);
   ir_view right, twin = {0};
-  TRY(pack(compiler, &step->inputs[1], &right));
-  if (has_twin) TRY(pack(compiler, &thin->twin, &twin));
+  TRY(pack(compiler, step, &right));
+  if (thin->twin) TRY(pack(compiler, thin->twin, &twin));
 
   gpu_kernel *kernel =
       gpu_kernel_begin(compiler, "thin_product", step->inputs->type, layout.threads);
-  gpu_kernel_name(kernel, "matmul thin %ux%ux%u%s%s tails=%u", layout.rows,
+  gpu_kernel_name(kernel, "matmul thin %ux%ux%u%s%s%s tails=%u", layout.rows,
                   layout.sides * layout.column_threads * layout.piece_columns,
-                  layout.loads * layout.slices,
+                  layout.loads * layout.slices * (is_blockwise(step) ? BLOCKS_UNIT_DEPTH : 1),
+                  blocks_label(step),
                   thin->norm        ? " norm"
                   : thin->attention ? " merge"
                                     : "",
-                  has_twin ? " twin" : "", thin->tail_count);
+                  thin->twin ? " twin" : "", thin->tail_count);
   gpu_kernel_specialize(kernel);
-  if (thin->norm && gemm_can_shuffle(compiler->device, 1, layout.threads))
+  if (layout.teams || (thin->norm && gemm_can_shuffle(compiler->device, 1, layout.threads)))
     gpu_kernel_use(kernel, GPU_SUBGROUPS);
   define_layout(kernel, thin, &layout, &right);
+  blocks_describe(compiler, kernel, step, true);
   bind_left(kernel, thin, &layout);
   gpu_kernel_tensor(kernel, "right", &right, GPU_READ, NULL);
   gpu_kernel_tensor(kernel, "twin", &twin, GPU_READ, NULL);
@@ -185,6 +231,6 @@ pml_status thin_product_lower(gpu_compiler *compiler, const thin_product *thin) 
   TRY(gpu_kernel_emit(kernel, layout.groups, 1, 1));
   gpu_dispatch *dispatch =
       compiler->program->steps.items[compiler->program->steps.count - 1]->kernel;
-  dispatch->flops = has_twin ? ir_step_flops(step) : 0;
+  dispatch->flops = thin->twin ? ir_step_flops(step) : 0;
   return PML_OK;
 }
