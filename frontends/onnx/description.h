@@ -106,7 +106,7 @@ typedef struct onnx_node {
   const onnx_attribute *attributes;
   const struct onnx_function *function; /* the one that it calls, or null */
   const struct onnx_rule *rule;         /* otherwise its mapping, once the model is checked */
-  uint32_t reader_count; /* of its outputs, those of the graph included, as the file has them */
+  uint32_t reader_count; /* of its outputs; a subgraph, which may repeat, counts as two */
 } onnx_node;
 
 typedef struct onnx_graph {

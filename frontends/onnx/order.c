@@ -34,7 +34,7 @@ static void set_maker(level *here, const char *name, uint32_t maker) {
 
 /* A subgraph may give a value of its own the name of an outer one, which it reads until then. */
 static void note_use(const level *here, const char *name) {
-  const level *owner = NULL;
+  const level *owner = NULL, *innermost = here;
   uint32_t maker = PML_NONE;
   for (; here; here = here->outer) {
     uint32_t found = maker_of(here, name);
@@ -43,7 +43,7 @@ static void note_use(const level *here, const char *name) {
     if (made) break;
   }
   if (!owner || maker == owner->given) return;
-  owner->vertices[maker].reader_count++;
+  owner->vertices[maker].reader_count += owner == innermost ? 1 : 2;
   if (owner->current < owner->given)
     (void)ARENA_PUSH(owner->scratch, &owner->vertices[owner->current].needs, maker);
 }

@@ -31,6 +31,10 @@ typedef struct verdict {
    * so no path leaves a group and comes back to it. */
   uint32_t stage;
   uint64_t weight_bytes;
+  bool is_constant;    /* it follows from constants alone */
+  bool joins_readers;  /* it belongs with the first group that reads it */
+  uint32_t first_read; /* the stage of that group, or PML_NONE */
+  ARENA_LIST(struct verdict *) producers;
 } verdict;
 
 typedef struct claim {
@@ -43,8 +47,7 @@ typedef struct claim {
 } claim;
 
 /* Null where no node of this graph makes the value. */
-static pml_status producer_of(const claim *c, const OrtValueInfo *value,
-                              const verdict **out_verdict) {
+static pml_status producer_of(const claim *c, const OrtValueInfo *value, verdict **out_verdict) {
   const OrtNode *producer = NULL;
   bool outer;
   size_t id;
@@ -58,17 +61,19 @@ static pml_status producer_of(const claim *c, const OrtValueInfo *value,
   return PML_OK;
 }
 
-static pml_status follow_inputs(const claim *c, size_t count, const OrtValueInfo *const *inputs,
+static pml_status follow_inputs(claim *c, size_t count, const OrtValueInfo *const *inputs,
                                 verdict *own) {
   for (size_t i = 0; i < count; i++) {
     if (!inputs[i]) continue;
-    const verdict *producer;
+    verdict *producer;
     bool constant;
     TRY(producer_of(c, inputs[i], &producer));
     ORT_TRY(ort->ValueInfo_IsConstantInitializer(inputs[i], &constant));
     own->shapes_decide &= producer ? producer->shapes_decide : constant;
-    if (producer)
-      own->stage = MAX(own->stage, producer->stage + (producer->claimed && !own->claimed));
+    own->is_constant &= producer ? producer->is_constant : constant;
+    if (!producer) continue;
+    own->stage = MAX(own->stage, producer->stage + (producer->claimed && !own->claimed));
+    if (!ARENA_PUSH(&c->pool, &own->producers, producer)) return out_of_memory();
   }
   return PML_OK;
 }
@@ -76,7 +81,7 @@ static pml_status follow_inputs(const claim *c, size_t count, const OrtValueInfo
 /* Stands in for an input. One that shapes decide is known in a real run, so it gets values. */
 static pml_status guess_input(const claim *c, arena *pool, const OrtValueInfo *value,
                               pml_onnx_tensor *tensor) {
-  const verdict *producer;
+  verdict *producer;
   TRY(describe_declaration(value, tensor));
   TRY(producer_of(c, value, &producer));
   uint64_t count = shape_element_count(tensor->rank, tensor->sizes);
@@ -177,12 +182,15 @@ static pml_status judge(claim *c, const OrtNode *node, uint32_t position) {
     pml_fail(status, "PortML leaves %s node '%s': %s", operator_name, name, pml_error_message());
     plugin_log(c->provider->logger, ORT_LOGGING_LEVEL_INFO, pml_error_message());
   }
-  own->claimed = own->shapes_decide = status == PML_OK;
+  own->claimed = own->shapes_decide = own->is_constant = status == PML_OK;
+  own->first_read = PML_NONE;
   ORT_NODE_INPUTS(&c->pool, inputs, node);
   ORT_NODE_CAPTURES(&c->pool, captures, node);
   TRY(follow_inputs(c, inputs_count, inputs, own));
   TRY(follow_inputs(c, captures_count, captures, own));
   own->shapes_decide |= !strcmp(operator_name, "Shape") || !strcmp(operator_name, "Size");
+  own->joins_readers =
+      own->is_constant || (own->claimed && !strcmp(operator_name, "DequantizeLinear"));
   return lookup_set(&c->positions, &c->pool, &id, sizeof id, position) ? PML_OK : out_of_memory();
 }
 
@@ -192,6 +200,18 @@ static pml_status judge_graph(claim *c, const OrtGraph *graph) {
   if (!c->verdicts) return out_of_memory();
   for (; c->count < nodes_count; c->count++) TRY(judge(c, nodes[c->count], c->count));
   return PML_OK;
+}
+
+/* A group that got weights or integers as another's floats could neither pack nor fuse them. */
+static void move_to_readers(claim *c) {
+  for (uint32_t position = c->count; position--;) {
+    verdict *own = &c->verdicts[position];
+    if (own->joins_readers && own->first_read != PML_NONE) own->stage = own->first_read;
+    for (uint32_t i = 0; i < own->producers.count; i++) {
+      verdict *producer = own->producers.items[i];
+      producer->first_read = MIN(producer->first_read, own->claimed ? own->stage : producer->stage);
+    }
+  }
 }
 
 /* Weights stand for work, since the sizes of other tensors may be unknown. */
@@ -210,6 +230,7 @@ static pml_status claim_groups(claim *c, const OrtGraph *graph, OrtEpGraphSuppor
   ORT_TRY(ort->Graph_GetParentNode(graph, &parent));
   if (parent && try_node(c, parent, &(uint64_t){0}) == PML_OK) return PML_OK;
   TRY(judge_graph(c, graph));
+  move_to_readers(c);
   node_group *groups = ARENA_NEW(&c->pool, node_group, c->count);
   if (!groups) return out_of_memory();
   uint32_t group_count = 0;

@@ -10,7 +10,8 @@ LARGEST = 6000
 
 
 class Graph:
-    def __init__(self, seed, requests):
+    def __init__(self, seed, requests, steps=None):
+        self.steps = steps or STEPS
         self.random = random.Random(seed)
         self.lines, self.weights, self.shapes = [], {}, {}
         self.one = (1,) * len(requests)
@@ -43,7 +44,7 @@ class Graph:
         """Adds one step on an earlier value, and returns its name, or None if it does not fit."""
         x = self.random.choice(list(self.shapes)[-4:])
         shape = list(self.shapes[x])
-        made = self.random.choice(STEPS)(self, x, shape, self.random.randrange(len(shape)))
+        made = self.random.choice(self.steps)(self, x, shape, self.random.randrange(len(shape)))
         if not made or not 1 <= len(made[1]) <= 5:
             return None
         if not all(0 < math.prod(sizes) <= LARGEST for sizes in zip(*made[1], strict=True)):

@@ -6,9 +6,10 @@ import ml_dtypes
 import numpy as np
 import portml
 import pytest
+import random_graphs
 from onnx.reference import ReferenceEvaluator
 from onnx_support import normal, parse, save
-from quantized_support import assert_within_steps, open_session, operators_of
+from quantized_support import as_written, assert_within_steps, open_session, operators_of
 
 F = np.float32
 
@@ -179,6 +180,76 @@ def test_the_result_is_as_written(tmp_path, provider, name):
     found = operators_of(session, inputs)
     assert (operator.split()[-1] in found) != operator.startswith("not"), found
     assert sum(found[each] for each in (FUSED, SUMS, FLOATS)) <= 1
+
+
+def rounded(g, x):
+    """Scales are powers of two, so that floats round nothing and each form has the same result."""
+    scale = g.weight(F(g.random.choice([2**-4, 2**-4, 2**-4, 2**-2])))
+    zero = g.weight(g.random.choice([np.int8(0), np.int8(-31), np.int8(-31), np.uint8(150)]))
+    return g.node("DequantizeLinear", g.node("QuantizeLinear", x, scale, zero), scale, zero)
+
+
+def between_conversions(step):
+    def take(g, x, shape, axis):
+        made = step(g, rounded(g, x) if x in "xz" else x, shape, axis)
+        if not made:
+            return None
+        return rounded(g, g.node("Relu", made[0]) if axis == 1 else made[0]), made[1]
+
+    return take
+
+
+def summing(g, x, shape, axis):
+    return g.node("Add", x, rounded(g, g.node("Neg", g.node("Abs", x)))), shape
+
+
+def multiplying(g, x, shape, axis):
+    if len(shape) < 2:
+        return None
+    other = random_graphs.swapped(g, x, len(shape))
+    return g.node("MatMul", other, x), [*shape[:-2], shape[-1], shape[-1]]
+
+
+def sliding(g, x, shape, axis):
+    if len(shape) != 3 or len(set(shape[1])) > 1:
+        return None
+    if not axis:
+        return g.node("MaxPool<kernel_shape = [3], pads = [1, 1]>", x), shape
+    parameters = g.weight(F([2**-7, 2**-8])), g.weight(np.int8([3, 0]))
+    filters = g.node(
+        "DequantizeLinear<axis = 0>", g.weight(whole(99, 2, shape[1][0], 3)), *parameters
+    )
+    return g.node("Conv<pads = [1, 1]>", x, filters), [shape[0], g.fixed(2), shape[2]]
+
+
+def padding(g, x, shape, axis):
+    size = random_graphs.each(lambda n: n + 3, shape[axis])
+    padded = g.node("Pad", x, g.ints([1, 2]), '""', g.ints([axis]))
+    return padded, random_graphs.with_size(shape, axis, size)
+
+
+def measuring(g, x, shape, axis):
+    name = f"v{len(g.lines)}"
+    g.lines.append(f"{name}, {name}s, {name}z = DynamicQuantizeLinear({x})")
+    return g.node("DequantizeLinear", name, g.weight(F(2**-5)), f"{name}z"), shape
+
+
+STEPS = [summing, multiplying, sliding, sliding, padding, measuring]
+STEPS += [
+    getattr(random_graphs, name) for name in ("transposition", "merger", "slicing", "gathering")
+]
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_random_graph_at_changing_shapes(tmp_path, provider, seed):
+    requests = [(2, 5, 3), (3, 7, 6), (3, 6, 5), (2, 5, 7)]
+    graph = random_graphs.Graph(seed, requests, [*map(between_conversions, STEPS)])
+    path = save(tmp_path, graph.model(6))
+    session, reference = open_session(path, provider), as_written(path)
+    for batch, rows, others in requests:
+        inputs = {"x": normal(batch, rows, 4), "z": normal(batch, others, 4)}
+        for found, wanted in zip(session.run(inputs), reference.run(None, inputs), strict=True):
+            np.testing.assert_array_equal(found, wanted)
 
 
 @pytest.mark.parametrize(

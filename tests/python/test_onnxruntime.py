@@ -115,6 +115,20 @@ def test_4_bit_weights_are_one_partition(open_session, plugin, tmp_path, form):
     assert what_ran(session, plugin) == {"PortML": 1}
 
 
+@in_host_memory
+def test_weights_and_integers_are_dequantized_by_their_readers(open_session, tmp_path):
+    text = """g (float[5, 5] x) => (float[5, 7] y) {
+        q = QuantizeLinear(x, s)  d = DequantizeLinear(q, s)  n = Abs(d)
+        i = com.microsoft.Inverse(n)  v = DequantizeLinear(w, s)
+        a = Add(d, i)  y = MatMul(a, v) }"""
+    path = save(tmp_path, parse(text, s=np.float32(0.02), w=np.int8(normal(5, 7) * 20)))
+    session, inputs = open_session(path), {"x": abs(normal(5, 5))}
+    assert_close(session.run(None, inputs), as_written(path).run(None, inputs))
+    events = json.loads(Path(session.end_profiling()).read_text())
+    *_, last = (item["args"] for item in events if item["cat"] == "Node")
+    assert sorted(last["input_type_shape"], key=str) == [{"float": [5, 5]}, {"uint8": [5, 5]}]
+
+
 def test_an_operator_that_portml_lacks_is_left(check, provider, tmp_path):
     text = """g (float[N,3,3] x) => (float[N,3,3] y) {
         a = MatMul(x, w)

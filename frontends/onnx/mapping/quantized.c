@@ -85,7 +85,7 @@ bool varies_only_along(const quantization *by, axis_set axes) {
 const quantized *bytes_behind(const operand *x, axis_set axes) {
   const quantized *found = x ? x->quantized : NULL;
   return found && is_8_bit(storage_of(found->by.type)) && !found->by.block_size &&
-                 varies_only_along(&found->by, axes)
+                 x->type != PML_FLOAT64 && varies_only_along(&found->by, axes)
              ? found
              : NULL;
 }

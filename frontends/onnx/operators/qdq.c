@@ -199,7 +199,7 @@ static operand *product_of(mapper *m, operand *a, const operand *b) {
   if (matrix_factors(a, b, &of)) return scaled_matmul(m, of.a, of.b);
   const quantized *weights = b->quantized;
   if (!weights || b->varies || b->shape.rank != 2 || flexible_axes(b->shape) ||
-      a->type != b->type || !is_8_bit(storage_of(weights->by.type)) ||
+      a->type != b->type || a->type == PML_FLOAT64 || !is_8_bit(storage_of(weights->by.type)) ||
       (weights->by.block_size ? weights->by.block_axis != 0
                               : !varies_only_along(&weights->by, AXIS(1))))
     return NULL;
