@@ -377,7 +377,8 @@ void emit_outputs(mapper *m, pml_operator_type type, void *desc, uint32_t input_
     varies |= x && x->varies;
     symbols |= x ? x->symbols : 0;
   }
-  count_work(m, type, inputs, outputs[output_count - 1]);
+  m->node_count++;
+  if (varies) count_work(m, type, inputs, outputs[output_count - 1]);
   if (!desc) desc = NEW(m, char, schema->desc_size);
   complete_desc(m, schema, desc, inputs, output_count, outputs);
   pml_builder_add_node(m->builder, m->call ? node_label(m->call->node) : NULL,

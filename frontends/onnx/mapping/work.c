@@ -38,7 +38,6 @@ void count_work(mapper *m, pml_operator_type type, operand *const *inputs, const
   symbol_set growing = symbols_along(m, shape, ALL_AXES) & m->lengths.growing;
   if (growing && weights && !weights->varies && count_of(weights) >= LEAST_WEIGHT_COUNT)
     interrupt(m, (interruption){COSTS_TIME, growing});
-  m->node_count++;
   if (growing) return;
   double depth = !weights         ? 0
                  : kind.convolves ? (double)count_of(weights) / shape.sizes[1]

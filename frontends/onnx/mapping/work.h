@@ -12,7 +12,7 @@ typedef struct work_share {
   double at_capacity;
 } work_share;
 
-/* For each node that is emitted. */
+/* For each emitted node that depends on an input. */
 void count_work(mapper *m, pml_operator_type type, operand *const *inputs, const operand *output);
 
 #endif
