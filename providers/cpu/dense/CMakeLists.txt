@@ -1,6 +1,6 @@
 set(sources attention.c attention_direct.c attention_weights.c cells.c convolution.c depthwise.c
   finish.c gemm.c grid.c layout.c matmul.c matvec.c packing.c panel.c patches.c recurrent.c select.c
-  stream.c)
+  short_lines.c stream.c)
 cpu_add_isa_sources(${sources} chain.c sparse.c strips.c winograd.c)
 
 # The same sources again, for float64.

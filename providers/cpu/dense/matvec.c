@@ -6,6 +6,8 @@
 /* Streams that are read together, and the most columns whose sums are held at once. */
 enum { STREAMS = 8, MOST_COLUMNS = 2048 };
 
+enum { LONGEST_SHORT_LINE = 256 };
+
 typedef struct matvec {
   dense_plan plan;
   dense_epilogue epilogue;
@@ -69,11 +71,9 @@ ALWAYS_INLINE void dot_columns(const dense_direct_product *product, size_t first
   }
 }
 
-/* The streams lie far apart, so that each is one long run of memory even if lines are short. */
-ALWAYS_INLINE void multiply_lines(const dense_direct_product *product, pml_data_type type) {
-  const cpu_tile *matrix = &product->matrix;
-  bool by_rows = product->columns > 1 ? matrix->column_stride == 1
-                                      : product->depth > 1 && matrix->row_stride != 1;
+/* The streams lie far apart, so that each is one long run of memory. */
+ALWAYS_INLINE void multiply_lines(const dense_direct_product *product, bool by_rows,
+                                  pml_data_type type) {
   size_t count = by_rows ? product->depth : product->columns, step = count / STREAMS;
   if (by_rows) {
     for (size_t i = 0; i < step; i++) add_rows(product, i, step, STREAMS, type);
@@ -88,7 +88,12 @@ void dense_multiply_directly(const dense_direct_product *product) {
   dense_direct_product local = *product; /* which no store can change */
   for (size_t row = 0; row < local.rows; row++)
     memset(local.sums + row * local.sums_stride, 0, round_up(local.columns, LANES) * sizeof(real));
-  REAL_BY_STORED_TYPE(local.type, multiply_lines, &local);
+  bool by_rows = local.columns > 1 ? local.matrix.column_stride == 1
+                                   : local.depth > 1 && local.matrix.row_stride != 1;
+  if ((by_rows ? local.columns : local.depth) <= LONGEST_SHORT_LINE)
+    dense_multiply_short_lines(&local, by_rows);
+  else
+    REAL_BY_STORED_TYPE(local.type, multiply_lines, &local, by_rows);
 }
 
 static void multiply_block(const cpu_call *call, const dense_plan *plan, size_t matrix,

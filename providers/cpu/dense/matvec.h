@@ -18,12 +18,16 @@ typedef struct dense_direct_product {
   cpu_tile matrix; /* one of those */
   pml_data_type type;
   size_t rows, columns, depth;
-  real *sums; /* whole vectors of each row are filled */
+  real *sums; /* each row is filled to whole vectors, and has room for a multiple of four */
   size_t sums_stride;
 } dense_direct_product;
 
 #define dense_multiply_directly REAL_SYMBOL(dense_multiply_directly)
 void dense_multiply_directly(const dense_direct_product *product);
+
+/* Its part for short lines, which are the matrix's rows or columns. The sums start as zeros. */
+#define dense_multiply_short_lines REAL_SYMBOL(dense_multiply_short_lines)
+void dense_multiply_short_lines(const dense_direct_product *product, bool by_rows);
 
 /* For a matmul of one row by such matrices. */
 #define dense_select_matvec REAL_SYMBOL(dense_select_matvec)

@@ -34,6 +34,14 @@ ALWAYS_INLINE void dense_prefetch_far(const void *address) {
   __builtin_prefetch(address, 0, 2);
 }
 
+/* For a long run of memory that is read once. The processor's own prefetching reaches about half of
+ * the speed, and fills the caches with it. */
+enum { READ_AHEAD_BYTES = 6 << 10 };
+
+ALWAYS_INLINE void dense_read_ahead(const void *address, size_t distance) {
+  __builtin_prefetch((const void *)((uintptr_t)address + distance), 0, 0);
+}
+
 ALWAYS_INLINE vreal real_load(const real *from) {
   return (vreal)vector_load(from);
 }
@@ -140,6 +148,26 @@ ALWAYS_INLINE vreal real_accumulate(vreal sum, vreal a, vreal b) {
   return sum;
 #else
   return real_fma(a, b, sum);
+#endif
+}
+
+/* The real_sum of each of four vectors. */
+ALWAYS_INLINE void real_store_four_sums(real *to, const vreal *vectors) {
+#if (defined(CPU_VECTOR_AVX512) || defined(CPU_VECTOR_AVX2)) && !defined(DENSE_FLOAT64)
+  __m256 halves[4];
+  UNROLL for (int i = 0; i < 4; i++) {
+#ifdef CPU_VECTOR_AVX512
+    halves[i] = _mm512_castps512_ps256(vectors[i]) + _mm512_extractf32x8_ps(vectors[i], 1);
+#else
+    halves[i] = vectors[i];
+#endif
+  }
+  __m256 low = _mm256_unpacklo_ps(halves[0], halves[1]) + _mm256_unpackhi_ps(halves[0], halves[1]);
+  __m256 high = _mm256_unpacklo_ps(halves[2], halves[3]) + _mm256_unpackhi_ps(halves[2], halves[3]);
+  __m256 sums = _mm256_shuffle_ps(low, high, 0x44) + _mm256_shuffle_ps(low, high, 0xee);
+  _mm_storeu_ps(to, _mm256_castps256_ps128(sums) + _mm256_extractf128_ps(sums, 1));
+#else
+  UNROLL for (int i = 0; i < 4; i++) to[i] = real_sum(vectors[i]);
 #endif
 }
 
