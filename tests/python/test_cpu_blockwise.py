@@ -1,4 +1,4 @@
-"""The CPU's products by blockwise weights, on each instruction set, at sizes that reach each path."""
+"""The CPU's products by blockwise weights, on each instruction set."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,9 @@ import ml_dtypes
 import numpy as np
 import portml
 import pytest
+from onnx_support import assert_close, parse, reference_session, save
 
-ISAS = "amx avx512_vnni avx512 avx2_vnni avx2 arm_dot baseline amx_emulated".split()
+ISAS = ["amx", "avx512_vnni", "avx512", "avx2_vnni", "avx2", "arm_dot", "baseline", "amx_emulated"]
 WEIGHT_TYPES = [ml_dtypes.uint4, ml_dtypes.int4, np.uint8, np.int8]
 FLOAT_TYPES = [np.float32, np.float16, ml_dtypes.bfloat16]
 
@@ -114,3 +115,26 @@ def test_rounding_follows_each_block_and_keeps_what_is_not_finite(device, rows):
     steps = abs(a).reshape(-1, 3, 32).max(2).repeat(32, 1) / 127
     slack = 0.501 * steps @ abs(weights.dequantized().T)
     assert (abs(found - a @ weights.dequantized().T) <= slack).all()
+
+
+@pytest.mark.parametrize(
+    ("bits", "block_size", "scale_type"),
+    [(4, 32, np.float16), (4, 512, np.float32), (8, 16, np.float32)],
+)
+def test_a_tied_embedding_is_read_from_the_packed_weights(tmp_path, bits, block_size, scale_type):
+    random, blocks = np.random.default_rng(0), (70, 1024 // block_size)
+    levels = random.integers(256, size=(*blocks, block_size * bits // 8), dtype=np.uint8)
+    scales = random.uniform(-1, 1, blocks).astype(scale_type).astype(np.float32)
+    form = f"bits = {bits}, block_size = {block_size}"
+    text = f"""g (int64[2, N] ids) => (x, y) <int64[2] flat = {{70, -1}}> {{
+        table = Reshape(levels, flat)
+        x = com.microsoft.GatherBlockQuantized<{form}>(table, ids, scales)
+        y = com.microsoft.MatMulNBits<K = 1024, N = 70, {form}>(x, levels, scales)
+    }}"""
+    path = save(tmp_path, parse(text, levels=levels, scales=scales))
+    session, inputs = portml.Session(path, ["cpu"]), {"ids": np.array([[0, 69, 33], [-1, 5, -70]])}
+    found, wanted = session.run(inputs), reference_session(path).run(None, inputs)
+    np.testing.assert_array_equal(found[0], wanted[0])
+    assert_close(found, wanted)
+    names = [kernel.name for kernel in session.kernels(inputs)]
+    assert [name for name in names if "gather" in name] == 2 * ["gather.blockwise"]

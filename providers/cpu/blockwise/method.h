@@ -61,11 +61,9 @@ ir_view blockwise_emit_rows(cpu_compiler *compiler, const ir_step *step,
                             const blockwise_layout *layout, const blockwise_form *form,
                             const blockwise_tiling *tiling);
 
-/* Keeps a pass over records fed. The processor's own prefetching reaches half of this speed. */
 ALWAYS_INLINE void blockwise_read_ahead(const char *line) {
-  enum { DISTANCE = 6 << 10 };
   UNROLL for (int i = 0; i < LINE_BYTES; i += CPU_CACHE_LINE) {
-    __builtin_prefetch((const void *)((uintptr_t)line + DISTANCE + i));
+    dense_read_ahead(line, READ_AHEAD_BYTES + i);
   }
 }
 

@@ -2,15 +2,11 @@
  * their blocks often are too, though the file has float32: a first pass finds that out. */
 #include "providers/common/edit.h"
 #include "providers/cpu/blockwise/weights.h"
-#include "providers/cpu/rewrite/rewrite.h"
 #include "providers/cpu/vector_types.h"
 
-enum { VALUES, SCALES, ZEROS };
-
 typedef struct packing {
-  cpu_kernel kernel;
-  blockwise_layout layout;
-  size_t block_size, panel_count;
+  blockwise_source source;
+  size_t panel_count;
   size_t column_size; /* of the values, in whole records */
   uint32_t task_count;
 } packing;
@@ -95,13 +91,13 @@ static void pack_panel(const cpu_call *call, const blockwise_layout *layout, siz
   const packing *plan = call->kernel;
   char *first = (char *)call->outputs[0] + blockwise_offset(layout, panel, 0);
   size_t count = layout->record_count, size = layout->scales_offset;
-  int32_t bias = call->step->inputs[VALUES].type == PML_INT8 ? blockwise_middle(layout->bits) : 0;
-  uint32_t signs = (uint32_t)bias * (layout->bits == 4 ? 0x11111111 : 0x01010101);
+  uint32_t signs = plan->source.signs;
+  int32_t bias = signs ? blockwise_middle(layout->bits) : 0;
   load_lines(call, panel, scratch, scratch + count * size);
   for (size_t i = 0; i < count; i++) {
     for (size_t at = 0; at < size; at += VECTOR_BYTES) {
       vuint words = (vuint)vector_load(scratch + i * size + at) ^ signs;
-      if (layout->bits == 4) words = swap_bits(swap_bits(words, 0x0000ff00, 8), 0x00f000f0, 4);
+      if (layout->bits == 4) words = swap_inner_nibbles(swap_inner_bytes(words));
       vector_store(first + i * layout->record_size + at, (vfloat)words);
     }
   }
@@ -110,7 +106,7 @@ static void pack_panel(const cpu_call *call, const blockwise_layout *layout, siz
     pml_data_type type = slot == SCALES ? layout->scale_type : layout->zero_type;
     char *to = first + (slot == SCALES ? layout->scales_offset : layout->zeros_offset);
     for (size_t i = 0; i < count; i++, to += layout->record_size) {
-      const void *from = scratch + i * layout->span / plan->block_size * LINE_BYTES;
+      const void *from = scratch + i * layout->span / plan->source.block_size * LINE_BYTES;
       if (type == PML_UINT4 || type == PML_UINT8)
         store_integers((uint8_t *)to, from, bias, type);
       else
@@ -122,7 +118,7 @@ static void pack_panel(const cpu_call *call, const blockwise_layout *layout, siz
 static void pack_panels(const void *context, uint32_t task, uint32_t thread) {
   const cpu_call *call = context;
   const packing *plan = call->kernel;
-  blockwise_layout layout = blockwise_open(&plan->layout, call->outputs[0]);
+  blockwise_layout layout = blockwise_open(&plan->source.layout, call->outputs[0]);
   size_t end = cpu_share_start(plan->panel_count, plan->task_count, task + 1);
   for (size_t panel = cpu_share_start(plan->panel_count, plan->task_count, task); panel < end;
        panel++)
@@ -131,7 +127,7 @@ static void pack_panels(const void *context, uint32_t task, uint32_t thread) {
 
 static void run_packing(const cpu_call *call) {
   const packing *plan = call->kernel;
-  pml_data_type type = plan->layout.scale_type;
+  pml_data_type type = plan->source.layout.scale_type;
   if (type == PML_FLOAT32) {
     atomic_uint inexact = 0;
     cpu_parallel(call, plan->task_count, try_narrow_scales, &(job){call, plan, &inexact});
@@ -190,11 +186,13 @@ ir_view blockwise_emit_packing(cpu_compiler *compiler, const ir_step *step,
   if (layout->zero_type) inputs[ZEROS] = matrix_of(&step->inputs[IR_PRODUCT_B_ZERO]);
   packing *plan = CPU_NEW(compiler, packing);
   if (!plan) return inputs[VALUES];
-  *plan = (packing){.layout = *layout,
-                    .block_size = step->blocks.size,
-                    .panel_count = divide_up(inputs[VALUES].sizes[1], WIDTH),
-                    .column_size = layout->record_count * (layout->scales_offset / WIDTH)};
-  plan->kernel = (cpu_kernel){run_packing, "pack.blockwise", plan->column_size * 2 * WIDTH};
+  plan->panel_count = divide_up(inputs[VALUES].sizes[1], WIDTH);
+  plan->column_size = layout->record_count * (layout->scales_offset / WIDTH);
+  plan->source = (blockwise_source){
+      {{run_packing, "pack.blockwise", plan->column_size * 2 * WIDTH}, blockwise_take_gather},
+      *layout,
+      step->blocks.size,
+      inputs[VALUES].type == PML_INT8 ? blockwise_sign_bits(layout->bits) : 0};
   uint64_t size = blockwise_offset(layout, plan->panel_count, 0);
   plan->task_count = cpu_task_count(compiler, plan->panel_count, size);
 
@@ -203,6 +201,6 @@ ir_view blockwise_emit_packing(cpu_compiler *compiler, const ir_step *step,
       IR_CUSTOM, layout->zero_type ? 3 : 2,
       1,         inputs,
       &output,   .variant = {CPU_PACK_BLOCKWISE, layout->bits, step->blocks.size, layout->span}};
-  cpu_emit(compiler, &packer, &plan->kernel);
+  cpu_emit(compiler, &packer, &plan->source.holder.kernel);
   return output;
 }

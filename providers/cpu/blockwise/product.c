@@ -7,7 +7,6 @@
 #include "providers/cpu/blockwise/select.h"
 #include "providers/cpu/dense/grid.h"
 #include "providers/cpu/dense/panel.h"
-#include "providers/cpu/rewrite/rewrite.h"
 
 enum { ROWS, WEIGHTS };
 

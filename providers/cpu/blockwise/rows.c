@@ -2,7 +2,6 @@
 #include "base/shape.h"
 #include "providers/cpu/blockwise/method.h"
 #include "providers/cpu/kernels/selectors.h"
-#include "providers/cpu/rewrite/rewrite.h"
 
 /* A unit is a tile. */
 typedef struct preparation {

@@ -13,6 +13,7 @@
 #define CPU_BLOCKWISE_WEIGHTS_H
 
 #include "providers/cpu/dense/layout.h"
+#include "providers/cpu/rewrite/rewrite.h"
 
 enum {
   WIDTH = 32,
@@ -31,6 +32,10 @@ typedef struct blockwise_layout {
 
 static inline int blockwise_middle(uint32_t bits) {
   return 1 << (bits - 1);
+}
+
+static inline uint32_t blockwise_sign_bits(uint32_t bits) {
+  return bits == 4 ? 0x88888888 : 0x80808080;
 }
 
 /* Whether every zero point is `middle`, as in symmetric quantization. */
@@ -93,15 +98,33 @@ ALWAYS_INLINE vfloat blockwise_values(vuint words, int index, int bits) {
   int shift = index % 4 * 8 + index / 4 * 4;
   if (bits == 4 && VECTOR_LANES == 16)
     return vector_permute(vector_from_int(vector_lane_indices() - 8), (vint)(words >> shift));
-  words ^= bits == 4 ? 0x88888888 : 0x80808080;
+  words ^= blockwise_sign_bits(bits);
   return vector_from_int((vint)(words << (32 - bits - shift)) >> (32 - bits));
 }
 
-/* Exchanges the bits of `mask` with those that lie `distance` above. */
-ALWAYS_INLINE vuint swap_bits(vuint words, uint32_t mask, int distance) {
-  vuint differing = (words ^ words >> distance) & mask;
-  return words ^ differing ^ differing << distance;
+/* One after the other, these take eight adjacent nibbles to their places in a word. */
+ALWAYS_INLINE vuint swap_inner_bytes(vuint words) {
+  vuint differing = (words ^ words >> 8) & 0x0000ff00;
+  return words ^ differing ^ differing << 8;
 }
+
+ALWAYS_INLINE vuint swap_inner_nibbles(vuint words) {
+  vuint differing = (words ^ words >> 4) & 0x00f000f0;
+  return words ^ differing ^ differing << 4;
+}
+
+/* The inputs of the packing step, and the start of its kernel. */
+enum { VALUES, SCALES, ZEROS };
+
+typedef struct blockwise_source {
+  cpu_table_holder holder;
+  blockwise_layout layout;
+  size_t block_size;
+  uint32_t signs; /* the bits of a word that packing flips */
+} blockwise_source;
+
+#define blockwise_take_gather ISA_SYMBOL(blockwise_take_gather)
+cpu_gather_taker blockwise_take_gather;
 
 /* False if no layout suits the step's blocks. Its scales are the step's own. */
 #define blockwise_plan_layout ISA_SYMBOL(blockwise_plan_layout)

@@ -10,7 +10,7 @@
 #ifndef CPU_REWRITE_H
 #define CPU_REWRITE_H
 
-#include "providers/common/program.h"
+#include "providers/cpu/kernel.h"
 
 enum {
   CPU_POOL_SUM = IR_POOL_SUM_SQUARE + 1,
@@ -33,7 +33,20 @@ void cpu_emit_epilogue(ir_program *program, const ir_step *step, const ir_view *
 enum { CPU_PACK_PANELS = 0x100, CPU_PACK_WIDTH = 1, CPU_PACK_COLUMN_AXIS = 2 };
 
 /* The first words of the steps of blockwise/. */
-enum { CPU_PACK_BLOCKWISE = 0x400, CPU_PREPARE_ROWS, CPU_MULTIPLY_BLOCKWISE };
+enum { CPU_PACK_BLOCKWISE = 0x400, CPU_PREPARE_ROWS, CPU_MULTIPLY_BLOCKWISE, CPU_READ_BLOCKWISE };
+
+/* Emits what replaces a gather from one of the packing step's first two inputs; or returns false.
+ */
+typedef bool cpu_gather_taker(ir_program *program, const ir_step *gather, const ir_step *packing);
+
+/* The kernel of a CPU_PACK_BLOCKWISE step starts with this. */
+typedef struct cpu_table_holder {
+  cpu_kernel kernel;
+  cpu_gather_taker *take_gather;
+} cpu_table_holder;
+
+/* Whether each index picks one whole column of a matrix, whose columns count along that axis. */
+bool cpu_gathers_columns(const ir_step *gather, const ir_view *matrix, uint32_t column_axis);
 
 /* Once kernels are chosen, lets gathers read a table from the panels that it is packed into anyway.
  * Returns whether it emitted steps, which have no kernels. */

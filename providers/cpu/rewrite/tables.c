@@ -1,21 +1,30 @@
 /* A decoder's embedding table is often the weights of its last product too. The gather then reads
  * that product's panels, so that the table is held once. */
+#include "base/data_type.h"
 #include "providers/common/formula.h"
 #include "providers/cpu/rewrite/rewrite.h"
 
-/* Whether each index picks one whole column of what `packing` packs, as {1, column, depth}. */
-static bool gathers_columns(const ir_step *gather, const ir_step *packing) {
-  const ir_view *table = &gather->inputs[0], *source = &packing->inputs[0];
-  uint32_t last = table->rank - 1;
+bool cpu_gathers_columns(const ir_step *gather, const ir_view *matrix, uint32_t column_axis) {
+  const ir_view *table = &gather->inputs[0];
+  uint32_t last = table->rank - 1, depth_axis = 1 - column_axis;
   for (uint32_t axis = 0; axis < last; axis++)
     if (table->sizes[axis] > 1 && table->strides[axis]) return false;
+  bool are_bytes = data_type_size(matrix->type) == 1 && data_type_size(table->type) == 1;
   return gather->indexing.component_count == 1 && !gather->inputs[1].strides[last] &&
-         source->rank == 3 && packing->variant[CPU_PACK_COLUMN_AXIS] == 1 &&
-         source->sizes[0] == 1 && source->type == table->type &&
-         packing->outputs->type == table->type && source->offset == table->offset &&
-         source->sizes[1] == gather->indexing.extents[0] &&
-         source->strides[1] == gather->indexing.table_strides[0] &&
-         source->sizes[2] == table->sizes[last] && source->strides[2] == table->strides[last] &&
+         (are_bytes || matrix->type == table->type) && matrix->offset == table->offset &&
+         matrix->sizes[column_axis] == gather->indexing.extents[0] &&
+         matrix->strides[column_axis] == gather->indexing.table_strides[0] &&
+         matrix->sizes[depth_axis] == table->sizes[last] &&
+         matrix->strides[depth_axis] == table->strides[last];
+}
+
+/* Whether it gathers columns of what `packing` packs, as {1, column, depth}. */
+static bool suits_panels(const ir_step *gather, const ir_step *packing) {
+  const ir_view *source = &packing->inputs[0];
+  if (source->rank != 3 || packing->variant[CPU_PACK_COLUMN_AXIS] != 1 || source->sizes[0] != 1)
+    return false;
+  ir_view matrix = ir_view_permute(source, 2, (uint32_t[]){1, 2});
+  return cpu_gathers_columns(gather, &matrix, 0) && packing->outputs->type == source->type &&
          ir_view_element_count(packing->outputs) <= INT32_MAX;
 }
 
@@ -54,6 +63,19 @@ static void gather_from_panels(ir_program *program, const ir_step *gather, const
   ir_emit(program, &(ir_step){IR_GATHER, 2, 1, inputs, gather->outputs, .indexing = indexing});
 }
 
+static bool take_gather(ir_program *program, const ir_step *gather, const ir_step *packing) {
+  if (packing->variant[0] == CPU_PACK_BLOCKWISE)
+    return ((const cpu_table_holder *)packing->kernel)->take_gather(program, gather, packing);
+  if (!suits_panels(gather, packing)) return false;
+  gather_from_panels(program, gather, packing);
+  return true;
+}
+
+static uint32_t count_tables(const ir_program *program, const ir_step *step) {
+  if (step->kind != IR_CUSTOM || !ir_is_weight(program, step->outputs)) return 0;
+  return step->variant[0] == CPU_PACK_BLOCKWISE ? 2 : step->variant[0] == CPU_PACK_PANELS;
+}
+
 bool cpu_share_tables(ir_program *program) {
   uint32_t input_count = program->partition->input_count;
   const ir_step **packings = ARENA_NEW(&program->arena, const ir_step *, input_count + 1);
@@ -61,9 +83,8 @@ bool cpu_share_tables(ir_program *program) {
   ir_steps steps = ir_take_steps(program);
   for (uint32_t i = 0; i < steps.count; i++) {
     const ir_step *step = steps.items[i];
-    if (step->kind == IR_CUSTOM && step->variant[0] == CPU_PACK_PANELS &&
-        step->inputs->buffer < input_count && ir_is_weight(program, step->inputs))
-      packings[step->inputs->buffer] = step;
+    for (uint32_t slot = count_tables(program, step); slot-- > 0;)
+      if (step->inputs[slot].buffer < input_count) packings[step->inputs[slot].buffer] = step;
   }
   bool changed = false;
   for (uint32_t i = 0; i < steps.count; i++) {
@@ -72,12 +93,10 @@ bool cpu_share_tables(ir_program *program) {
     bool eligible = step->kind == IR_GATHER && step->inputs->buffer < input_count &&
                     !ir_is_weight(program, &step->inputs[1]);
     const ir_step *packing = eligible ? packings[step->inputs->buffer] : NULL;
-    if (packing && gathers_columns(step, packing)) {
-      gather_from_panels(program, step, packing);
+    if (packing && take_gather(program, step, packing))
       changed = true;
-    } else {
+    else
       (void)ARENA_PUSH(&program->arena, &program->steps, step);
-    }
   }
   return changed;
 }
