@@ -59,6 +59,10 @@ static pml_status list_ports(model *opened, model_side *side) {
   for (uint32_t index = 0; index < side->count; index++) {
     pml_onnx_port *port = &side->ports[index];
     find_port(opened, side, index, port);
+    if (port->flags & PML_ONNX_PORT_SEQUENCE)
+      return pml_fail(PML_ERROR_UNSUPPORTED,
+                      "'%s' is a sequence, which only the C and Python interfaces can pass",
+                      port->name);
     if (!*port->name) TRY(cli_allocated(port->name = arena_format(pool, "%u", index)));
   }
   return PML_OK;

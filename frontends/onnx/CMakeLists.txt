@@ -9,10 +9,10 @@ add_custom_command(OUTPUT messages.pb.c messages.pb.h
 
 # Everything but file decoding, for whoever else has ONNX nodes to run.
 add_library(portml_onnx_mapping OBJECT
-  check.c description.c model.c order.c
+  check.c description.c model.c order.c sequences.c
   run/array.c run/blocks.c run/capacity.c run/compile.c run/control.c run/execute.c run/imports.c
   run/interpret.c run/program.c run/runtime.c run/segment.c run/selection.c run/specialize.c
-  run/transfer.c
+  run/host_call.c run/scatter.c run/sequence.c run/suppression.c run/tailor.c run/transfer.c run/unique.c
   mapping/append.c mapping/attend.c mapping/attributes.c mapping/bounds.c mapping/compose.c
   mapping/extents.c mapping/fold.c mapping/lengths.c mapping/mapper.c mapping/operand.c
   mapping/packed.c mapping/quantized.c mapping/work.c
@@ -23,13 +23,14 @@ add_library(portml_onnx_mapping OBJECT
   operators/matrix.c operators/movement.c operators/normalization.c operators/pooling.c
   operators/quantization.c operators/recurrent.c operators/reduction.c operators/resize.c
   operators/rules.c operators/sampling.c operators/shape.c operators/signal.c
-  operators/signature.c operators/window.c)
+  operators/fourier.c operators/sequence.c operators/signature.c operators/window.c)
 target_compile_definitions(portml_onnx_mapping PUBLIC PML_BUILDING_ONNX)
 target_include_directories(portml_onnx_mapping PUBLIC include)
 target_link_libraries(portml_onnx_mapping PUBLIC portml portml_base)
 
 add_library(portml_onnx SHARED
-  file/decode.c file/decode_tensor.c file/external_data.c file/open.c file/wire.c messages.pb.c)
+  file/decode.c file/decode_tensor.c file/external_data.c file/metadata.c file/open.c
+  file/wire.c messages.pb.c)
 add_library(PortML::onnx ALIAS portml_onnx)
 set_target_properties(portml_onnx PROPERTIES OUTPUT_NAME portml-onnx EXPORT_NAME onnx
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -55,6 +55,7 @@ const char *onnx_type_name(int64_t code) {
 }
 
 const char *element_type_name(element_type type) {
+  if (!is_tensor_type(type)) return type == PML_ONNX_SEQUENCE ? "a sequence" : "an empty optional";
   return onnx_type_name(element_type_to_onnx(type));
 }
 
@@ -112,4 +113,22 @@ uint64_t pml_onnx_tensor_size(const pml_onnx_tensor *tensor) {
   uint64_t count = shape_element_count(tensor->rank, tensor->sizes);
   if (is_packed(tensor->type) && count != UINT64_MAX) return divide_up(count, 2);
   return saturating_multiply(count, MAX(data_type_size(tensor->type), is_packed(tensor->type)));
+}
+
+const pml_onnx_port *find_port(uint32_t count, const pml_onnx_port *ports, const char *name) {
+  for (uint32_t i = 0; i < count; i++)
+    if (!strcmp(ports[i].name, name)) return &ports[i];
+  return NULL;
+}
+
+void node_visit_reads(const onnx_node *node, void (*visit)(void *user_data, const char *name),
+                      void *user_data) {
+  for (uint32_t i = 0; i < node->input_count; i++) visit(user_data, node->inputs[i]);
+  for (uint32_t at = 0; at < node->attribute_count; at++) {
+    if (!holds_graph(&node->attributes[at])) continue;
+    const onnx_graph *inner = node->attributes[at].graph;
+    for (uint32_t i = 0; i < inner->node_count; i++)
+      node_visit_reads(&inner->nodes[i], visit, user_data);
+    for (uint32_t i = 0; i < inner->output_count; i++) visit(user_data, inner->outputs[i].name);
+  }
 }

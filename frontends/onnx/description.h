@@ -34,6 +34,10 @@ static inline element_type element_type_of(pml_data_type type, pml_bool boolean)
   return boolean ? BOOLEAN : type;
 }
 
+static inline bool is_tensor_type(element_type type) {
+  return type != PML_ONNX_SEQUENCE && type != PML_ONNX_NOTHING;
+}
+
 const char *element_type_name(element_type type);
 
 /* Whether its type and its rank are ones that a tensor can have. */
@@ -115,7 +119,16 @@ typedef struct onnx_graph {
   pml_onnx_port *outputs;
   onnx_weight *weights;
   onnx_node *nodes;
+  uint32_t overridable_count;
+  pml_onnx_port *overridables; /* the inputs that are weights too, which `inputs` leaves out */
 } onnx_graph;
+
+/* Null if none has that name. */
+const pml_onnx_port *find_port(uint32_t count, const pml_onnx_port *ports, const char *name);
+
+/* Visits the name of each input, and all that the node's graphs read, their own values too. */
+void node_visit_reads(const onnx_node *node, void (*visit)(void *user_data, const char *name),
+                      void *user_data);
 
 typedef struct onnx_function {
   onnx_graph body;

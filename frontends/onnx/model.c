@@ -106,6 +106,14 @@ const pml_onnx_port *pml_onnx_model_get_output(const pml_onnx_model *model, uint
   return model && index < model->graph.output_count ? &model->graph.outputs[index] : NULL;
 }
 
+const pml_onnx_port *pml_onnx_model_get_overridable(const pml_onnx_model *model, uint32_t index) {
+  return model && index < model->graph.overridable_count ? &model->graph.overridables[index] : NULL;
+}
+
+const pml_onnx_metadata *pml_onnx_model_get_metadata(const pml_onnx_model *model) {
+  return model ? &model->metadata : NULL;
+}
+
 const pml_onnx_node_info *pml_onnx_model_get_node(const pml_onnx_model *model, uint32_t index) {
   return model && index < model->graph.node_count ? &model->graph.nodes[index].info : NULL;
 }
@@ -132,22 +140,30 @@ static pml_status check_value_names(const onnx_graph *graph, arena *scratch, uin
   return PML_OK;
 }
 
+pml_status graph_select_outputs(onnx_graph *graph, arena *pool, uint32_t count,
+                                const char *const *names) {
+  arena scratch = {.allocator = pool->allocator};
+  pml_status status = check_value_names(graph, &scratch, count, names);
+  arena_release(&scratch);
+  TRY(status);
+  pml_onnx_port *ports = ARENA_NEW(pool, pml_onnx_port, count);
+  if (!ports) return out_of_memory();
+  for (uint32_t i = 0; i < count; i++) {
+    const pml_onnx_port *declared = find_port(graph->output_count, graph->outputs, names[i]);
+    ports[i] =
+        declared ? *declared : (pml_onnx_port){arena_copy_string(pool, names[i]), .rank = PML_NONE};
+    if (!ports[i].name) return out_of_memory();
+  }
+  graph->outputs = ports;
+  graph->output_count = count;
+  return PML_OK;
+}
+
 pml_status pml_onnx_model_select_outputs(pml_onnx_model *model, uint32_t count,
                                          const char *const *names) {
   if (!model || !count || !names)
     return pml_fail(PML_ERROR_INVALID_ARGUMENT, "selecting outputs needs a model and a name");
-  arena scratch = {.allocator = &model->allocator};
-  pml_status status = check_value_names(&model->graph, &scratch, count, names);
-  arena_release(&scratch);
-  TRY(status);
-  pml_onnx_port *ports = ARENA_NEW(&model->pool, pml_onnx_port, count);
-  if (!ports) return out_of_memory();
-  for (uint32_t i = 0; i < count; i++) {
-    ports[i] = (pml_onnx_port){.name = arena_copy_string(&model->pool, names[i]), .rank = PML_NONE};
-    if (!ports[i].name) return out_of_memory();
-  }
+  TRY(graph_select_outputs(&model->graph, &model->pool, count, names));
   runtime_reset(model->runtime);
-  model->graph.outputs = ports;
-  model->graph.output_count = count;
   return PML_OK;
 }

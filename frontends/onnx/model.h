@@ -22,6 +22,7 @@ struct pml_onnx_model {
   ARENA_LIST(file_mapping) files;
   ARENA_LIST(pml_constant *) constants;
   onnx_graph graph;
+  pml_onnx_metadata metadata;
   uint32_t function_count;
   onnx_function *functions;
   text missing; /* what it needs and PortML lacks, as a list for the user */
@@ -37,6 +38,10 @@ void model_note_missing(pml_onnx_model *model, const char *format, ...) PML_PRIN
 
 /* Finds every node's rule, and fails with the list of what is missing. */
 pml_status model_check(pml_onnx_model *model);
+
+/* Makes the named values the graph's outputs, unless it fails. */
+pml_status graph_select_outputs(onnx_graph *graph, arena *pool, uint32_t count,
+                                const char *const *names);
 
 /* Borrowed from the model. The caller holds the runtime's compile lock. */
 pml_status model_share_weight(pml_onnx_model *model, onnx_weight *weight,

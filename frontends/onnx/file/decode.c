@@ -219,9 +219,16 @@ static pml_status decode_shape(decoder *source, wire_field bytes, pml_onnx_port 
 
 static pml_status decode_type(decoder *source, wire_field bytes, pml_onnx_port *port) {
   DECODE(source, Type, type, bytes);
+  bool is_optional = type->optional_value.bytes && !port->flags;
+  if (is_optional || (type->sequence.bytes && !(port->flags & PML_ONNX_PORT_SEQUENCE))) {
+    port->flags |= is_optional ? PML_ONNX_PORT_OPTIONAL : PML_ONNX_PORT_SEQUENCE;
+    wire_field holder = is_optional ? type->optional_value : type->sequence;
+    DECODE(source, HeldType, held, holder);
+    return held->element.size ? decode_type(source, held->element, port) : PML_OK;
+  }
   if (type->sequence.bytes || type->map.bytes || type->opaque.bytes || type->sparse_tensor.bytes ||
       type->optional_value.bytes)
-    model_note_missing(source->model, "values other than dense tensors");
+    model_note_missing(source->model, "values other than dense tensors and sequences of them");
   if (!type->tensor.bytes) return PML_OK;
   DECODE(source, TensorType, tensor, type->tensor);
   element_type element = element_type_from_onnx(tensor->element_type);
@@ -232,8 +239,11 @@ static pml_status decode_type(decoder *source, wire_field bytes, pml_onnx_port *
   return tensor->shape.bytes ? decode_shape(source, tensor->shape, port) : PML_OK;
 }
 
-/* Leaves out the ports that `skipped` names. */
-static pml_status decode_ports(decoder *source, wire_field list, const lookup *skipped,
+/* The place of an initializer that is no weight. */
+#define LEFT_OUT (PML_NONE - 1)
+
+/* Keeps either the ports that are among `weights`, or those that no initializer has the name of. */
+static pml_status decode_ports(decoder *source, wire_field list, const lookup *weights, bool among,
                                uint32_t *out_count, pml_onnx_port **out_ports) {
   *out_ports = ARENA_NEW(source->pool, pml_onnx_port, wire_count(list));
   if (!*out_ports) return out_of_memory();
@@ -241,7 +251,8 @@ static pml_status decode_ports(decoder *source, wire_field list, const lookup *s
     DECODE(source, Port, message, wire_item(list, i));
     pml_onnx_port port = {.rank = PML_NONE};
     TRY(decode_string(source, message->name, &port.name));
-    if (find_name(skipped, port.name) != PML_NONE) continue;
+    uint32_t place = find_name(weights, port.name);
+    if (among ? place >= LEFT_OUT : place != PML_NONE) continue;
     if (message->type.size) TRY(decode_type(source, message->type, &port));
     (*out_ports)[(*out_count)++] = port;
   }
@@ -258,7 +269,6 @@ static bool same_tensor(const pml_onnx_tensor *a, const pml_onnx_tensor *b) {
  * one that cannot be decoded, which is a failure only if something reads it. */
 static pml_status decode_initializers(decoder *source, wire_field list, tensor_form form,
                                       lookup *names, onnx_graph *graph) {
-  const uint32_t left_out = PML_NONE - 1;
   for (uint32_t i = 0; i < wire_count(list); i++) {
     onnx_weight *weight = &graph->weights[graph->weight_count];
     pml_status status = decode_tensor(source, wire_item(list, i), form, weight);
@@ -268,8 +278,8 @@ static pml_status decode_initializers(decoder *source, wire_field list, tensor_f
     uint32_t earlier = find_name(names, weight->name);
     if (earlier == PML_NONE)
       TRY(set_name(source, names, weight->name,
-                   status == PML_OK ? graph->weight_count++ : left_out));
-    else if (used && status == PML_OK && earlier != left_out &&
+                   status == PML_OK ? graph->weight_count++ : LEFT_OUT));
+    else if (used && status == PML_OK && earlier != LEFT_OUT &&
              !same_tensor(&graph->weights[earlier].tensor, &weight->tensor))
       return pml_fail(PML_ERROR_INVALID_ARGUMENT,
                       "initializer '%s' is given twice, with different values", weight->name);
@@ -285,7 +295,8 @@ static pml_status decode_graph(decoder *source, wire_field bytes, surroundings a
   DECODE(source, Graph, message, bytes);
   lookup weights = {0}, inputs = {0}, none = {0};
   TRY(decode_nodes(source, message->nodes, around, out_graph));
-  TRY(decode_ports(source, message->outputs, &none, &out_graph->output_count, &out_graph->outputs));
+  TRY(decode_ports(source, message->outputs, &none, false, &out_graph->output_count,
+                   &out_graph->outputs));
   for (uint32_t i = 0; i < out_graph->output_count; i++)
     TRY(set_name(source, &source->used_names, out_graph->outputs[i].name, 0));
   out_graph->weights =
@@ -294,7 +305,11 @@ static pml_status decode_graph(decoder *source, wire_field bytes, surroundings a
   if (!out_graph->weights) return out_of_memory();
   TRY(decode_initializers(source, message->initializers, DENSE, &weights, out_graph));
   TRY(decode_initializers(source, message->sparse_initializers, SPARSE, &weights, out_graph));
-  TRY(decode_ports(source, message->inputs, &weights, &out_graph->input_count, &out_graph->inputs));
+  TRY(decode_ports(source, message->inputs, &weights, false, &out_graph->input_count,
+                   &out_graph->inputs));
+  if (out_graph == &source->model->graph && out_graph->input_count < wire_count(message->inputs))
+    TRY(decode_ports(source, message->inputs, &weights, true, &out_graph->overridable_count,
+                     &out_graph->overridables));
   for (uint32_t i = 0; i < out_graph->input_count; i++)
     if (*out_graph->inputs[i].name)
       TRY(add_new_name(source, &inputs, out_graph->inputs[i].name, "input"));
@@ -360,6 +375,7 @@ pml_status decode_model(decoder *source, wire_field bytes) {
   TRY(name_functions(source, message->functions));
   TRY(join_pieces(source, message->graph_pieces, &graph));
   TRY(decode_graph(source, graph, around, &source->model->graph));
+  TRY(decode_metadata(source, message, graph, &source->model->metadata));
   /* The list grows as they call others. One that nothing calls keeps an empty body. */
   for (uint32_t i = 0; i < source->called_functions.count; i++) {
     uint32_t index = source->called_functions.items[i];

@@ -9,8 +9,8 @@
 typedef struct decoder {
   arena *pool; /* for what is kept */
   arena scratch;
-  pml_onnx_model *model; /* null when reading a lone tensor */
-  const char *path;
+  pml_onnx_model *model;             /* null when reading a lone tensor */
+  const char *path;                  /* null for a model from bytes */
   lookup held_locations, held_paths; /* of external data, to places in the model's files */
   lookup functions;
   bool *function_is_called;
@@ -48,6 +48,9 @@ pml_status decode_tensor(decoder *source, wire_field bytes, tensor_form form,
 /* `entries` are the tensor's keys and values, and `size` is what its shape calls for. */
 pml_status find_external_data(decoder *source, wire_field entries, uint64_t size,
                               wire_field *out_data);
+
+pml_status decode_metadata(decoder *source, const wire_Model *model, wire_field graph,
+                           pml_onnx_metadata *out_metadata);
 
 pml_status decode_model(decoder *source, wire_field bytes);
 

@@ -93,6 +93,9 @@ static pml_status hold_once(decoder *source, const char *location, uint32_t *out
 
 static pml_status find_file(decoder *source, const char *location, file_mapping *out_file) {
   if (!*location) return pml_fail(PML_ERROR_INVALID_ARGUMENT, "its external data has no location");
+  if (!source->path)
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT,
+                    "it has external data in '%s', so open the model by its path", location);
   uint32_t index = lookup_find(&source->held_locations, location, strlen(location));
   if (index == PML_NONE) TRY(hold_once(source, location, &index));
   *out_file = source->model->files.items[index];

@@ -35,12 +35,24 @@ pml_status hold_file(pml_onnx_model *model, const char *path, uint64_t limit,
 }
 
 static pml_status with_path(pml_status status, const char *path) {
-  return status == PML_OK ? PML_OK : pml_fail(status, "%s: %s", path, pml_error_message());
+  return status == PML_OK
+             ? PML_OK
+             : pml_fail(status, "%s: %s", path ? path : "the model", pml_error_message());
 }
 
-static pml_status read_model(pml_onnx_model *model, const char *path) {
-  file_mapping file = {0};
-  TRY(hold_file(model, path, INT32_MAX, &file));
+static pml_status hold_bytes(pml_onnx_model *model, file_mapping *file) {
+  if (file->size > INT32_MAX) return file_failure(EFBIG);
+  if (!ARENA_PUSH(&model->pool, &model->files, (file_mapping){0})) return out_of_memory();
+  file_mapping given = *file;
+  int error = file_map_parts(1, &given, file);
+  if (error) return file_failure(error);
+  model->files.items[0] = *file;
+  return refuse_lfs_pointer(*file);
+}
+
+/* From the path or, if that is null, from the caller's bytes. */
+static pml_status read_model(pml_onnx_model *model, const char *path, file_mapping file) {
+  TRY(path ? hold_file(model, path, INT32_MAX, &file) : hold_bytes(model, &file));
   if (has_at(file, 4, "ORTM"))
     return pml_fail(
         PML_ERROR_UNSUPPORTED,
@@ -52,18 +64,31 @@ static pml_status read_model(pml_onnx_model *model, const char *path) {
   return model_check(model);
 }
 
-pml_status pml_onnx_model_open(pml_device *device, const char *path,
-                               const pml_onnx_model_desc *desc, pml_onnx_model **out_model) {
-  if (out_model) *out_model = NULL;
-  if (!path || !out_model) return pml_fail(PML_ERROR_INVALID_ARGUMENT, "path or out_model is null");
+static pml_status open_model(pml_device *device, const char *path, file_mapping bytes,
+                             const pml_onnx_model_desc *desc, pml_onnx_model **out_model) {
   pml_onnx_model *model;
   TRY(model_create(device, desc, &model));
-  pml_status status = with_path(read_model(model, path), path);
+  pml_status status = with_path(read_model(model, path, bytes), path);
   if (status == PML_OK)
     *out_model = model;
   else
     pml_onnx_model_close(model);
   return status;
+}
+
+pml_status pml_onnx_model_open(pml_device *device, const char *path,
+                               const pml_onnx_model_desc *desc, pml_onnx_model **out_model) {
+  if (out_model) *out_model = NULL;
+  if (!path || !out_model) return pml_fail(PML_ERROR_INVALID_ARGUMENT, "path or out_model is null");
+  return open_model(device, path, (file_mapping){0}, desc, out_model);
+}
+
+pml_status pml_onnx_model_open_bytes(pml_device *device, const void *bytes, size_t size,
+                                     const pml_onnx_model_desc *desc, pml_onnx_model **out_model) {
+  if (out_model) *out_model = NULL;
+  if (!bytes || !out_model)
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "bytes or out_model is null");
+  return open_model(device, NULL, (file_mapping){bytes, size}, desc, out_model);
 }
 
 static pml_status copy_tensor(decoder *source, file_mapping file, pml_onnx_tensor **out_tensor) {

@@ -11,8 +11,29 @@ typedef enum host_task {
   HOST_SCAN,
   HOST_CALL,
   HOST_NONZERO,
-  HOST_COMPRESS
+  HOST_COMPRESS,
+  HOST_UNIQUE,
+  HOST_SUPPRESSION,
+  HOST_SCATTER_ELEMENTS,
+  HOST_SCATTER_ND,
+  HOST_SEQUENCE_CONSTRUCT,
+  HOST_SEQUENCE_LENGTH,
+  HOST_SEQUENCE_AT,
+  HOST_SEQUENCE_INSERT,
+  HOST_SEQUENCE_ERASE,
+  HOST_SEQUENCE_SPLIT,
+  HOST_SEQUENCE_JOIN,
+  HOST_SEQUENCE_MAP
 } host_task;
+
+typedef enum scatter_reduction {
+  SCATTER_REPLACE,
+  SCATTER_ADD,
+  SCATTER_MULTIPLY,
+  SCATTER_MAX,
+  SCATTER_MIN,
+  SCATTER_MEAN
+} scatter_reduction;
 
 typedef enum scan_list {
   SCAN_INPUT_AXES,
@@ -28,7 +49,8 @@ typedef struct host_work {
   const onnx_graph *bodies[2]; /* for a true condition, and a false one */
   uint32_t scanned_count;
   const onnx_attribute *scan_lists[SCAN_LIST_COUNT];
-  const onnx_attribute *axis; /* Compress's */
+  const onnx_attribute *axis;
+  int64_t mode; /* its one other attribute, such as `sorted` or a scatter_reduction */
 } host_work;
 
 static inline int64_t scan_setting(const host_work *work, scan_list which, uint32_t index) {

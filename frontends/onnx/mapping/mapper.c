@@ -64,6 +64,8 @@ void interrupt(mapper *m, interruption reason) {
 }
 
 operand *known_or_lengths(mapper *m, operand *x) {
+  REQUIRE(m, is_tensor_type(x->type), "it has %s where it needs a tensor",
+          element_type_name(x->type));
   if (x->varies && !x->data) interrupt(m, (interruption){NEEDS_ELEMENTS, .wanted = x});
   require_exact(m, x->shape, ALL_AXES);
   if (x->data || x->lengths) return x;
@@ -104,6 +106,11 @@ operand **remembered(mapper *m, const void *key, size_t key_size, element_type t
 
 const host_work *offer_to_host(mapper *m, host_work work) {
   return m->call->host = allocated(m, arena_copy(&m->pool, &work, 1, sizeof work));
+}
+
+void leave_to_host(mapper *m, host_work work) {
+  offer_to_host(m, work);
+  interrupt(m, (interruption){NEEDS_HOST});
 }
 
 static const onnx_attribute *attribute_in(const onnx_attribute *list, uint32_t count,
@@ -227,6 +234,9 @@ static void map_node(mapper *m, scope *here, const onnx_node *node) {
       site->outputs[i] = results[i];
   } else {
     check_references(m, node);
+    for (uint32_t i = 0; !(node->rule->traits & TAKES_ANY_VALUE) && i < node->input_count; i++)
+      REQUIRE(m, !site->inputs[i] || is_tensor_type(site->inputs[i]->type),
+              "input %u must be a tensor", i);
     apply_rule(m);
   }
   for (uint32_t i = 0; i < output_count; i++) {
@@ -282,6 +292,7 @@ operand *declare_input(mapper *m, const char *name, operand *x) {
   dims shape = x->shape.rank ? x->shape : DIMS(1);
   x->input = m->inputs.count - 1;
   x->varies = true;
+  if (x->type == PML_ONNX_SEQUENCE) return x;
   x->handle = pml_builder_input(m->builder, name, storage_of(x->type), shape.rank, shape.sizes);
   check_status(m, pml_builder_status(m->builder));
   m->port_count++;

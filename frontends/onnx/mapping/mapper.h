@@ -101,7 +101,7 @@ struct mapper {
 pml_status mapper_run(mapper *m, void (*work)(mapper *m));
 void mapper_release(mapper *m);
 
-/* The next of the mapper's inputs. Unless its elements are known, the builder gets one too. */
+/* The next of the mapper's inputs. The builder gets one too, for a tensor of unknown elements. */
 operand *declare_input(mapper *m, const char *name, operand *x);
 
 void map_nodes(mapper *m, scope *here, uint32_t count, const onnx_node *nodes);
@@ -166,6 +166,7 @@ operand **map_as(mapper *m, stand_in other, uint32_t count, operand *const *inpu
 
 /* Says how the host would run the current node, in case some part of it turns out to need that. */
 const host_work *offer_to_host(mapper *m, host_work work);
+_Noreturn void leave_to_host(mapper *m, host_work work);
 
 /* An input of the node that made `x`, if that is of this operator of ONNX's. Passes null on. */
 operand *made_from(const operand *x, const char *operator_name, uint32_t slot);

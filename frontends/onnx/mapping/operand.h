@@ -29,6 +29,12 @@ typedef uint32_t axis_set;
 #define ALL_AXES (~(axis_set)0)
 #define AXES_FROM(first, rank) ((AXIS(rank) - 1) & ~(AXIS(first) - 1))
 
+typedef struct operand_sequence {
+  uint32_t count;
+  struct operand *const *items;
+  struct call *site; /* the outermost node that made it, which the host can run instead */
+} operand_sequence;
+
 typedef struct operand {
   element_type type;
   dims shape;                 /* the product of its sizes other than 0 fits 32 bits */
@@ -45,6 +51,7 @@ typedef struct operand {
   bool overwrites;                   /* some of that input's elements, where others only append */
   struct operand *packed;            /* that it was unpacked from, or null */
   const struct quantized *quantized; /* that it was dequantized from, or null */
+  const operand_sequence *sequence;  /* of a PML_ONNX_SEQUENCE, unless the host holds it */
 } operand;
 
 #define OPERANDS(...) COUNT_OF(((operand *[]){__VA_ARGS__})), ((operand *[]){__VA_ARGS__})

@@ -11,7 +11,8 @@ static const onnx_graph *graph_attribute(mapper *m, const char *name) {
 }
 
 static bool is_true(mapper *m, operand *condition) {
-  REQUIRE(m, count_of(condition) == 1, "a condition must have one element");
+  REQUIRE(m, is_tensor_type(condition->type) && count_of(condition) == 1,
+          "a condition must have one element");
   return integer_at(known(m, condition), 0);
 }
 
@@ -63,8 +64,10 @@ static bool is_fixed(const operand *x) {
 static void step(mapper *m, iteration *loop) {
   operand **results = map_subgraph(m, loop->body, loop->body->input_count, loop->arguments);
   for (uint32_t i = 0; i < loop->carried_count; i++) loop->carried[i] = *results++;
-  for (uint32_t i = 0; i < loop->collected_count; i++)
+  for (uint32_t i = 0; i < loop->collected_count; i++) {
+    REQUIRE(m, is_tensor_type(results[i]->type), "it can stack only tensors");
     if (!ARENA_PUSH(&m->pool, &loop->collected[i], results[i])) allocated(m, NULL);
+  }
 }
 
 /* The type and shape that a step would give. */
@@ -195,7 +198,7 @@ FLEXIBLE_RULE(map_scan) {
 
 const onnx_rule control_rules[] = {
     {"If", 1, 25, "cond", "else_branch then_branch", map_if},
-    {"Loop", 1, 25, "M cond v_initial...", "body", map_loop},
+    {"Loop", 1, 25, "M cond v_initial...", "body", map_loop, 0, TAKES_ANY_VALUE},
     {"Scan", 9, 25, "initial_state_and_scan_inputs...",
      "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
      "scan_output_directions",

@@ -74,7 +74,17 @@ static operand *scatter_elements(mapper *m, operand *x, uint32_t axis, operand *
               OPERANDS(x, indices, updates));
 }
 
-RULE(map_scatter_elements) {
+static void leave_reduction_to_host(mapper *m, host_task task) {
+  scatter_reduction reduction = attribute_choice(m, "reduction");
+  if (reduction == SCATTER_REPLACE) return;
+  REQUIRE(m, reduction != SCATTER_MEAN || input_at(m, 0)->type != BOOLEAN, "bool has no mean");
+  leave_to_host(
+      m, (host_work){task, .axis = attribute_of_kind(m, "axis", ONNX_INT), .mode = reduction});
+}
+
+FLEXIBLE_RULE(map_scatter_elements) {
+  leave_reduction_to_host(m, HOST_SCATTER_ELEMENTS);
+  require_exact_inputs(m, 0);
   operand *x = input_at(m, 0);
   uint32_t axis = attribute_axis(m, 0, x);
   return scatter_elements(m, x, axis, indices_along(m, x, axis), input_at(m, 2));
@@ -91,6 +101,7 @@ static operand *scatter_rows(mapper *m, operand *x, operand *indices, operand *u
 }
 
 FLEXIBLE_RULE(map_scatter_nd) {
+  leave_reduction_to_host(m, HOST_SCATTER_ND);
   operand *x = input_of_rank(m, 0, 1, PML_MAX_RANK),
           *indices = input_of_rank(m, 1, 1, PML_MAX_RANK);
   operand *updates = input_at(m, 2);
@@ -192,20 +203,36 @@ FLEXIBLE_RULE(map_compress) {
   return gather(m, x, axis, constant(m, PML_INT64, DIMS(count), kept->data));
 }
 
+FLEXIBLE_RULE(map_unique) {
+  leave_to_host(m, (host_work){HOST_UNIQUE, .axis = attribute_of_kind(m, "axis", ONNX_INT),
+                               .mode = attribute_int(m, "sorted", 1)});
+}
+
+FLEXIBLE_RULE(map_suppression) {
+  leave_to_host(m, (host_work){HOST_SUPPRESSION, .mode = attribute_int(m, "center_point_box", 0)});
+}
+
+/* In the order of scatter_reduction. */
+#define REDUCTION "reduction@16=none|add|mul|max|min|mean"
+
 const onnx_rule indexing_rules[] = {
     {"Compress", 9, 28, "input condition", "axis", map_compress},
     {"Gather", 1, 13, "data indices", "axis", map_gather},
     {"GatherElements", 11, 13, "data indices", "axis", map_gather_elements},
     {"GatherND", 11, 29, "data indices", "batch_dims@12", map_gather_nd},
+    {"NonMaxSuppression", 10, 11,
+     "boxes scores max_output_boxes_per_class iou_threshold score_threshold",
+     "center_point_box=0|1", map_suppression, 0, NEVER_FIXED},
     {"NonZero", 9, 13, "X", "", map_nonzero},
     {"OneHot", 9, 28, "indices depth values", "axis", map_one_hot},
     {"ReverseSequence", 10, 28, "input sequence_lens", "batch_axis=0|1 time_axis=0|1",
      map_reverse_sequence},
     {"Scatter", 9, 11, "data indices updates", "axis", map_scatter_elements},
-    {"ScatterElements", 11, 29, "data indices updates", "axis reduction@16=none",
-     map_scatter_elements},
-    {"ScatterND", 11, 29, "data indices updates", "reduction@16=none", map_scatter_nd},
+    {"ScatterElements", 11, 29, "data indices updates", "axis " REDUCTION, map_scatter_elements, 0,
+     NEVER_FIXED},
+    {"ScatterND", 11, 29, "data indices updates", REDUCTION, map_scatter_nd, 0, NEVER_FIXED},
     {"TensorScatter", 24, 24, "past_cache update write_indices", "axis mode=linear|circular",
      map_tensor_scatter},
+    {"Unique", 11, 28, "X", "axis sorted=0|1", map_unique, 0, NEVER_FIXED},
     {NULL},
 };

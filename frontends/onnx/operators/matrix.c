@@ -64,7 +64,41 @@ RULE(map_grouped_matmul) {
   return binary(m, OP(ADD), y, gather(m, input_of_rank(m, 3, 2, 2), 0, chosen));
 }
 
+/* Gaussian elimination. Each step takes out the first column, and the row that is greatest in it.
+ */
+FLEXIBLE_RULE(map_determinant) {
+  enum { LARGEST_MATRIX = 1024 };
+  operand *given = input_of_rank(m, 0, 2, PML_MAX_RANK), *x = widen(m, given);
+  uint32_t rows = x->shape.rank - 2, columns = rows + 1, size = x->shape.sizes[rows];
+  require_exact(m, x->shape, AXIS(rows) | AXIS(columns));
+  REQUIRE(m, is_float(x) && x->shape.sizes[columns] == size, "it needs square matrices of floats");
+  if (size > LARGEST_MATRIX) UNSUPPORTED(m, "a matrix of over %d rows", LARGEST_MATRIX);
+  dims one = dims_with(dims_with(x->shape, rows, 1), columns, 1);
+  operand *product = filled(m, x->type, one, 1);
+  for (; size; size--) {
+    pml_argmax_desc desc = {.axis_count = 1, .axes = &rows};
+    operand *chosen = emit(m, PML_OPERATOR_ARGMAX, &desc, PML_INT32, one,
+                           OPERANDS(unary(m, OP(ABS), slice(m, x, columns, 0, 1))));
+    operand *row = gather_elements(m, x, rows, broadcast(m, chosen, dims_with(one, columns, size)));
+    operand *pivot = slice(m, row, columns, 0, 1);
+    operand *is_odd = cast(m, with_scalar(m, OP(BIT_AND), chosen, 1), BOOLEAN);
+    product =
+        binary(m, OP(MULTIPLY), product, where(m, is_odd, unary(m, OP(NEGATE), pivot), pivot));
+    if (size == 1) break;
+    operand *others = align_at(m, cast(m, positions(m, size - 1), PML_INT32), rows, columns + 1);
+    operand *is_after = binary(m, OP(LOGICAL_GREATER_THAN_OR_EQUAL), others, chosen);
+    others = binary(m, OP(ADD), others, cast(m, is_after, PML_INT32));
+    x = gather_elements(m, x, rows, broadcast(m, others, dims_with(x->shape, rows, size - 1)));
+    pivot = where(m, cast(m, pivot, BOOLEAN), pivot, scalar_of(m, x->type, 1));
+    operand *factors = binary(m, OP(DIVIDE), slice(m, x, columns, 0, 1), pivot);
+    x = binary(m, OP(SUBTRACT), slice(m, x, columns, 1, size - 1),
+               binary(m, OP(MULTIPLY), factors, slice(m, row, columns, 1, size - 1)));
+  }
+  return cast(m, drop_axes(m, product, AXIS(rows) | AXIS(columns)), given->type);
+}
+
 const onnx_rule matrix_rules[] = {
+    {"Det", 11, 22, "X", "", map_determinant},
     {"Gemm", 1, 29, "A B C", "alpha beta broadcast@1-6=0|1 transA transB", map_gemm},
     {"GroupedMatMul", 29, 29, "input weights group_indices bias", "transB", map_grouped_matmul},
     {"MatMul", 1, 13, "A B", "", map_matmul},

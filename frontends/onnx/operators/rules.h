@@ -5,6 +5,12 @@
 #include "frontends/onnx/mapping/attributes.h"
 #include "frontends/onnx/mapping/compose.h"
 
+typedef enum rule_trait {
+  /* Even from constants, its results are made once in each run, and not again by each reader. */
+  NEVER_FIXED = 1,
+  TAKES_ANY_VALUE = 2 /* a sequence or an empty optional too */
+} rule_trait;
+
 typedef struct onnx_rule {
   const char *name; /* null ends a table */
   /* The opsets that brought the oldest and the newest definition that it follows. */
@@ -13,6 +19,7 @@ typedef struct onnx_rule {
   /* Returns the first output, or null after giving it to set_output like the rest. */
   operand *(*map)(mapper *m, uint32_t variant);
   uint32_t variant; /* tells apart the operators that share a function */
+  uint32_t traits;
 } onnx_rule;
 
 /* Starts the function of a rule, which sees only exact axes. */
@@ -33,7 +40,7 @@ extern const onnx_rule attention_rules[], blockwise_rules[], control_rules[], co
     einsum_rules[], element_wise_rules[], fused_rules[], generation_rules[], indexing_rules[],
     loss_rules[], matrix_rules[], microsoft_rules[], movement_rules[], normalization_rules[],
     pooling_rules[], quantization_rules[], recurrent_rules[], reduction_rules[], resize_rules[],
-    sampling_rules[], shape_rules[], signal_rules[];
+    sampling_rules[], sequence_rules[], shape_rules[], signal_rules[];
 
 /* `x`, plus the input in a slot if that is there. */
 operand *plus_input(mapper *m, operand *x, uint32_t slot);

@@ -109,7 +109,7 @@ const onnx_rule shape_rules[] = {
      map_dropout},
     {"Expand", 8, 13, "input shape", "", map_expand},
     {"Flatten", 1, 25, "input", "axis", map_flatten},
-    {"Identity", 1, 25, "input", "", map_identity},
+    {"Identity", 1, 25, "input", "", map_identity, 0, TAKES_ANY_VALUE},
     {"Reshape", 1, 25, "data shape@5", "allowzero@14=0|1 shape@1-4", map_reshape},
     {"Shape", 1, 25, "data", "end@15 start@15", map_shape},
     {"Size", 1, 25, "data", "", map_size},

@@ -38,6 +38,35 @@ pml_status array_create_on_host(block_pool *pool, const pml_onnx_tensor *form,
   return create(pool, form, form->sizes, pml_onnx_tensor_size(form), out_array);
 }
 
+pml_status array_create_sequence(block_pool *pool, uint32_t room, pml_onnx_array **out_array) {
+  pml_onnx_tensor form = {PML_ONNX_SEQUENCE};
+  TRY(create(pool, &form, form.sizes, room * (uint64_t)sizeof(void *), out_array));
+  (*out_array)->items = (pml_onnx_array **)(*out_array)->tensor.data;
+  (*out_array)->tensor.data = NULL;
+  return PML_OK;
+}
+
+pml_status array_add_item(pml_onnx_array *sequence, pml_onnx_array *item) {
+  const pml_onnx_array *first = sequence->item_count ? sequence->items[0] : item;
+  if (!item || !is_tensor_type(item->tensor.type) || item->tensor.type != first->tensor.type ||
+      !item->tensor.boolean != !first->tensor.boolean)
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "a sequence holds tensors of one type");
+  pml_onnx_array **place = &sequence->items[sequence->item_count];
+  if (item->pool && item->pool->device == sequence->pool->device) {
+    *place = array_retained(item);
+  } else {
+    pml_onnx_array source;
+    array_borrow(&item->tensor, &source);
+    TRY(array_host_data(item, &source.tensor.data));
+    if (!source.tensor.data && pml_onnx_tensor_size(&source.tensor))
+      return pml_fail(PML_ERROR_INVALID_ARGUMENT,
+                      "an input that joins a sequence needs its values");
+    TRY(array_copy(sequence->pool, &source, &source.tensor, source.layout, place));
+  }
+  sequence->item_count++;
+  return PML_OK;
+}
+
 /* The caller holds the pool's lock, unless the block has no array yet. */
 static void settle_in(pml_onnx_array *array, block *home) {
   uint32_t axis = 0, rank = array->tensor.rank;
@@ -124,7 +153,8 @@ pml_status pml_onnx_array_create(pml_device *device, const pml_onnx_tensor *tens
   if (out_array) *out_array = NULL;
   if (!tensor || !out_array)
     return pml_fail(PML_ERROR_INVALID_ARGUMENT, "tensor or out_array is null");
-  if (!is_valid_form(tensor) ||
+  bool is_nothing = tensor->type == PML_ONNX_NOTHING && !tensor->rank;
+  if (!(is_valid_form(tensor) || is_nothing) ||
       shape_element_count(tensor->rank, tensor->sizes) > PML_MAX_ELEMENT_COUNT)
     return pml_fail(PML_ERROR_INVALID_ARGUMENT, "the tensor has an invalid type, rank or size");
   if (!tensor->data && pml_onnx_tensor_size(tensor))
@@ -136,6 +166,26 @@ pml_status pml_onnx_array_create(pml_device *device, const pml_onnx_tensor *tens
   pml_status status = array_copy(pool, &source, tensor, tensor->sizes, out_array);
   block_pool_close(pool);
   return status;
+}
+
+pml_status pml_onnx_array_create_sequence(pml_device *device, uint32_t count,
+                                          pml_onnx_array *const *items,
+                                          pml_onnx_array **out_array) {
+  if (out_array) *out_array = NULL;
+  if ((count && !items) || !out_array)
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "items or out_array is null");
+  block_pool *pool = NULL;
+  TRY(block_pool_create(device, memory_default_allocator(), &pool));
+  pml_status status = array_create_sequence(pool, count, out_array);
+  for (uint32_t i = 0; status == PML_OK && i < count; i++)
+    status = array_add_item(*out_array, items[i]);
+  if (status != PML_OK) arrays_clear(1, out_array);
+  block_pool_close(pool);
+  return status;
+}
+
+pml_onnx_array *pml_onnx_array_get_item(const pml_onnx_array *array, uint32_t index) {
+  return array && index < array->item_count ? array->items[index] : NULL;
 }
 
 void pml_onnx_array_retain(pml_onnx_array *array) {
@@ -155,6 +205,7 @@ void pml_onnx_array_release(pml_onnx_array *array) {
   if (!array || atomic_fetch_sub(&array->references, 1) > 1) return;
   block_pool *pool = array->pool;
   if (array->block) leave_block(array);
+  arrays_clear(array->item_count, array->items);
   memory_free(&pool->allocator, array->host_copy);
   memory_free(&pool->allocator, array);
   block_pool_release(pool);

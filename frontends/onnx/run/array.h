@@ -17,6 +17,8 @@ struct pml_onnx_array {
   pml_onnx_array *sibling;   /* the next over the same block */
   _Atomic(void *) host_copy; /* made when the host first needs what `tensor` has no data for */
   bool from_shapes;          /* the host worked it out from sizes and constants */
+  uint32_t item_count;
+  pml_onnx_array **items; /* retained; null unless it is a sequence */
 };
 
 /* It is never freed. */
@@ -27,6 +29,10 @@ pml_status array_create_on_host(block_pool *pool, const pml_onnx_tensor *form,
                                 pml_onnx_array **out_array);
 pml_status array_create_resident(block_pool *pool, const pml_onnx_tensor *form,
                                  const uint32_t *layout, pml_onnx_array **out_array);
+
+/* An empty sequence, which its maker fills with up to `room` items. A borrowed one is copied. */
+pml_status array_create_sequence(block_pool *pool, uint32_t room, pml_onnx_array **out_array);
+pml_status array_add_item(pml_onnx_array *sequence, pml_onnx_array *item);
 
 /* A resident array of `form` that starts with the elements of `source`. */
 pml_status array_copy(block_pool *pool, pml_onnx_array *source, const pml_onnx_tensor *form,

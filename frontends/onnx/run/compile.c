@@ -19,6 +19,10 @@ static void add_output(compilation *c, const char *name, uint32_t value) {
   mapper *m = &c->m;
   operand *x = mapped_value(m, c->roots, name);
   REQUIRE(m, x, "output '%s' has no value", name);
+  if (x->sequence) {
+    m->outermost = x->sequence->site;
+    interrupt(m, (interruption){NEEDS_HOST});
+  }
   x = pack(m, x);
   (is_packed(x->type) ? require_exact : require_prefix)(m, x->shape, ALL_AXES);
   variant_output added = {OUTPUT_COMPUTED, name, value, form_of(x), .input = PML_NONE};
@@ -31,7 +35,8 @@ static void add_output(compilation *c, const char *name, uint32_t value) {
   } else if (x->lengths) {
     added.source = OUTPUT_LENGTHS;
     added.elements = kept(c, x->lengths, count_of(x), sizeof *x->lengths);
-  } else if (x->input != PML_NONE && x == m->inputs.items[x->input] && !c->owner->program->exact) {
+  } else if (x->input != PML_NONE && x == m->inputs.items[x->input] &&
+             (!c->owner->program->exact || x->type == PML_ONNX_SEQUENCE)) {
     added.source = OUTPUT_PASSED;
     added.input = x->input;
   } else {

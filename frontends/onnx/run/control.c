@@ -9,7 +9,7 @@
 
 static pml_status read_integer(const host_call *self, pml_onnx_array *array, int64_t *out_value) {
   const pml_onnx_tensor *form = &array->tensor;
-  if (shape_element_count(form->rank, form->sizes) != 1)
+  if (!is_tensor_type(form->type) || shape_element_count(form->rank, form->sizes) != 1)
     return fail_at(self->node, PML_ERROR_INVALID_ARGUMENT,
                    "a condition or a count must have one element");
   const void *data = NULL;
@@ -67,6 +67,8 @@ static pml_status place_collected(void *user_data, uint32_t count, const pml_onn
   const iteration *loop = user_data;
   for (uint32_t i = loop->carried_count; i < count; i++) {
     collection *own = &loop->collected[i - loop->carried_count];
+    if (!is_tensor_type(forms[i].type))
+      return fail_at(loop->host->node, PML_ERROR_INVALID_ARGUMENT, "it can stack only tensors");
     if (!loop->step_count) own->form = forms[i];
     if (!same_form(&own->form, &forms[i]))
       return fail_at(loop->host->node, PML_ERROR_INVALID_ARGUMENT,
@@ -110,15 +112,6 @@ static pml_status find_forms(iteration *loop) {
   return PML_OK;
 }
 
-static pml_status find_axis(const host_call *host, int64_t named, uint32_t rank,
-                            uint32_t *out_axis) {
-  if (named < -(int64_t)rank || named >= rank)
-    return fail_at(host->node, PML_ERROR_INVALID_ARGUMENT, "rank %u has no axis %" PRId64, rank,
-                   named);
-  *out_axis = (uint32_t)(named < 0 ? named + rank : named);
-  return PML_OK;
-}
-
 static pml_status stack(const iteration *loop, uint32_t index, pml_onnx_array **out_array) {
   const host_call *host = loop->host;
   const collection *own = &loop->collected[index];
@@ -129,7 +122,7 @@ static pml_status stack(const iteration *loop, uint32_t index, pml_onnx_array **
     return fail_at(host->node, PML_ERROR_UNSUPPORTED, "an output of that rank or length");
   if (is_packed(form.type))
     return fail_at(host->node, PML_ERROR_UNSUPPORTED, "collecting 4-bit outputs on the host");
-  TRY(find_axis(host, scan_setting(host->work, SCAN_OUTPUT_AXES, index), ++form.rank, &axis));
+  TRY(host_find_axis(host, scan_setting(host->work, SCAN_OUTPUT_AXES, index), ++form.rank, &axis));
   memmove(form.sizes + axis + 1, form.sizes + axis, (form.rank - axis - 1) * sizeof(uint32_t));
   form.sizes[axis] = 1;
   whole = form;
@@ -212,7 +205,7 @@ static pml_status take_slice(iteration *loop, uint32_t index, uint32_t time, uin
   const host_call *host = loop->host;
   uint32_t slot = loop->carried_count + index, axis = 0, starts[PML_MAX_RANK] = {0};
   pml_onnx_tensor whole = host->inputs[slot]->tensor, part = whole;
-  TRY(find_axis(host, scan_setting(host->work, SCAN_INPUT_AXES, index), whole.rank, &axis));
+  TRY(host_find_axis(host, scan_setting(host->work, SCAN_INPUT_AXES, index), whole.rank, &axis));
   if (index && whole.sizes[axis] != *out_length)
     return fail_at(host->node, PML_ERROR_INVALID_ARGUMENT, "its scanned inputs differ in length");
   *out_length = whole.sizes[axis];

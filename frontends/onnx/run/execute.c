@@ -185,6 +185,7 @@ static pml_status make_on_host(execution *e, uint32_t index) {
     e->arrays[index]->from_shapes = true;
     memory = (char *)e->arrays[index]->tensor.data;
   }
+  if (form->type == PML_ONNX_NOTHING) return PML_OK;
   size_t width = data_type_size(form->type), count = shape_element_count(form->rank, form->sizes);
   if (is_packed(form->type) && count)
     memcpy(memory, output->form.data, pml_onnx_tensor_size(form));
@@ -215,9 +216,15 @@ static pml_status finish_output(execution *e, uint32_t index) {
 
 static pml_status produce(execution *e, const destination *to) {
   const variant *own = e->variant;
-  for (uint32_t i = 0; !to->arrays && i < own->output_count; i++)
-    if (!e->memory[i] && pml_onnx_tensor_size(&e->forms[i]))
+  for (uint32_t i = 0; i < own->output_count; i++) {
+    bool is_tensor = is_tensor_type(e->forms[i].type);
+    if (!is_tensor) e->memory[i] = NULL;
+    if (!to->arrays && !is_tensor)
+      return pml_fail(PML_ERROR_INVALID_ARGUMENT, "output '%s' is %s, which only an array can hold",
+                      own->outputs[i].name, element_type_name(e->forms[i].type));
+    if (!to->arrays && !e->memory[i] && pml_onnx_tensor_size(&e->forms[i]))
       return pml_fail(PML_ERROR_INVALID_ARGUMENT, "output '%s' is null", own->outputs[i].name);
+  }
   TRY(check_indices(e));
   if (own->session) TRY(compute_or_evict(e));
   for (uint32_t i = 0; i < own->output_count; i++) TRY(finish_output(e, i));

@@ -143,9 +143,11 @@ static operand *import_input(compilation *c, value_ref ref, const char *name) {
   memset(input.size_symbols, NO_SYMBOL, sizeof input.size_symbols);
   memset(input.element_symbols, NO_SYMBOL, sizeof input.element_symbols);
   bool by_elements =
-      input.history->values_needed || (array->from_shapes && holds_few_integers(&array->tensor));
+      is_tensor_type(input.form.type) &&
+      (input.history->values_needed || (array->from_shapes && holds_few_integers(&array->tensor)));
   operand *x = by_elements ? import_elements(c, &input, array) : import_sizes(c, &input);
-  input.port = x->data || x->lengths ? PML_NONE : c->m.port_count;
+  if (x->type == PML_ONNX_NOTHING) x->data = "";
+  input.port = x->data || x->lengths || x->type == PML_ONNX_SEQUENCE ? PML_NONE : c->m.port_count;
   PUSH(c, &c->inputs, input);
   return declare_input(&c->m, name, x);
 }

@@ -33,9 +33,24 @@ static void drop_unread(frame *values, uint32_t next_node) {
 }
 
 static pml_status run_on_host(const host_call *self, frame *values, uint32_t first_output) {
-  static pml_status (*const tasks[])(const host_call *) = {
-      [HOST_IF] = run_if,         [HOST_LOOP] = run_loop,       [HOST_SCAN] = run_scan,
-      [HOST_CALL] = run_function, [HOST_NONZERO] = run_nonzero, [HOST_COMPRESS] = run_compress};
+  static host_function *const tasks[] = {[HOST_IF] = run_if,
+                                         [HOST_LOOP] = run_loop,
+                                         [HOST_SCAN] = run_scan,
+                                         [HOST_CALL] = run_function,
+                                         [HOST_NONZERO] = run_nonzero,
+                                         [HOST_COMPRESS] = run_compress,
+                                         [HOST_UNIQUE] = run_unique,
+                                         [HOST_SUPPRESSION] = run_suppression,
+                                         [HOST_SCATTER_ELEMENTS] = run_scatter,
+                                         [HOST_SCATTER_ND] = run_scatter,
+                                         [HOST_SEQUENCE_CONSTRUCT] = run_sequence_construct,
+                                         [HOST_SEQUENCE_LENGTH] = run_sequence_length,
+                                         [HOST_SEQUENCE_AT] = run_sequence_at,
+                                         [HOST_SEQUENCE_INSERT] = run_sequence_edit,
+                                         [HOST_SEQUENCE_ERASE] = run_sequence_edit,
+                                         [HOST_SEQUENCE_SPLIT] = run_sequence_split,
+                                         [HOST_SEQUENCE_JOIN] = run_sequence_join,
+                                         [HOST_SEQUENCE_MAP] = run_sequence_map};
   TRY(tasks[self->work->task](self));
   for (uint32_t i = 0; i < self->node->info.output_count; i++) {
     if (!self->outputs[i] && *self->node->info.outputs[i])
@@ -79,7 +94,8 @@ static pml_status cross_cut(run *r, const variant *chosen, frame *values, cut_li
 /* A body may have more inputs and outputs than its node names. */
 static pml_status run_up_to_cut(run *r, const variant *chosen, frame *values) {
   const onnx_node *node = &values->program->graph->nodes[chosen->end_node];
-  uint32_t inputs = node->input_count, outputs = node->info.output_count + 1;
+  uint32_t inputs = node->input_count,
+           outputs = MAX(node->info.output_count + 1, HOST_MOST_OUTPUTS);
   for (size_t i = 0; i < COUNT_OF(chosen->bodies) && chosen->bodies[i]; i++) {
     inputs = MAX(inputs, chosen->bodies[i]->graph->input_count);
     outputs = MAX(outputs, chosen->bodies[i]->graph->output_count);

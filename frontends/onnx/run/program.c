@@ -2,10 +2,15 @@
 
 #include <string.h>
 
+#include "frontends/onnx/operators/rules.h"
 #include "frontends/onnx/run/runtime.h"
 
 /* Mapping a fixed value again recurses this deep. */
 enum { FIXED_DEPTH_LIMIT = 32 };
+
+static uint32_t program_find(const program *self, const char *name) {
+  return lookup_find(&self->names, name, strlen(name));
+}
 
 static void add_value(arena *pool, program *self, program_value added) {
   if (*added.name)
@@ -31,15 +36,12 @@ pml_status program_create(runtime *owner, const program *settings, program **out
     add_value(pool, self, (program_value){graph->inputs[i].name, .node = PML_NONE});
   for (onnx_weight *weight = graph->weights; weight < graph->weights + graph->weight_count;
        weight++)
-    add_value(pool, self, (program_value){weight->name, weight, PML_NONE, .fixed_depth = 1});
+    if (program_find(self, weight->name) == PML_NONE)
+      add_value(pool, self, (program_value){weight->name, weight, PML_NONE, .fixed_depth = 1});
   self->first_segment = new_segment(owner, self, 0);
   if (pool->failed) return out_of_memory();
   *out_program = self;
   return PML_OK;
-}
-
-static uint32_t program_find(const program *self, const char *name) {
-  return lookup_find(&self->names, name, strlen(name));
 }
 
 const program_value *program_resolve(const program *self, const char *name, value_ref *out_ref) {
@@ -49,27 +51,21 @@ const program_value *program_resolve(const program *self, const char *name, valu
   return NULL;
 }
 
-static void note_read(program *self, const char *name, uint32_t reader) {
-  uint32_t index = program_find(self, name);
-  if (index != PML_NONE) self->values.items[index].last_read = reader;
+typedef struct reading {
+  program *program;
+  uint32_t reader;
+} reading;
+
+static void note_read(void *user_data, const char *name) {
+  const reading *self = user_data;
+  uint32_t index = program_find(self->program, name);
+  if (index != PML_NONE) self->program->values.items[index].last_read = self->reader;
 }
 
-/* Returns whether the node has graphs. What those read counts as its own, even a name that they
- * define themselves, which at worst keeps a value longer. */
-static bool note_reads(program *self, const onnx_node *node, uint32_t reader) {
-  bool has_graphs = false;
-  for (uint32_t i = 0; i < node->input_count; i++) note_read(self, node->inputs[i], reader);
-  for (const onnx_attribute *own = node->attributes; own < node->attributes + node->attribute_count;
-       own++) {
-    if (own->kind != ONNX_GRAPH) continue;
-    has_graphs = true;
-    if (own->reference) continue;
-    const onnx_graph *inner = own->graph;
-    for (uint32_t i = 0; i < inner->node_count; i++) note_reads(self, &inner->nodes[i], reader);
-    for (uint32_t i = 0; i < inner->output_count; i++)
-      note_read(self, inner->outputs[i].name, reader);
-  }
-  return has_graphs;
+static bool is_never_fixed(const onnx_node *node) {
+  for (uint32_t i = 0; i < node->attribute_count; i++)
+    if (node->attributes[i].kind == ONNX_GRAPH) return true;
+  return node->function || node->rule->traits & NEVER_FIXED;
 }
 
 static uint32_t fixed_depth_after(const program *self, const onnx_node *node) {
@@ -92,15 +88,15 @@ pml_status program_trace(runtime *owner, program *self) {
   self->segments = ARENA_NEW(pool, segment *, graph->node_count + 1);
   for (uint32_t i = 0; i < graph->node_count && !pool->failed; i++) {
     const onnx_node *node = &graph->nodes[i];
-    uint32_t depth =
-        note_reads(self, node, i) || node->function ? 0 : fixed_depth_after(self, node);
+    node_visit_reads(node, note_read, &(reading){self, i});
+    uint32_t depth = is_never_fixed(node) ? 0 : fixed_depth_after(self, node);
     first_outputs[i] = self->values.count;
     for (uint32_t slot = 0; slot < node->info.output_count; slot++)
       add_value(pool, self, (program_value){node->info.outputs[slot], NULL, i, i, depth});
   }
   if (pool->failed) return out_of_memory();
   for (uint32_t i = 0; i < graph->output_count; i++)
-    note_read(self, graph->outputs[i].name, graph->node_count);
+    note_read(&(reading){self, graph->node_count}, graph->outputs[i].name);
   first_outputs[graph->node_count] = self->values.count;
   self->first_outputs = first_outputs;
   return PML_OK;

@@ -17,6 +17,7 @@ void runtime_reset(runtime *self) {
   specialized_close(&self->specialized);
   segments_evict(self);
   self->segments = NULL;
+  self->tailored = NULL;
   self->programs[0] = self->programs[1] = NULL;
   arena_release(&self->pool);
 }
@@ -38,7 +39,7 @@ void runtime_close(runtime *self) {
 
 static run *start_run(pml_onnx_model *model, const pml_onnx_run_desc *desc) {
   runtime *owner = model->runtime;
-  uint32_t count = model->graph.input_count;
+  uint32_t count = model->graph.input_count + model->graph.overridable_count;
   fork_mutex_enter(&owner->lock);
   run *r = owner->idle_runs;
   if (r) owner->idle_runs = r->next_idle;
@@ -114,14 +115,33 @@ static pml_status check_input(const pml_onnx_port *port, const pml_onnx_tensor *
   return PML_OK;
 }
 
+static pml_status admit_non_tensor(run *r, const pml_onnx_port *port, const pml_onnx_array *given) {
+  bool is_sequence = given->tensor.type == PML_ONNX_SEQUENCE;
+  if (!(port->flags & (is_sequence ? PML_ONNX_PORT_SEQUENCE : PML_ONNX_PORT_OPTIONAL)))
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "input '%s' cannot be %s", port->name,
+                    element_type_name(given->tensor.type));
+  if (is_sequence && (!given->pool || given->pool->device != r->model->device))
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT,
+                    "input '%s' must be a sequence that was made on the model's device",
+                    port->name);
+  for (uint32_t i = 0; i < given->item_count; i++) TRY(check_input(port, &given->items[i]->tensor));
+  return PML_OK;
+}
+
 /* An array of another device comes by way of the host. */
-static pml_status admit_input(run *r, uint32_t index) {
+static pml_status admit_input(run *r, const pml_onnx_port *port, uint32_t index) {
   const pml_onnx_run_desc *desc = r->desc;
-  const pml_onnx_port *port = &r->model->graph.inputs[index];
   pml_onnx_array *given = desc->input_arrays ? desc->input_arrays[index] : NULL;
   if (!given && !desc->inputs)
     return pml_fail(PML_ERROR_INVALID_ARGUMENT, "input '%s' is null", port->name);
   pml_onnx_tensor tensor = given ? given->tensor : desc->inputs[index];
+  if (!is_tensor_type(tensor.type)) {
+    array_borrow(&(pml_onnx_tensor){tensor.type}, &r->borrowed[index]);
+    r->arguments[index] = given && given->items ? given : &r->borrowed[index];
+    return admit_non_tensor(r, port, r->arguments[index]);
+  }
+  if (port->flags & PML_ONNX_PORT_SEQUENCE)
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "input '%s' must be a sequence", port->name);
   TRY(check_input(port, &tensor));
   if (given && given->pool->device == r->model->device) {
     r->arguments[index] = given;
@@ -136,6 +156,7 @@ static pml_status admit_input(run *r, uint32_t index) {
 
 static pml_status find_program(run *r, bool exact, program **out_program) {
   runtime *owner = r->runtime;
+  if (r->desc->output_count || r->desc->override_count) return tailored_program(r, out_program);
   if ((*out_program = owner->programs[exact])) return PML_OK;
   fork_mutex_enter(&owner->compile_lock);
   pml_status status = PML_OK;
@@ -147,8 +168,8 @@ static pml_status find_program(run *r, bool exact, program **out_program) {
 }
 
 /* What the caller keeps must not borrow what it only lent. */
-static pml_status detach_from_inputs(run *r, pml_onnx_array **arrays) {
-  for (uint32_t i = 0; arrays && i < r->model->graph.output_count; i++) {
+static pml_status detach_from_inputs(run *r, uint32_t count, pml_onnx_array **arrays) {
+  for (uint32_t i = 0; arrays && i < count; i++) {
     pml_onnx_array *lent = arrays[i];
     if (!lent || lent->pool) continue;
     arrays[i] = NULL;
@@ -159,23 +180,24 @@ static pml_status detach_from_inputs(run *r, pml_onnx_array **arrays) {
 
 static pml_status run_main_graph(run *r, bool exact, pml_onnx_array **out_arrays) {
   const pml_onnx_run_desc *desc = r->desc;
-  for (uint32_t i = 0; i < desc->input_count; i++) TRY(admit_input(r, i));
   program *main_program = NULL;
   TRY(find_program(r, exact, &main_program));
+  const onnx_graph *graph = main_program->graph;
+  if (desc->input_count != graph->input_count)
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "the model takes %u inputs, not %u",
+                    graph->input_count, desc->input_count);
+  for (uint32_t i = 0; i < desc->input_count; i++) TRY(admit_input(r, &graph->inputs[i], i));
   block_pool_start_run(r->runtime->blocks);
   destination to = {desc->place_outputs, desc->user_data, out_arrays,
                     desc->flags & PML_ONNX_RUN_COMPILE_ONLY};
   TRY(program_run(r, main_program, NULL, r->arguments, &to));
-  pml_status status = detach_from_inputs(r, out_arrays);
-  if (status != PML_OK) arrays_clear(r->model->graph.output_count, out_arrays);
+  pml_status status = detach_from_inputs(r, graph->output_count, out_arrays);
+  if (status != PML_OK) arrays_clear(graph->output_count, out_arrays);
   return status;
 }
 
 pml_status model_run(pml_onnx_model *model, const pml_onnx_run_desc *desc, bool exact,
                      pml_onnx_array **out_arrays) {
-  if (desc->input_count != model->graph.input_count)
-    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "the model takes %u inputs, not %u",
-                    model->graph.input_count, desc->input_count);
   run *r = start_run(model, desc);
   if (!r) return out_of_memory();
   pml_status status = run_main_graph(r, exact, out_arrays);
@@ -186,9 +208,11 @@ pml_status model_run(pml_onnx_model *model, const pml_onnx_run_desc *desc, bool 
 pml_status pml_onnx_model_run(pml_onnx_model *model, const pml_onnx_run_desc *desc,
                               pml_onnx_array **out_arrays) {
   if (!model || !desc) return pml_fail(PML_ERROR_INVALID_ARGUMENT, "model or desc is null");
-  if (out_arrays) memset(out_arrays, 0, model->graph.output_count * sizeof(void *));
-  pml_onnx_run_desc whole;
-  TRY(read_sized("run desc", desc, &whole, sizeof whole));
+  pml_onnx_run_desc whole = {0};
+  pml_status status = read_sized("run desc", desc, &whole, sizeof whole);
+  size_t count = whole.output_count ? whole.output_count : model->graph.output_count;
+  if (out_arrays) memset(out_arrays, 0, count * sizeof(void *));
+  TRY(status);
   if (whole.flags & ~(pml_onnx_run_flags)(PML_ONNX_RUN_COMPILE_ONLY | PML_ONNX_RUN_EXPECT_CHANGE))
     return pml_fail(PML_ERROR_INVALID_ARGUMENT, "the run desc has unknown flags");
   return model_run(model, &whole, false, out_arrays);

@@ -141,6 +141,8 @@ pml_status pml_onnx_array_read(const pml_onnx_array *array, const uint32_t *star
                                const uint32_t *sizes, void *out_data) {
   if (!array) return pml_fail(PML_ERROR_INVALID_ARGUMENT, "the array is null");
   const pml_onnx_tensor *whole = &array->tensor;
+  if (!is_tensor_type(whole->type))
+    return pml_fail(PML_ERROR_INVALID_ARGUMENT, "the array is %s", element_type_name(whole->type));
   if (is_packed(whole->type)) {
     if (starts || sizes)
       return pml_fail(PML_ERROR_UNSUPPORTED, "an array of 4-bit elements is only read whole");

@@ -41,6 +41,9 @@ PyObject *text_object(const char *text);
  */
 void append_to(PyObject **list, PyObject *item);
 
+/* The texts of a list, which must outlive them; PyMem_Free frees the result. Null if it raised. */
+const char **name_list(PyObject *list, uint32_t *out_count);
+
 /* A capsule that takes over the reference. */
 PyObject *wrap_object(void *object, const char *type_name);
 
@@ -92,7 +95,8 @@ bool resident_type_add(PyObject *module);
 /* Null for any other object than a portml.Array. */
 pml_onnx_array *resident_array(PyObject *object);
 
-/* An instance of a subclass of Resident, which takes over the reference. */
+/* An instance of a subclass of Resident, or a list of them for a sequence, or None for an empty
+ * optional. It takes over the reference. */
 PyObject *wrap_array(PyObject *type, pml_onnx_array *array);
 
 /* A (name, operator, provider, reason) tuple for each node that runs. `compiled` may be null. */

@@ -7,21 +7,37 @@ static void close_model(PyObject *capsule) {
 
 FUNCTION(open_model) {
   pml_device *device;
-  const char *path;
+  const char *source;
+  Py_ssize_t size;
   pml_onnx_model_desc desc = {sizeof desc};
   unsigned long long variant_limit;
-  int map_files, exact_shapes;
-  if (!PyArg_ParseTuple(arguments, "O&yIKpp", as_pml_device, &device, &path, &desc.flags,
-                        &variant_limit, &map_files, &exact_shapes))
+  int is_path, map_files, exact_shapes;
+  if (!PyArg_ParseTuple(arguments, "O&y#pIKpp", as_pml_device, &device, &source, &size, &is_path,
+                        &desc.flags, &variant_limit, &map_files, &exact_shapes))
     return NULL;
+  if (is_path && strlen(source) != (size_t)size)
+    return PyErr_Format(PyExc_ValueError, "embedded null byte");
   desc.variant_limit = variant_limit;
   desc.open_flags =
       (map_files ? PML_ONNX_OPEN_MAP_FILES : 0) | (exact_shapes ? PML_ONNX_OPEN_EXACT_SHAPES : 0);
   pml_onnx_model *model;
-  CALL_UNLOCKED(pml_onnx_model_open(device, path, &desc, &model));
+  CALL_UNLOCKED(is_path ? pml_onnx_model_open(device, source, &desc, &model)
+                        : pml_onnx_model_open_bytes(device, source, (size_t)size, &desc, &model));
   PyObject *capsule = PyCapsule_New(model, "pml_onnx_model", close_model);
   if (!capsule) pml_onnx_model_close(model);
   return capsule;
+}
+
+const char **name_list(PyObject *list, uint32_t *out_count) {
+  *out_count = (uint32_t)PyList_Size(list);
+  const char **names = PyMem_Calloc(*out_count, sizeof *names);
+  if (!names) PyErr_NoMemory();
+  for (uint32_t i = 0; names && i < *out_count; i++) {
+    if (PyArg_Parse(PyList_GetItem(list, i), "s", &names[i])) continue;
+    PyMem_Free(names);
+    names = NULL;
+  }
+  return names;
 }
 
 FUNCTION(select_outputs) {
@@ -29,13 +45,9 @@ FUNCTION(select_outputs) {
   PyObject *list;
   if (!PyArg_ParseTuple(arguments, "O&O!", as_pml_onnx_model, &model, &PyList_Type, &list))
     return NULL;
-  uint32_t count = (uint32_t)PyList_Size(list);
-  const char **names = PyMem_Calloc(count, sizeof *names);
-  if (!names) return PyErr_NoMemory();
-  bool good = true;
-  for (uint32_t i = 0; good && i < count; i++)
-    good = PyArg_Parse(PyList_GetItem(list, i), "s", &names[i]);
-  good = good && succeeded(pml_onnx_model_select_outputs(model, count, names));
+  uint32_t count;
+  const char **names = name_list(list, &count);
+  bool good = names && succeeded(pml_onnx_model_select_outputs(model, count, names));
   PyMem_Free(names);
   return good ? Py_NewRef(Py_None) : NULL;
 }
@@ -49,20 +61,39 @@ static PyObject *declared_shape(const pml_onnx_port *port) {
   return shape;
 }
 
-FUNCTION(list_ports) {
-  pml_onnx_model *model;
-  int outputs;
-  if (!PyArg_ParseTuple(arguments, "O&p", as_pml_onnx_model, &model, &outputs)) return NULL;
+static PyObject *port_list(const pml_onnx_model *model,
+                           const pml_onnx_port *(*get)(const pml_onnx_model *, uint32_t)) {
   PyObject *list = PyList_New(0);
-  for (uint32_t i = 0; list; i++) {
-    const pml_onnx_port *port =
-        outputs ? pml_onnx_model_get_output(model, i) : pml_onnx_model_get_input(model, i);
-    if (!port) break;
-    append_to(&list, Py_BuildValue("NNN", text_object(port->name),
-                                   dtype_object(port->type, port->boolean), declared_shape(port)));
-  }
+  const pml_onnx_port *port;
+  for (uint32_t i = 0; list && (port = get(model, i)); i++)
+    append_to(&list, Py_BuildValue("NNNNN", text_object(port->name),
+                                   dtype_object(port->type, port->boolean), declared_shape(port),
+                                   PyBool_FromLong(port->flags & PML_ONNX_PORT_SEQUENCE),
+                                   PyBool_FromLong(port->flags & PML_ONNX_PORT_OPTIONAL)));
   return list;
 }
 
+FUNCTION(list_ports) {
+  pml_onnx_model *model;
+  if (!PyArg_ParseTuple(arguments, "O&", as_pml_onnx_model, &model)) return NULL;
+  return Py_BuildValue("NNN", port_list(model, pml_onnx_model_get_input),
+                       port_list(model, pml_onnx_model_get_output),
+                       port_list(model, pml_onnx_model_get_overridable));
+}
+
+FUNCTION(read_metadata) {
+  pml_onnx_model *model;
+  if (!PyArg_ParseTuple(arguments, "O&", as_pml_onnx_model, &model)) return NULL;
+  const pml_onnx_metadata *own = pml_onnx_model_get_metadata(model);
+  PyObject *properties = PyList_New(0);
+  for (uint32_t i = 0; properties && i < own->property_count; i++)
+    append_to(&properties, Py_BuildValue("NN", text_object(own->property_keys[i]),
+                                         text_object(own->property_values[i])));
+  return Py_BuildValue("(NNNNNN)LN", text_object(own->producer_name),
+                       text_object(own->producer_version), text_object(own->domain),
+                       text_object(own->description), text_object(own->graph_name),
+                       text_object(own->graph_description), (long long)own->version, properties);
+}
+
 PyMethodDef model_methods[] = {
-    METHOD(open_model), METHOD(select_outputs), METHOD(list_ports), {NULL}};
+    METHOD(open_model), METHOD(select_outputs), METHOD(list_ports), METHOD(read_metadata), {NULL}};

@@ -28,13 +28,26 @@ pml_onnx_array *resident_array(PyObject *object) {
                                                                    : NULL;
 }
 
-PyObject *wrap_array(PyObject *type, pml_onnx_array *array) {
+static PyObject *new_resident(PyObject *type, pml_onnx_array *array) {
   resident *made = (resident *)PyType_GenericAlloc((PyTypeObject *)type, 0);
   if (made)
     made->array = array;
   else
     pml_onnx_array_release(array);
   return (PyObject *)made;
+}
+
+PyObject *wrap_array(PyObject *type, pml_onnx_array *array) {
+  pml_data_type kind = pml_onnx_array_get_tensor(array)->type;
+  if (kind != PML_ONNX_SEQUENCE && kind != PML_ONNX_NOTHING) return new_resident(type, array);
+  PyObject *value = kind == PML_ONNX_SEQUENCE ? PyList_New(0) : Py_NewRef(Py_None);
+  pml_onnx_array *item;
+  for (uint32_t i = 0; value && (item = pml_onnx_array_get_item(array, i)); i++) {
+    pml_onnx_array_retain(item);
+    append_to(&value, new_resident(type, item));
+  }
+  pml_onnx_array_release(array);
+  return value;
 }
 
 static int as_resident(PyObject *object, void *out_array) {
@@ -46,7 +59,7 @@ static int as_resident(PyObject *object, void *out_array) {
 static PyObject *upload(PyObject *type, pml_device *device, const pml_onnx_tensor *tensor) {
   pml_onnx_array *array;
   CALL_UNLOCKED(pml_onnx_array_create(device, tensor, &array));
-  return wrap_array(type, array);
+  return new_resident(type, array);
 }
 
 FUNCTION(create_array) {
@@ -60,6 +73,20 @@ FUNCTION(create_array) {
   arrays_release(&held);
   Py_XDECREF(list);
   return result;
+}
+
+/* Of a list of portml.Array. None gives an empty optional. */
+FUNCTION(create_sequence) {
+  pml_device *device;
+  PyObject *list;
+  if (!PyArg_ParseTuple(arguments, "O&O", as_pml_device, &device, &list)) return NULL;
+  if (list == Py_None) return upload(resident_type, device, &(pml_onnx_tensor){PML_ONNX_NOTHING});
+  held_arrays held = {0};
+  pml_onnx_array *array;
+  bool made = arrays_hold(list, false, &held) &&
+              succeeded(pml_onnx_array_create_sequence(device, held.count, held.residents, &array));
+  arrays_release(&held);
+  return made ? new_resident(resident_type, array) : NULL;
 }
 
 FUNCTION(array_form) {
@@ -117,5 +144,5 @@ FUNCTION(retype_capsule) {
   return Py_NewRef(capsule);
 }
 
-PyMethodDef resident_methods[] = {
-    METHOD(create_array), METHOD(array_form), METHOD(read_array), METHOD(retype_capsule), {NULL}};
+PyMethodDef resident_methods[] = {METHOD(create_array), METHOD(create_sequence), METHOD(array_form),
+                                  METHOD(read_array),   METHOD(retype_capsule),  {NULL}};

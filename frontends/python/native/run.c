@@ -8,8 +8,8 @@ enum { SIGNAL_INTERVAL_NS = 20 * 1000 * 1000 };
 typedef struct python_run {
   PyThreadState *thread;
   PyObject *results;              /* the outputs, or else the segments or the kernels */
-  const char *on_host;            /* a flag for each output; null if all go to the host */
   pml_compiled_operator *running; /* retained, where kernels are listed */
+  const char *on_host; /* for each output, whether NumPy gets it; null if it gets all */
   bool raised;
   uint64_t next_signal_check; /* 0 at first, and UINT64_MAX on another thread than the main one */
 } python_run;
@@ -19,7 +19,7 @@ static pml_status place_in_numpy(void *user_data, uint32_t count, const pml_onnx
   python_run *self = user_data;
   PyEval_RestoreThread(self->thread);
   for (uint32_t i = 0; self->results && i < count; i++)
-    append_to(&self->results, !self->on_host || self->on_host[i]
+    append_to(&self->results, (!self->on_host || self->on_host[i]) && data_type_bits(forms[i].type)
                                   ? array_like(&forms[i], &out_memory[i])
                                   : Py_NewRef(Py_None));
   self->raised = !self->results;
@@ -93,12 +93,31 @@ static void list_segment_kernels(void *user_data, const pml_onnx_segment_info *s
   self->thread = PyEval_SaveThread();
 }
 
+/* A model, its inputs, and the names of the run's own outputs and overrides, if it has any. */
+typedef struct request {
+  pml_onnx_model *model;
+  PyObject *inputs, *output_names, *override_names;
+  const char *on_host; /* as in python_run */
+} request;
+
+static int as_request(PyObject *tuple, void *out_request) {
+  request *self = out_request;
+  *self = (request){0};
+  return PyArg_ParseTuple(tuple, "O&O|O!O!", as_pml_onnx_model, &self->model, &self->inputs,
+                          &PyList_Type, &self->output_names, &PyList_Type, &self->override_names);
+}
+
+static bool read_names(const request *asked, pml_onnx_run_desc *desc) {
+  return !asked->override_names ||
+         ((desc->output_names = name_list(asked->output_names, &desc->output_count)) &&
+          (desc->override_names = name_list(asked->override_names, &desc->override_count)));
+}
+
 /* Returns the run's results. */
-static PyObject *run_on(pml_onnx_model *model, PyObject *inputs, pml_onnx_run_desc desc,
-                        const char *on_host, pml_onnx_array **out_arrays) {
+static PyObject *run_on(const request *asked, pml_onnx_run_desc desc, pml_onnx_array **out_arrays) {
   held_arrays held = {0};
-  python_run self = {.results = PyList_New(0), .on_host = on_host};
-  if (self.results && arrays_hold(inputs, false, &held)) {
+  python_run self = {.results = PyList_New(0), .on_host = asked->on_host};
+  if (self.results && read_names(asked, &desc) && arrays_hold(asked->inputs, false, &held)) {
     desc.struct_size = sizeof desc;
     desc.input_count = held.count;
     desc.inputs = held.tensors;
@@ -106,7 +125,7 @@ static PyObject *run_on(pml_onnx_model *model, PyObject *inputs, pml_onnx_run_de
     desc.is_cancelled = was_interrupted;
     desc.user_data = &self;
     self.thread = PyEval_SaveThread();
-    pml_status status = pml_onnx_model_run(model, &desc, out_arrays);
+    pml_status status = pml_onnx_model_run(asked->model, &desc, out_arrays);
     PyEval_RestoreThread(self.thread);
     if (self.raised || !succeeded(status)) Py_CLEAR(self.results);
     append_kernels(&self);
@@ -114,71 +133,70 @@ static PyObject *run_on(pml_onnx_model *model, PyObject *inputs, pml_onnx_run_de
     Py_CLEAR(self.results);
   }
   arrays_release(&held);
+  PyMem_Free((void *)desc.output_names);
+  PyMem_Free((void *)desc.override_names);
   return self.results;
 }
 
 FUNCTION(run_model) {
-  pml_onnx_model *model;
-  PyObject *inputs;
-  if (!PyArg_ParseTuple(arguments, "O&O", as_pml_onnx_model, &model, &inputs)) return NULL;
-  PyObject *outputs =
-      run_on(model, inputs, (pml_onnx_run_desc){.place_outputs = place_in_numpy}, NULL, NULL);
+  request asked;
+  if (!as_request(arguments, &asked)) return NULL;
+  PyObject *outputs = run_on(&asked, (pml_onnx_run_desc){.place_outputs = place_in_numpy}, NULL);
   if (outputs && !arrays_finish(outputs)) Py_CLEAR(outputs);
   return outputs;
 }
 
-static pml_onnx_array **new_output_list(const pml_onnx_model *model, uint32_t *out_count) {
-  for (*out_count = 0; pml_onnx_model_get_output(model, *out_count);) ++*out_count;
-  return PyMem_Calloc(*out_count, sizeof(void *));
+static uint32_t count_outputs(const request *asked) {
+  uint32_t count = asked->override_names ? (uint32_t)PyList_Size(asked->output_names) : 0;
+  if (!count)
+    while (pml_onnx_model_get_output(asked->model, count)) count++;
+  return count;
 }
 
-FUNCTION(run_resident) {
-  pml_onnx_model *model;
-  PyObject *inputs, *type;
-  const char *on_host;
-  Py_ssize_t flag_count;
-  if (!PyArg_ParseTuple(arguments, "O&OOy#", as_pml_onnx_model, &model, &inputs, &type, &on_host,
-                        &flag_count))
-    return NULL;
-  uint32_t count;
-  pml_onnx_array **arrays = new_output_list(model, &count);
+/* Outputs that stay on the device take their places as instances of `type`, unless that is null. */
+static PyObject *run_to_arrays(const request *asked, pml_onnx_run_desc desc, PyObject *type) {
+  uint32_t count = count_outputs(asked);
+  pml_onnx_array **arrays = PyMem_Calloc(count, sizeof(void *));
   if (!arrays) return PyErr_NoMemory();
-  pml_onnx_run_desc desc = {.place_outputs = place_in_numpy};
-  PyObject *results = flag_count == count
-                          ? run_on(model, inputs, desc, on_host, arrays)
-                          : PyErr_Format(PyExc_ValueError, "the model has %u outputs", count);
+  PyObject *results = run_on(asked, desc, arrays);
   for (uint32_t i = 0; i < count; i++) {
-    if (!results || on_host[i]) {
+    if (!results || !type) {
       pml_onnx_array_release(arrays[i]);
-      continue;
+    } else if (!arrays[i]) {
+      if (!array_finish(PyList_GetItem(results, i))) Py_CLEAR(results);
+    } else {
+      PyObject *wrapped = wrap_array(type, arrays[i]);
+      if (!wrapped || PyList_SetItem(results, i, wrapped) < 0) Py_CLEAR(results);
     }
-    PyObject *wrapped = wrap_array(type, arrays[i]);
-    if (!wrapped || PyList_SetItem(results, i, wrapped) < 0) Py_CLEAR(results);
   }
   PyMem_Free(arrays);
   return results;
 }
 
-FUNCTION(list_kernels) {
-  pml_onnx_model *model;
-  PyObject *inputs;
-  if (!PyArg_ParseTuple(arguments, "O&O", as_pml_onnx_model, &model, &inputs)) return NULL;
-  uint32_t count;
-  pml_onnx_array **arrays = new_output_list(model, &count);
-  if (!arrays) return PyErr_NoMemory();
-  PyObject *results =
-      run_on(model, inputs, (pml_onnx_run_desc){.observe = list_segment_kernels}, NULL, arrays);
-  for (uint32_t i = 0; i < count; i++) pml_onnx_array_release(arrays[i]);
-  PyMem_Free(arrays);
-  return results;
+FUNCTION(run_resident) {
+  request asked;
+  PyObject *type;
+  Py_ssize_t count;
+  if (!PyArg_ParseTuple(arguments, "O&Oy#", as_request, &asked, &type, &asked.on_host, &count))
+    return NULL;
+  if (count != count_outputs(&asked)) return PyErr_Format(PyExc_ValueError, "each output needs a flag");
+  return run_to_arrays(&asked, (pml_onnx_run_desc){.place_outputs = place_in_numpy}, type);
 }
 
-FUNCTION(explain_model) {
-  pml_onnx_model *model;
-  PyObject *inputs;
-  if (!PyArg_ParseTuple(arguments, "O&O", as_pml_onnx_model, &model, &inputs)) return NULL;
-  pml_onnx_run_desc desc = {.flags = PML_ONNX_RUN_COMPILE_ONLY, .observe = explain_segment};
-  return run_on(model, inputs, desc, NULL, NULL);
+FUNCTION(list_kernels) {
+  request asked;
+  if (!as_request(arguments, &asked)) return NULL;
+  return run_to_arrays(&asked, (pml_onnx_run_desc){.observe = list_segment_kernels}, NULL);
+}
+
+FUNCTION(compile_model) {
+  request asked;
+  int changing;
+  if (!PyArg_ParseTuple(arguments, "O&p", as_request, &asked, &changing)) return NULL;
+  pml_onnx_run_desc desc = {.flags = PML_ONNX_RUN_COMPILE_ONLY |
+                                     (changing ? PML_ONNX_RUN_EXPECT_CHANGE : 0),
+                            .observe = explain_segment};
+  return run_on(&asked, desc, NULL);
 }
 
 FUNCTION(cancel_runs) {
@@ -197,7 +215,7 @@ FUNCTION(count_compilations) {
 PyMethodDef run_methods[] = {METHOD(run_model),
                              METHOD(run_resident),
                              METHOD(list_kernels),
-                             METHOD(explain_model),
+                             METHOD(compile_model),
                              METHOD(cancel_runs),
                              METHOD(count_compilations),
                              {NULL}};

@@ -23,7 +23,7 @@ from ._native import version as _version
 from ._operators import Field, FieldKind, Operator, operators
 from ._paths import onnxruntime_library
 from ._ports import Port
-from ._session import Explanation, Kernel, Route, Session
+from ._session import Explanation, Kernel, Metadata, Route, Session
 
 __version__ = _version
 __all__ = [
@@ -42,6 +42,7 @@ __all__ = [
     "Graph",
     "InvalidArgumentError",
     "Kernel",
+    "Metadata",
     "NotFoundError",
     "Operator",
     "OutOfMemoryError",

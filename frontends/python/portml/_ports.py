@@ -15,11 +15,16 @@ HostArray = NDArray[Any]
 
 @dataclass(frozen=True)
 class Port:
-    """None stands for what a model does not declare. A free size is its name, or None."""
+    """None stands for what a model does not declare. A free size is its name, or None.
+
+    A `sequence` is a list of such tensors. An `optional` value may be None.
+    """
 
     name: str
     dtype: np.dtype[Any] | None
     shape: tuple[int | str | None, ...] | None
+    sequence: bool = False
+    optional: bool = False
 
 
 def _inferred(value: ArrayLike) -> HostArray:
@@ -94,7 +99,7 @@ def as_array(value: ArrayLike, dtype: np.dtype[Any] | None = None) -> HostArray:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
-def _input_array(port: Port, value: ArrayLike) -> HostArray:
+def input_array(port: Port, value: ArrayLike) -> HostArray:
     try:
         return as_array(value, port.dtype)
     except InvalidArgumentError as error:
@@ -102,13 +107,13 @@ def _input_array(port: Port, value: ArrayLike) -> HostArray:
 
 
 def arrays_for(
-    ports: Sequence[Port], inputs: Mapping[str, ArrayLike], kept: type | None = None
+    ports: Sequence[Port], inputs: Mapping[str, Any], kept: type | tuple[()] = ()
 ) -> list[Any]:
     """NumPy's arrays in the ports' order, except that instances of `kept` stay as they are."""
     if len(inputs) == len(ports):
         try:
             return [
-                value if type(value := inputs[port.name]) is kept else _input_array(port, value)
+                value if isinstance(value := inputs[port.name], kept) else input_array(port, value)
                 for port in ports
             ]
         except KeyError:

@@ -26,6 +26,10 @@ typedef struct pml_onnx_tensor {
   const void *data; /* at any alignment */
 } pml_onnx_tensor;
 
+/* In place of a data type, and with rank 0, in the form of an array that is no tensor: a sequence
+ * of tensors, or an optional that is empty. An optional that holds a value is just that value. */
+enum { PML_ONNX_SEQUENCE = 0x100, PML_ONNX_NOTHING = 0x101 };
+
 /* The length of a tensor's data in bytes, or UINT64_MAX if that overflows. */
 PML_ONNX_API uint64_t pml_onnx_tensor_size(const pml_onnx_tensor *tensor);
 
@@ -39,6 +43,13 @@ PML_ONNX_API void pml_onnx_tensor_free(pml_onnx_tensor *tensor);
 PML_ONNX_API pml_status pml_onnx_array_create(pml_device *device, const pml_onnx_tensor *tensor,
                                               pml_onnx_array **out_array);
 
+/* A sequence retains its items, which are tensors of one type. The second call lends one, and gives
+ * null past the end. */
+PML_ONNX_API pml_status pml_onnx_array_create_sequence(pml_device *device, uint32_t count,
+                                                       pml_onnx_array *const *items,
+                                                       pml_onnx_array **out_array);
+PML_ONNX_API pml_onnx_array *pml_onnx_array_get_item(const pml_onnx_array *array, uint32_t index);
+
 /* Both ignore null. */
 PML_ONNX_API void pml_onnx_array_retain(pml_onnx_array *array);
 PML_ONNX_API void pml_onnx_array_release(pml_onnx_array *array);
@@ -51,7 +62,13 @@ PML_ONNX_API const pml_onnx_tensor *pml_onnx_array_get_tensor(const pml_onnx_arr
 PML_ONNX_API pml_status pml_onnx_array_read(const pml_onnx_array *array, const uint32_t *starts,
                                             const uint32_t *sizes, void *out_data);
 
-/* A model input or output as the file declares it. */
+typedef uint32_t pml_onnx_port_flags;
+enum {
+  PML_ONNX_PORT_SEQUENCE = 1, /* of tensors, which the port's other fields describe */
+  PML_ONNX_PORT_OPTIONAL = 2  /* it may be PML_ONNX_NOTHING */
+};
+
+/* A model input or output as the file declares it. The library may append fields. */
 typedef struct pml_onnx_port {
   const char *name;
   pml_data_type type; /* PML_DATA_TYPE_UNKNOWN for an output that declares none */
@@ -59,6 +76,7 @@ typedef struct pml_onnx_port {
   uint32_t rank;                     /* PML_NONE if the shape is not declared */
   int64_t sizes[PML_MAX_RANK];       /* -1 where the size is free */
   const char *symbols[PML_MAX_RANK]; /* a free size's name, or null */
+  pml_onnx_port_flags flags;
 } pml_onnx_port;
 
 typedef struct pml_onnx_node_info {
@@ -67,6 +85,16 @@ typedef struct pml_onnx_node_info {
   uint32_t output_count;
   const char *const *outputs; /* an omitted one is empty */
 } pml_onnx_node_info;
+
+/* What a file says of itself. Strings that it lacks are empty. The library may append fields. */
+typedef struct pml_onnx_metadata {
+  const char *producer_name, *producer_version, *domain, *description;
+  const char *graph_name, *graph_description;
+  int64_t version;
+  uint32_t property_count;
+  const char *const *property_keys;
+  const char *const *property_values;
+} pml_onnx_metadata;
 
 typedef uint64_t pml_onnx_open_flags;
 enum {
@@ -95,15 +123,24 @@ PML_ONNX_API pml_status pml_onnx_model_open(pml_device *device, const char *path
                                             const pml_onnx_model_desc *desc,
                                             pml_onnx_model **out_model);
 
+/* The same for a file's bytes, which it copies. Such a model can have no external data. */
+PML_ONNX_API pml_status pml_onnx_model_open_bytes(pml_device *device, const void *bytes,
+                                                  size_t size, const pml_onnx_model_desc *desc,
+                                                  pml_onnx_model **out_model);
+
 /* Closes its variants too. No run may be in progress. Ignores null. */
 PML_ONNX_API void pml_onnx_model_close(pml_onnx_model *model);
 
 /* Null past the end, and otherwise valid while the model is open. An input that has an initializer
- * is a weight, and is not listed. Nodes are those of the main graph, in execution order. */
+ * is listed apart, as one that a run may override. Nodes are those of the main graph, in execution
+ * order. */
 PML_ONNX_API const pml_onnx_port *pml_onnx_model_get_input(const pml_onnx_model *model,
                                                            uint32_t index);
 PML_ONNX_API const pml_onnx_port *pml_onnx_model_get_output(const pml_onnx_model *model,
                                                             uint32_t index);
+PML_ONNX_API const pml_onnx_port *pml_onnx_model_get_overridable(const pml_onnx_model *model,
+                                                                 uint32_t index);
+PML_ONNX_API const pml_onnx_metadata *pml_onnx_model_get_metadata(const pml_onnx_model *model);
 PML_ONNX_API const pml_onnx_node_info *pml_onnx_model_get_node(const pml_onnx_model *model,
                                                                uint32_t index);
 
@@ -153,6 +190,12 @@ typedef struct pml_onnx_run_desc {
   /* Called before each segment runs. Retain what is wanted of it afterwards. */
   void (*observe)(void *user_data, const pml_onnx_segment_info *segment);
   void *user_data;
+  /* Unless their count is 0, these values of the main graph are the run's outputs, and only what
+   * they need is computed. */
+  const char *const *output_names;
+  /* Initializers whose values this run gives, after the model's inputs and within input_count. */
+  const char *const *override_names;
+  uint32_t output_count, override_count;
 } pml_onnx_run_desc;
 
 /* Runs the model to its end. Each output that was given no memory stays on the device, as
