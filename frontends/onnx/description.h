@@ -14,7 +14,9 @@ typedef uint32_t element_type;
 enum { BOOLEAN = 32, UNPACKED_UINT4, UNPACKED_INT4 };
 
 static inline pml_data_type storage_of(element_type type) {
-  return type == UNPACKED_INT4 ? PML_INT8 : type >= BOOLEAN ? PML_UINT8 : type;
+  return type == UNPACKED_INT4                       ? PML_INT8
+         : type == BOOLEAN || type == UNPACKED_UINT4 ? PML_UINT8
+                                                     : type;
 }
 
 static inline bool is_packed(element_type type) {

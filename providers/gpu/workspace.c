@@ -7,9 +7,10 @@
 #include "base/hash.h"
 #include "base/numeric.h"
 #include "base/system.h"
+#include "providers/gpu/dense/dense.h"
 #include "providers/gpu/source/draft.h"
 
-enum { MAX_THREADS = 32, THREAD_STACK_BYTES = 8 << 20 };
+enum { MAX_THREADS = 32, THREAD_STACK_BYTES = 8 << 20, QUIET_NS = 200 * 1000 * 1000 };
 
 pml_status gpu_workspace_begin(gpu_compiler *compiler, gpu_workspace *workspace) {
   const pml_host *host = compiler->device->host;
@@ -114,11 +115,19 @@ typedef struct build_jobs {
   atomic_uint next;
   _Atomic pml_status status; /* of the first to fail, which leaves its thread's message here */
   char message[1024];
+  pthread_t caller;
+  uint64_t quiet_until; /* when its progress becomes worth showing */
 } build_jobs;
+
+static void report_progress(const build_jobs *jobs, uint32_t done) {
+  if (pthread_equal(pthread_self(), jobs->caller) && system_time_ns() >= jobs->quiet_until)
+    jobs->device->host->progress(jobs->device->host, "compiling kernels", done, jobs->count);
+}
 
 static void *take_jobs(void *argument) {
   build_jobs *jobs = argument;
   for (uint32_t index; jobs->status == PML_OK && (index = jobs->next++) < jobs->count;) {
+    report_progress(jobs, index);
     pml_status status = build(jobs->device, jobs->codes[index]), none = PML_OK;
     if (status != PML_OK && atomic_compare_exchange_strong(&jobs->status, &none, status))
       snprintf(jobs->message, sizeof jobs->message, "%s", jobs->device->host->error_message());
@@ -128,7 +137,10 @@ static void *take_jobs(void *argument) {
 
 pml_status gpu_build_pipelines(gpu_compiler *compiler) {
   gpu_workspace *workspace = compiler->workspace;
-  build_jobs jobs = {compiler->device, workspace->codes.items, workspace->codes.count};
+  build_jobs jobs = {compiler->device, workspace->codes.items, workspace->codes.count,
+                     .caller = pthread_self()};
+  /* The tuner reports its own work. */
+  jobs.quiet_until = gpu_dense_is_tuning(jobs.device) ? UINT64_MAX : system_time_ns() + QUIET_NS;
   uint32_t wanted = MIN(MIN(jobs.count, system_processor_count()), MAX_THREADS), started = 0;
   pthread_t threads[MAX_THREADS];
   pthread_attr_t attributes;
@@ -140,6 +152,7 @@ pml_status gpu_build_pipelines(gpu_compiler *compiler) {
   take_jobs(&jobs);
   while (started) pthread_join(threads[--started], NULL);
 
+  report_progress(&jobs, jobs.count);
   workspace->codes.count = 0;
   workspace->code_indices = (lookup){0};
   if (jobs.status == PML_OK) return PML_OK;

@@ -9,7 +9,7 @@ typedef struct python_run {
   PyThreadState *thread;
   PyObject *results;              /* the outputs, or else the segments or the kernels */
   pml_compiled_operator *running; /* retained, where kernels are listed */
-  const char *on_host; /* for each output, whether NumPy gets it; null if it gets all */
+  const char *on_host;            /* for each output, whether NumPy gets it; null if it gets all */
   bool raised;
   uint64_t next_signal_check; /* 0 at first, and UINT64_MAX on another thread than the main one */
 } python_run;
@@ -179,7 +179,8 @@ FUNCTION(run_resident) {
   Py_ssize_t count;
   if (!PyArg_ParseTuple(arguments, "O&Oy#", as_request, &asked, &type, &asked.on_host, &count))
     return NULL;
-  if (count != count_outputs(&asked)) return PyErr_Format(PyExc_ValueError, "each output needs a flag");
+  if (count != count_outputs(&asked))
+    return PyErr_Format(PyExc_ValueError, "each output needs a flag");
   return run_to_arrays(&asked, (pml_onnx_run_desc){.place_outputs = place_in_numpy}, type);
 }
 

@@ -88,6 +88,10 @@ bool gpu_dense_accepts(const gpu_device *device, const ir_step *fused) {
   return ir_step_read_count(fused) + fused->output_count <= device->capabilities.max_bindings;
 }
 
+bool gpu_dense_is_tuning(const gpu_device *device) {
+  return device->dense->tunes;
+}
+
 bool dense_has_forced_kernel(const gpu_device *device) {
   return device->dense->has_forced_choice || device->dense->forced_kind != GEMM_KIND_ANY;
 }

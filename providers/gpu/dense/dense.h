@@ -19,4 +19,6 @@ bool dense_has_forced_kernel(const gpu_device *device);
 pml_status dense_lower_with_best_choice(gpu_compiler *compiler, const ir_step *step,
                                         const gemm_problem *problem, gpu_lowering lower);
 
+bool gpu_dense_is_tuning(const gpu_device *device);
+
 #endif
