@@ -4,6 +4,8 @@ add_library(portml_conformance STATIC
   try_claim.c wiring.c
   cases/attention.c reference/attention.c
   cases/quantized.c cases/quantized_models.c cases/quantized_recipes.c reference/quantized.c
+  cases/multihead.c cases/placement.c reference/multihead.c reference/placement.c
+  reference/random.c reference/regions.c
   cases/aliases.c check/aliased.c
   cases/catalog.c cases/compose.c cases/contracts.c cases/draft.c cases/element_wise.c
   cases/faults.c cases/graphs.c cases/kernels.c cases/large.c cases/layouts.c cases/matrices.c

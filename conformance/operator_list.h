@@ -156,6 +156,19 @@
   X(DYNAMIC_QUANTIZE_LINEAR, dynamic_quantize, dynamic_quantize)                                   \
   X(QUANTIZE, block_quantize, block_quantize)                                                      \
   X(DEQUANTIZE, block_dequantize, block_dequantize)                                                \
+  X(ELEMENT_WISE_ATAN_YX, binary, binary)                                                          \
+  X(ELEMENT_WISE_BIT_COUNT, bit_count, bit_count)                                                  \
+  X(MAX_UNPOOLING, max_unpooling, max_unpooling)                                                   \
+  X(REVERSE_SUBSEQUENCES, reverse_subsequences, reverse_subsequences)                              \
+  X(NONZERO_COORDINATES, nonzero, nonzero)                                                         \
+  X(RANDOM_GENERATOR, random, random)                                                              \
+  X(ROI_ALIGN, roi_align, roi_align)                                                               \
+  X(ROI_ALIGN1, roi_align, roi_align)                                                              \
+  X(RESAMPLE3, resample, resample)                                                                 \
+  X(FOLD, fold, fold)                                                                              \
+  X(UNFOLD, unfold, fold)                                                                          \
+  X(MULTIHEAD_ATTENTION, multihead_attention, multihead_attention)                                 \
+  X(MULTIHEAD_ATTENTION1, multihead_attention, multihead_attention)                                \
   X(BLOCKWISE_GEMM, blockwise_gemm, blockwise_gemm)
 
 #endif

@@ -74,9 +74,9 @@ pml_status pml_device_create(pml_instance *instance, const pml_device_desc *desc
   if (desc) TRY(sized_read(desc, &wanted, sizeof wanted));
   if (wanted.flags & ~abi_level_of(PML_PROVIDER_ABI_VERSION)->device_flags)
     return fail_invalid("the device flags 0x%x hold an unknown one", wanted.flags);
-  if (wanted.minimum_feature_level > PML_FEATURE_LEVEL_1_0)
+  if (wanted.minimum_feature_level > PML_FEATURE_LEVEL_6_4)
     return pml_fail(PML_ERROR_UNSUPPORTED, "feature level 0x%x is above this library's 0x%x",
-                    wanted.minimum_feature_level, PML_FEATURE_LEVEL_1_0);
+                    wanted.minimum_feature_level, PML_FEATURE_LEVEL_6_4);
 
   pml_device *device = OBJECT_NEW(instance, pml_device, OBJECT_DEVICE, destroy_device);
   TRY(require_allocated(device));
@@ -128,12 +128,16 @@ static pml_status answer_levels(pml_device *device, const void *query, void *out
   (void)device;
   const pml_feature_levels_query *levels = query;
   if (levels->requested_feature_level_count) REQUIRE(levels->requested_feature_levels);
+  pml_feature_level highest = 0;
   for (uint32_t i = 0; i < levels->requested_feature_level_count; i++) {
-    if (levels->requested_feature_levels[i] != PML_FEATURE_LEVEL_1_0) continue;
-    *(pml_feature_level *)out_result = PML_FEATURE_LEVEL_1_0;
-    return PML_OK;
+    pml_feature_level level = levels->requested_feature_levels[i];
+    if (level >= PML_FEATURE_LEVEL_1_0 && level <= PML_FEATURE_LEVEL_6_4)
+      highest = MAX(highest, level);
   }
-  return pml_fail(PML_ERROR_UNSUPPORTED, "none of the requested feature levels is supported");
+  if (!highest)
+    return pml_fail(PML_ERROR_UNSUPPORTED, "none of the requested feature levels is supported");
+  *(pml_feature_level *)out_result = highest;
+  return PML_OK;
 }
 
 static pml_status check_feature(pml_device *device, pml_feature feature, size_t query_size,

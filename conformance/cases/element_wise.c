@@ -111,6 +111,12 @@ void predicate_recipe(draft *d) {
   add_output(d, "output", logical ? d->type : pick_type(d, TRUTH_TYPES, PML_UINT32), s);
 }
 
+void bit_count_recipe(draft *d) {
+  shape s = main_shape(d, 1, PML_MAX_RANK);
+  add_input(d, "input", d->type, s, with_specials(d, SPREAD(0, 0), 8));
+  add_output(d, "output", pick_type(d, TRUTH_TYPES, PML_UINT32), s);
+}
+
 void if_recipe(draft *d) {
   shape s = main_shape(d, 1, PML_MAX_RANK);
   pml_data_type truth = d->follows && data_type_in(d->follows->type, TRUTH_TYPES)

@@ -327,7 +327,7 @@ static void blockwise_token(draft *d) {
   blocking how = pick_blocking(d, 2100);
   uint32_t m = d->variant < 4 ? 1 : PICK(d, uint32_t, 1, 1, 1, 2, 3, 4, 7);
   view x = blockwise_input(d, &how, 1, m);
-  blockwise(d, &how, x, size_in(d, 10, 400));
+  blockwise(d, &how, x, size_in(d, 10, MIN(400, 200000 / how.k)));
 }
 
 static void blockwise_prompt(draft *d) {

@@ -121,6 +121,10 @@ view add_weight(draft *d, const char *field, pml_data_type type, shape s, conten
   return add_source(d, field, kind, layout, rule);
 }
 
+shape with_leading_ones(draft *d, shape s) {
+  return shape_with_rank(s, d->plain ? MAX(s.rank, 4) : between(d, s.rank, 5));
+}
+
 shape collapse_some(draft *d, shape s) {
   bool all = one_in(d, 4);
   for (uint32_t axis = 0; axis < s.rank; axis++)

@@ -42,6 +42,9 @@ view add_broadcast_weight(draft *d, const char *field, pml_data_type type, shape
 
 view add_output(draft *d, const char *field, pml_data_type type, shape s);
 
+/* For a tensor whose rank is its own: `s`, often with more axes, up to 5. */
+shape with_leading_ones(draft *d, shape s);
+
 /* `s` with 1 on a random set of axes. */
 shape collapse_some(draft *d, shape s);
 
@@ -80,5 +83,7 @@ recipe unary_recipe, binary_recipe, predicate_recipe, power_recipe, if_recipe, q
 recipe integer_matmul_recipe, integer_convolution_recipe, quantized_add_recipe,
     quantized_pooling_recipe, dynamic_quantize_recipe, block_quantize_recipe,
     block_dequantize_recipe, blockwise_gemm_recipe;
+recipe bit_count_recipe, max_unpooling_recipe, reverse_subsequences_recipe, nonzero_recipe,
+    random_recipe, roi_align_recipe, fold_recipe, multihead_attention_recipe;
 
 #endif

@@ -1,9 +1,12 @@
 /* Recipes for convolution, pooling and resampling. */
 #include "conformance/cases/recipes.h"
 
+enum { MOST_AXES = PML_MAX_RANK - 2 };
+
 typedef struct window {
   uint32_t rank;
-  uint32_t sizes[3], strides[3], dilations[3], start[3], end[3], extra[3];
+  uint32_t sizes[MOST_AXES], strides[MOST_AXES], dilations[MOST_AXES];
+  uint32_t start[MOST_AXES], end[MOST_AXES], extra[MOST_AXES];
 } window;
 
 static uint32_t reach_of(const window *w, uint32_t axis) {
@@ -12,7 +15,8 @@ static uint32_t reach_of(const window *w, uint32_t axis) {
 
 /* Padding is mostly shorter than the window, and sometimes covers whole windows. */
 static void pick_window_axis(draft *d, window *w, uint32_t axis) {
-  w->sizes[axis] = w->rank == 3 ? between(d, 1, 3) : PICK(d, uint32_t, 1, 2, 3, 3, 3, 4, 5, 7);
+  w->sizes[axis] = w->rank >= 3 ? between(d, 1, w->rank == 3 ? 3 : 2)
+                                : PICK(d, uint32_t, 1, 2, 3, 3, 3, 4, 5, 7);
   w->strides[axis] = PICK(d, uint32_t, 1, 1, 1, 2, 2, 3);
   w->dilations[axis] = has(d, "dilations") && unusual(d, 3) ? between(d, 2, 3) : 1;
   uint32_t most = unusual(d, 10) ? reach_of(w, axis) + 1 : reach_of(w, axis) / 2;
@@ -50,6 +54,7 @@ static shape pick_window(draft *d, shape s, window *w) {
     *length = backward ? slide_backward(d, w, axis, *length) : slide_forward(w, axis, *length);
   }
   set_list(d, "window_size", w->rank, w->sizes);
+  set_list(d, "window_sizes", w->rank, w->sizes);
   set_list(d, "strides", w->rank, w->strides);
   set_list(d, "dilations", w->rank, w->dilations);
   set_list(d, "start_padding", w->rank, w->start);
@@ -112,6 +117,22 @@ void pooling_recipe(draft *d) {
     add_output(d, "output_indices", pick_type(d, INDEX_TYPES, PML_UINT32), result);
 }
 
+void fold_recipe(draft *d) {
+  window w;
+  d->budget /= 4;
+  shape image = image_shape(d, 3, unusual(d, 4) ? PML_MAX_RANK : 5),
+        windows = pick_window(d, image, &w);
+  d->budget *= 4;
+  shape columns =
+      SHAPE(image.sizes[0], image.sizes[1] * (uint32_t)shape_element_count(w.rank, w.sizes),
+            (uint32_t)shape_product(&windows, 2, windows.rank));
+  if (one_in(d, 2)) columns = shape_with_rank(columns, image.rank);
+  bool folds = d->desc->type == PML_OPERATOR_FOLD, sums = folds && data_type_is_float(d->type);
+  add_input(d, "input", d->type, folds ? columns : image,
+            sums ? with_specials(d, UNIFORM(-3, 4), 100) : any_values(d, d->type));
+  add_output(d, "output", d->type, folds ? image : columns);
+}
+
 void roi_pooling_recipe(draft *d) {
   enum { MOST_REGIONS = 5 };
   shape s = image_shape(d, 4, 4);
@@ -154,12 +175,17 @@ void upsample_recipe(draft *d) {
 }
 
 void resample_recipe(draft *d) {
-  shape s = main_shape(d, 1, PML_MAX_RANK), result = s;
+  bool smooths = has(d, "antialiased") && d->variant % 4 != 3;
+  set(d, "antialiased", smooths);
+  if (smooths && d->variant % 8 != 6) set(d, "interpolation_mode", PML_INTERPOLATION_LINEAR);
+  shape s = main_shape(d, 1, PML_MAX_RANK - smooths), result = s;
   float scales[PML_MAX_RANK], before[PML_MAX_RANK], after[PML_MAX_RANK];
   float center = unusual(d, 2) ? PICK(d, float, 0, 0, 0.25f) : 0.5f;
   for (uint32_t axis = s.rank, resized = 0; axis--;) {
     bool changes = resized < 3 && (axis + 2 >= s.rank ? !one_in(d, 5) : unusual(d, 5));
     scales[axis] = changes ? PICK(d, float, 2, 2, 0.5f, 1.5f, 0.6f, 1 / 3.0f, 1.7f, 2.25f) : 1;
+    if (changes && smooths && !one_in(d, 3))
+      scales[axis] = PICK(d, float, 0.25f, 0.4f, 0.13f, 1e-4f);
     result.sizes[axis] = (uint32_t)fmax((double)s.sizes[axis] * scales[axis], 1);
     if (changes && unusual(d, 5)) result.sizes[axis] += between(d, 1, 2);
     before[axis] = center;

@@ -77,6 +77,20 @@ static number float_modulus(const precision *p, number a, number b, bool floored
   return number_widen(p, number_inexact(p, rest, inherited, 1), 2, fabs(a.real) + fabs(b.real));
 }
 
+/* Open where the bounds reach the origin or the negative x axis. There only a zero's sign decides.
+ */
+static number angle(const precision *p, number y, number x) {
+  double moved = y.error + x.error, distance = hypot(y.real, x.real);
+  bool y_in_doubt = fabs(y.real) <= y.error && (y.error > 0 || !y.signed_zero);
+  bool x_in_doubt = fabs(x.real) <= x.error && (x.error > 0 || !x.signed_zero);
+  if (moved == INFINITY || (y_in_doubt && x.real <= x.error) ||
+      (x_in_doubt && distance <= 2 * moved))
+    return number_unknown();
+  double inherited = moved > 0 ? fmin(2 * moved / distance, 7) : 0;
+  return number_inexact(p, atan2(y.real, x.real), inherited + FUNCTION_ULPS * p->ulp,
+                        FUNCTION_ULPS);
+}
+
 static number float_operation(const precision *p, pml_operator_type type, number a, number b) {
   const number zero = number_exact(0);
   switch (type) {
@@ -85,6 +99,7 @@ static number float_operation(const precision *p, pml_operator_type type, number
     case PML_OPERATOR_ELEMENT_WISE_DIVIDE: return number_divide(p, a, b);
     case PML_OPERATOR_ELEMENT_WISE_MAX: return number_max(PML_FLOAT64, a, b);
     case PML_OPERATOR_ELEMENT_WISE_MIN: return number_min(PML_FLOAT64, a, b);
+    case PML_OPERATOR_ELEMENT_WISE_ATAN_YX: return angle(p, a, b);
     case PML_OPERATOR_ELEMENT_WISE_MEAN:
       return number_multiply(p, number_add(p, a, b), number_exact(0.5));
     case PML_OPERATOR_ELEMENT_WISE_MODULUS_TRUNCATE: return float_modulus(p, a, b, false);

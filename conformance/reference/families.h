@@ -37,6 +37,12 @@ static inline number value_field(const evaluation *e, const char *name) {
 /* A bit for each entry of the `axes` field or, if there is none, for the last axis. */
 uint32_t axes_field(const pml_operator_desc *desc, uint32_t rank);
 
+/* If an element of `input`, which may be null, could be anything, so can every result. */
+bool inputs_are_known(const evaluation *e, const array *input);
+
+/* Counts a negative index from the end, and clamps it to the axis. */
+uint32_t reference_clamped_index(const array *indices, size_t at, int64_t length);
+
 /* Applies an activation in place. A null desc does nothing. */
 void reference_activate(const evaluation *e, const pml_operator_desc *desc, array *values);
 
@@ -67,5 +73,8 @@ reference_routine evaluate_unary, evaluate_binary, evaluate_predicate, evaluate_
 reference_routine evaluate_integer_product, evaluate_quantized_add, evaluate_quantized_pooling,
     evaluate_dynamic_quantize, evaluate_block_quantize, evaluate_block_dequantize,
     evaluate_blockwise_gemm;
+reference_routine evaluate_bit_count, evaluate_max_unpooling, evaluate_reverse_subsequences,
+    evaluate_nonzero, evaluate_random, evaluate_roi_align, evaluate_fold, evaluate_unfold,
+    evaluate_multihead_attention;
 
 #endif

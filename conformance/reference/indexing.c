@@ -11,18 +11,9 @@ static int64_t wrapped_index(const array *indices, size_t at, int64_t length) {
   return MAX((int64_t)bits + length, -1);
 }
 
-static uint32_t clamped_index(const array *indices, size_t at, int64_t length) {
+uint32_t reference_clamped_index(const array *indices, size_t at, int64_t length) {
   int64_t index = wrapped_index(indices, at, length);
   return (uint32_t)MIN(MAX(index, 0), length - 1);
-}
-
-/* With an index in doubt, so is every result. */
-static bool indices_are_known(const evaluation *e, const array *indices) {
-  bool known = true;
-  for (size_t i = 0; i < indices->count; i++)
-    known = known && !number_is_unknown(indices->items[i]);
-  for (size_t i = 0; !known && i < e->output->count; i++) e->output->items[i] = number_unknown();
-  return known;
 }
 
 void evaluate_gather(const evaluation *e) {
@@ -30,10 +21,10 @@ void evaluate_gather(const evaluation *e) {
   const shape *in = &e->input->shape;
   uint32_t axis = uint_field(e, "axis"), length = in->sizes[axis];
   size_t inner = shape_product(in, axis + 1, in->rank);
-  if (!indices_are_known(e, indices)) return;
+  if (!inputs_are_known(e, indices)) return;
   for (size_t at = 0; at < e->output->count; at++) {
     size_t outer = at / inner / indices->count;
-    size_t index = clamped_index(indices, at / inner % indices->count, length);
+    size_t index = reference_clamped_index(indices, at / inner % indices->count, length);
     e->output->items[at] = e->input->items[(outer * length + index) * inner + at % inner];
   }
 }
@@ -56,12 +47,12 @@ static void transfer(const evaluation *e, const size_t *positions) {
 
 void evaluate_indexed_elements(const evaluation *e) {
   const array *indices = e->inputs[1];
-  if (!indices_are_known(e, indices)) return;
+  if (!inputs_are_known(e, indices)) return;
   uint32_t axis = uint_field(e, "axis"), index[PML_MAX_RANK] = {0}, source[PML_MAX_RANK];
   size_t *positions = NEW(e->scratch, size_t, indices->count);
   for (size_t at = 0; at < indices->count; at++, index_next(&indices->shape, index)) {
     memcpy(source, index, sizeof source);
-    source[axis] = clamped_index(indices, at, e->input->shape.sizes[axis]);
+    source[axis] = reference_clamped_index(indices, at, e->input->shape.sizes[axis]);
     positions[at] = index_position(&e->input->shape, source);
   }
   transfer(e, positions);
@@ -70,7 +61,7 @@ void evaluate_indexed_elements(const evaluation *e) {
 void evaluate_indexed_slices(const evaluation *e) {
   const array *indices = e->inputs[1];
   const shape *in = &e->input->shape;
-  if (!indices_are_known(e, indices)) return;
+  if (!inputs_are_known(e, indices)) return;
   uint32_t first =
       in->rank - uint_field(e, "input_dimension_count") + uint_field(e, "batch_dimension_count");
   uint32_t coordinates = indices->shape.sizes[indices->shape.rank - 1];
@@ -81,14 +72,14 @@ void evaluate_indexed_slices(const evaluation *e) {
     size_t start = tuple / per_batch;
     for (uint32_t i = 0; i < coordinates; i++)
       start = start * in->sizes[first + i] +
-              clamped_index(indices, tuple * coordinates + i, in->sizes[first + i]);
+              reference_clamped_index(indices, tuple * coordinates + i, in->sizes[first + i]);
     for (size_t i = 0; i < slice; i++) positions[tuple * slice + i] = start * slice + i;
   }
   transfer(e, positions);
 }
 
 void evaluate_one_hot(const evaluation *e) {
-  if (!indices_are_known(e, e->input)) return;
+  if (!inputs_are_known(e, e->input)) return;
   rows r = rows_over(e->scratch, &e->output->shape, 1u << uint_field(e, "axis"));
   for (size_t row = 0; row < r.count; row++) {
     int64_t hot = wrapped_index(e->input, row, (int64_t)r.length);

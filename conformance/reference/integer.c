@@ -81,3 +81,12 @@ number reference_integer_power(pml_data_type type, number base, pml_data_type ex
     if (rest & 1) result *= square;
   return number_wrap(type, result);
 }
+
+void evaluate_bit_count(const evaluation *e) {
+  for (size_t i = 0; i < e->output->count; i++) {
+    number x = e->input->items[i], *count = &e->output->items[i];
+    for (uint32_t bit = 0; bit < data_type_bits(e->input->type); bit++)
+      count->integer += x.integer >> bit & 1;
+    count->error = x.error;
+  }
+}

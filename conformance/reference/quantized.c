@@ -202,21 +202,21 @@ typedef struct block_weight {
 
 static const block_weight *block_weights(const evaluation *e, uint32_t block_size) {
   quantized b = quantized_field(e, "b");
-  const precision *wide = precision_for(PML_FLOAT64);
   block_weight *weights = NEW(e->scratch, block_weight, b.steps->count);
-  uint32_t index[PML_MAX_RANK] = {0}, last = b.steps->shape.rank - 1;
   double range = ldexp(1, (int)data_type_bits(b.steps->type));
-  for (size_t at = 0; at < b.steps->count; at++, index_next(&b.steps->shape, index)) {
-    uint32_t block[PML_MAX_RANK] = {0};
-    block[last - 1] = index[last - 1];
-    block[last] = index[last] / block_size;
+  bool narrows = data_type_is_16_bit_float(e->output->type);
+  size_t k = b.steps->shape.sizes[b.steps->shape.rank - 1], at = 0;
+  uint32_t block[PML_MAX_RANK] = {0};
+  do {
     number zero = as_real(b.zero, block), scale = as_real(b.scale, block);
-    number w = number_multiply(wide, less_zero(as_real(b.steps, index), zero), scale);
-    /* Matrix units take the weights in a's type. */
-    if (data_type_is_16_bit_float(e->output->type))
-      w.error += rounding_to_16_bits(e->output->type, fabs(w.real));
-    weights[at] = (block_weight){w, (range + fabs(zero.real)) * fabs(scale.real)};
-  }
+    for (size_t end = at + MIN(block_size, k - at % k); at < end; at++) {
+      number steps = {.real = (double)(int64_t)b.steps->items[at].integer - zero.real,
+                      .error = b.steps->items[at].error + zero.error};
+      number w = {.real = steps.real * scale.real, .error = product_error(&steps, &scale)};
+      if (narrows) w.error += rounding_to_16_bits(e->output->type, fabs(w.real));
+      weights[at] = (block_weight){w, (range + fabs(zero.real)) * fabs(scale.real)};
+    }
+  } while (index_next(&b.scale->shape, block));
   return weights;
 }
 

@@ -23,6 +23,15 @@ const array *input_field(const evaluation *e, const char *name) {
   return e->inputs[slot];
 }
 
+bool inputs_are_known(const evaluation *e, const array *input) {
+  bool known = true;
+  for (size_t i = 0; input && i < input->count; i++) known &= !number_is_unknown(input->items[i]);
+  for (uint32_t slot = 0; !known && slot < pml_operator_desc_output_count(e->desc); slot++)
+    for (size_t i = 0; e->outputs[slot] && i < e->outputs[slot]->count; i++)
+      e->outputs[slot]->items[i] = number_unknown();
+  return known;
+}
+
 uint32_t axes_field(const pml_operator_desc *desc, uint32_t rank) {
   const uint32_t *axes = field_pointer(desc, "axes");
   uint32_t count = (uint32_t)field_number(desc, "axis_count", 0), mask = 0;

@@ -9,8 +9,8 @@
 
 /* Room for the desc struct of any operator. */
 typedef union desc_storage {
-  pml_quantized_linear_convolution_desc largest;
-  unsigned char bytes[sizeof(pml_quantized_linear_convolution_desc)];
+  pml_multihead_attention1_desc largest;
+  unsigned char bytes[sizeof(pml_multihead_attention1_desc)];
 } desc_storage;
 
 #define FOR_EACH_FIELD(field, schema)                                                              \

@@ -21,11 +21,17 @@ static const char *const rounding_modes[] = {
     "halves_to_nearest_even", "toward_zero", "toward_infinity", NULL};
 static const char *const infinity_modes[] = {"either", "positive", "negative", NULL};
 static const char *const quantization_types[] = {"none", "scale", "scale_zero_point", NULL};
+static const char *const random_generator_types[] = {"philox_4x32_10", NULL};
+static const char *const mask_types[] = {
+    "none", "key_sequence_length", "key_sequence_end_start", "key_query_sequence_length_start_end",
+    "boolean", NULL};
 
 #define FLAGGED(T, name, kind, flags) {#name, PML_FIELD_##kind, flags, offsetof(T, name)}
 #define FIELD(T, name, kind) FLAGGED(T, name, kind, 0)
 #define MAYBE(T, name, kind) FLAGGED(T, name, kind, PML_FIELD_OPTIONAL)
 #define PRINCIPAL(T, name, kind) FLAGGED(T, name, kind, PML_FIELD_PRINCIPAL)
+#define RANKED(T, name, kind) FLAGGED(T, name, kind, PML_FIELD_OWN_RANK)
+#define MAYBE_RANKED(T, name, kind) FLAGGED(T, name, kind, PML_FIELD_OPTIONAL | PML_FIELD_OWN_RANK)
 #define RELATED(T, name, kind, other) \
   {#name, PML_FIELD_##kind, 0, offsetof(T, name), offsetof(T, other)}
 #define ENUM(T, name, enumerators) {#name, PML_FIELD_ENUM, 0, offsetof(T, name), 0, enumerators}
@@ -208,6 +214,39 @@ static const char *const quantization_types[] = {"none", "scale", "scale_zero_po
 #define BLOCKWISE_GEMM_FIELDS(T) PRINCIPAL(T, a, INPUT), FIELD(T, b, INPUT), \
   FIELD(T, b_scale, INPUT), MAYBE(T, b_zero_point, INPUT), MAYBE(T, c, INPUT), RESULT(T), \
   FIELD(T, block_size, UINT), FIELD(T, allow_int8_a, BOOL)
+
+#define MAX_UNPOOLING_FIELDS(T) INDEXED(T), RANKED(T, output, OUTPUT)
+#define REVERSE_SUBSEQUENCES_FIELDS(T) SOURCE(T), FIELD(T, sequence_lengths, INPUT), RESULT(T), \
+  AXIS(T)
+#define NONZERO_FIELDS(T) SOURCE(T), RANKED(T, output_count, OUTPUT), \
+  RANKED(T, output_coordinates, OUTPUT)
+#define RANDOM_FIELDS(T) PRINCIPAL(T, input_state, INPUT), RANKED(T, output, OUTPUT), \
+  MAYBE_RANKED(T, output_state, OUTPUT), ENUM(T, generator_type, random_generator_types)
+#define REGIONS(T) SOURCE(T), RANKED(T, roi, INPUT), RANKED(T, batch_indices, INPUT), RESULT(T), \
+  ENUM(T, reduction_function, reduce_functions), INTERPOLATION(T), \
+  FIELD(T, spatial_scale_x, FLOAT), FIELD(T, spatial_scale_y, FLOAT)
+#define SAMPLES(T) FIELD(T, out_of_bounds_input_value, FLOAT), \
+  FIELD(T, minimum_samples_per_output, UINT), FIELD(T, maximum_samples_per_output, UINT)
+#define ROI_ALIGN_FIELDS(T) REGIONS(T), SAMPLES(T)
+#define ROI_ALIGN1_FIELDS(T) REGIONS(T), FIELD(T, input_pixel_offset, FLOAT), \
+  FIELD(T, output_pixel_offset, FLOAT), SAMPLES(T), FIELD(T, align_regions_to_corners, BOOL)
+#define RESAMPLE3_FIELDS(T) RESAMPLE2_FIELDS(T), FIELD(T, antialiased, BOOL)
+#define FOLD_FIELDS(T) SOURCE(T), RANKED(T, output, OUTPUT), DIMENSIONS(T), \
+  PER_AXIS(T, window_sizes, UINT), PER_AXIS(T, strides, UINT), DILATIONS(T), PADS(T)
+#define HEAD_INPUTS(T) MAYBE_RANKED(T, query, INPUT), MAYBE_RANKED(T, key, INPUT), \
+  MAYBE_RANKED(T, value, INPUT), MAYBE_RANKED(T, stacked_query_key, INPUT), \
+  MAYBE_RANKED(T, stacked_key_value, INPUT), MAYBE_RANKED(T, stacked_query_key_value, INPUT), \
+  MAYBE_RANKED(T, bias, INPUT), MAYBE_RANKED(T, mask, INPUT), \
+  MAYBE_RANKED(T, relative_position_bias, INPUT), MAYBE_RANKED(T, past_key, INPUT), \
+  MAYBE_RANKED(T, past_value, INPUT)
+#define HEAD_OUTPUTS(T) PRINCIPAL(T, output, OUTPUT), MAYBE_RANKED(T, output_present_key, OUTPUT), \
+  MAYBE_RANKED(T, output_present_value, OUTPUT), FIELD(T, scale, FLOAT), \
+  FIELD(T, mask_filter_value, FLOAT)
+#define MULTIHEAD_FIELDS(T) HEAD_INPUTS(T), HEAD_OUTPUTS(T), FIELD(T, head_count, UINT), \
+  ENUM(T, mask_type, mask_types)
+#define MULTIHEAD1_FIELDS(T) HEAD_INPUTS(T), MAYBE_RANKED(T, past_sequence_lengths, INPUT), \
+  HEAD_OUTPUTS(T), FIELD(T, query_head_count, UINT), FIELD(T, key_value_head_count, UINT), \
+  ENUM(T, mask_type, mask_types)
 /* clang-format on */
 
 #endif

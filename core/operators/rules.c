@@ -63,6 +63,20 @@ shape principal_shape(const rule_check *check) {
   return result;
 }
 
+shape trailing_shape(const pml_buffer_tensor_desc *tensor, uint32_t rank) {
+  shape result = {rank};
+  for (uint32_t i = 1, own = tensor->dimension_count; i <= rank; i++)
+    result.sizes[rank - i] = i <= own ? tensor->sizes[own - i] : 1;
+  return result;
+}
+
+static uint64_t element_count(shape of) {
+  uint64_t count = 1;
+  for (uint32_t axis = 0; axis < of.rank; axis++)
+    count = saturating_multiply(count, of.sizes[axis]);
+  return count;
+}
+
 static bool shapes_equal(shape a, shape b) {
   return a.rank == b.rank && memcmp(a.sizes, b.sizes, a.rank * sizeof a.sizes[0]) == 0;
 }
@@ -115,9 +129,7 @@ pml_status expect_index_type(rule_check *check, operand of) {
 }
 
 static pml_status fill_blank(const rule_check *check, operand of, shape wanted) {
-  uint64_t count = 1;
-  for (uint32_t axis = 0; axis < wanted.rank; axis++)
-    count = saturating_multiply(count, wanted.sizes[axis]);
+  uint64_t count = element_count(wanted);
   ENSURE(check, count && count <= PML_MAX_ELEMENT_COUNT && wanted.rank <= PML_MAX_RANK,
          "%s would have sizes %s; a tensor has from 1 to %u elements, on at most %d axes",
          operand_name(of).string, shape_text(wanted).string, PML_MAX_ELEMENT_COUNT, PML_MAX_RANK);
@@ -159,6 +171,22 @@ pml_status expect_squeezed_shape(const rule_check *check, operand of, shape want
   if (of.blank) return fill_blank(check, of, wanted);
   if (shapes_equal(with_rank(shape_of(of.tensor), 0), with_rank(wanted, 0))) return PML_OK;
   return fail_shape(check, of, wanted, reason);
+}
+
+pml_status expect_trailing_shape(const rule_check *check, operand of, shape wanted,
+                                 const char *reason) {
+  if (of.blank) return fill_blank(check, of, wanted);
+  if (!of.tensor || (shapes_equal(trailing_shape(of.tensor, wanted.rank), wanted) &&
+                     tensor_element_count(of.tensor) == element_count(wanted)))
+    return PML_OK;
+  return fail_shape(check, of, wanted, reason);
+}
+
+pml_status expect_fitting(const rule_check *check, shape sizes, const char *what) {
+  ENSURE(check, element_count(sizes) <= PML_MAX_ELEMENT_COUNT,
+         "%s would have sizes %s; a tensor has at most %u elements", what, shape_text(sizes).string,
+         PML_MAX_ELEMENT_COUNT);
+  return PML_OK;
 }
 
 pml_status expect_given(const rule_check *check, operand of) {

@@ -73,6 +73,8 @@ typedef struct shape {
 
 shape shape_of(const pml_buffer_tensor_desc *tensor);
 shape principal_shape(const rule_check *check);
+shape trailing_shape(const pml_buffer_tensor_desc *tensor,
+                     uint32_t rank); /* led by ones if short */
 void shape_append(shape *to, uint32_t count, const uint32_t *sizes);
 
 /* Sets the message, with the operator's name in front. */
@@ -93,6 +95,13 @@ pml_status expect_shape(const rule_check *check, operand of, shape wanted, const
 /* Compares without the axes of size 1, which are added or dropped until the rank fits. */
 pml_status expect_squeezed_shape(const rule_check *check, operand of, shape wanted,
                                  const char *reason);
+
+/* Compares without the leading axes of size 1. */
+pml_status expect_trailing_shape(const rule_check *check, operand of, shape wanted,
+                                 const char *reason);
+
+/* For what a provider must hold as one tensor on the way, which `what` names. */
+pml_status expect_fitting(const rule_check *check, shape sizes, const char *what);
 
 /* For an output whose sizes or type follow from nothing else. */
 pml_status expect_given(const rule_check *check, operand of);
@@ -133,5 +142,7 @@ operator_rule rule_slice, rule_slice1, rule_split, rule_join, rule_padding, rule
     rule_depth_to_space, rule_tile, rule_reorder;
 operator_rule rule_gather, rule_gather_elements, rule_gather_nd, rule_scatter_elements,
     rule_scatter_nd, rule_one_hot;
+operator_rule rule_bit_count, rule_random, rule_max_unpooling, rule_reverse_subsequences,
+    rule_nonzero, rule_roi_align, rule_fold, rule_multihead_attention;
 
 #endif

@@ -77,3 +77,17 @@ pml_status rule_diagonal(rule_check *check) {
   TRY(expect_rank(check, 2, PML_MAX_RANK));
   return rule_element_wise(check);
 }
+
+pml_status rule_bit_count(rule_check *check) {
+  TRY(expect_types(check, rule_output(check, 0), TRUTH_TYPES, PML_UINT32, "as it is a count"));
+  return rule_element_wise(check);
+}
+
+pml_status rule_random(rule_check *check) {
+  const shape state = {1, {6}};
+  operand next = rule_output(check, 1);
+  TRY(expect_given(check, rule_output(check, 0)));
+  TRY(expect_trailing_shape(check, rule_input(check, 0), state,
+                            "a counter of 4 words and a key of 2"));
+  return expect_trailing_shape(check, next, principal_shape(check), "like those of input_state");
+}

@@ -95,3 +95,39 @@ pml_status rule_one_hot(rule_check *check) {
   wanted.sizes[axis] = 1;
   return expect_shape(check, indices, wanted, "the output's with 1 on the axis");
 }
+
+pml_status rule_max_unpooling(rule_check *check) {
+  operand indices = rule_input(check, 1), output = rule_output(check, 0);
+  TRY(expect_index_type(check, indices));
+  TRY(expect_given(check, output));
+  ENSURE(check, tensor_element_count(output.tensor) < INT32_MAX,
+         "output has sizes %s; it must have fewer than %d elements",
+         TENSOR_SIZES_TEXT(output.tensor), INT32_MAX);
+  return expect_shape(check, indices, principal_shape(check), "like the input's");
+}
+
+pml_status rule_reverse_subsequences(rule_check *check) {
+  operand lengths = rule_input(check, 1);
+  uint32_t axis;
+  TRY(expect_axis(check, &axis));
+  TRY(expect_index_type(check, lengths));
+  shape rows = principal_shape(check);
+  rows.sizes[axis] = 1;
+  TRY(expect_shape(check, lengths, rows,
+                   "the input's with 1 on the axis (a stride of 0 broadcasts)"));
+  return expect_output_like_input(check);
+}
+
+pml_status rule_nonzero(rule_check *check) {
+  operand count = rule_output(check, 0), coordinates = rule_output(check, 1);
+  uint64_t width = check->rank;
+  if (!coordinates.blank) width = MIN(trailing_shape(coordinates.tensor, 1).sizes[0], width);
+  TRY(expect_type(check, count, PML_UINT32, "as it is a count"));
+  TRY(expect_type(check, coordinates, PML_UINT32, "as it holds coordinates"));
+  TRY(expect_trailing_shape(check, count, (shape){1, {1}}, "as it is one value"));
+  TRY(expect_trailing_shape(check, coordinates,
+                            (shape){2, {shape_element_count(check->rank, check->sizes), width}},
+                            "a row for each element of the input"));
+  return expect_leading_ones(check, rule_input(check, 0), (uint32_t)width,
+                             "since output_coordinates has no column for the others");
+}

@@ -13,27 +13,33 @@ typedef struct sliding {
   uint64_t input, stride, dilation, padding, reach;
 } sliding;
 
+static pml_status check_window_arrays(const rule_check *check) {
+  TRY(expect_each(check, "strides", 1, MAX_POSITION));
+  TRY(expect_each(check, "dilations", 1, MAX_POSITION));
+  TRY(expect_each(check, "window_size", 1, MAX_POSITION));
+  TRY(expect_each(check, "window_sizes", 1, MAX_POSITION));
+  TRY(expect_each(check, "start_padding", 0, MAX_POSITION));
+  return expect_each(check, "end_padding", 0, MAX_POSITION);
+}
+
 static pml_status check_window_fields(const rule_check *check) {
   TRY(expect_rank(check, 3, 2 + MAX_SPATIAL_AXES));
   uint32_t count = rule_uint(check, "dimension_count");
   ENSURE(check, count == check->rank - 2,
          "dimension_count is %u; it must be %u, the number of spatial axes", count,
          check->rank - 2);
-  TRY(expect_each(check, "strides", 1, MAX_POSITION));
-  TRY(expect_each(check, "dilations", 1, MAX_POSITION));
-  TRY(expect_each(check, "window_size", 1, MAX_POSITION));
-  TRY(expect_each(check, "start_padding", 0, MAX_POSITION));
-  return expect_each(check, "end_padding", 0, MAX_POSITION);
+  return check_window_arrays(check);
 }
 
 static uint64_t entry(const rule_check *check, const char *array, uint32_t spatial_axis) {
   return ((const uint32_t *)rule_field(check, array))[spatial_axis];
 }
 
-static sliding sliding_along(const rule_check *check, uint32_t spatial_axis, uint64_t window) {
+static sliding sliding_along(const rule_check *check, uint32_t spatial_axis, uint64_t input,
+                             uint64_t window) {
   const uint32_t *dilations = rule_field(check, "dilations");
   uint64_t dilation = dilations ? dilations[spatial_axis] : 1;
-  return (sliding){.input = check->sizes[2 + spatial_axis],
+  return (sliding){.input = input,
                    .stride = entry(check, "strides", spatial_axis),
                    .dilation = dilation,
                    .padding = entry(check, "start_padding", spatial_axis) +
@@ -48,17 +54,23 @@ static pml_status expect_positions(const rule_check *check, uint32_t spatial_axi
   return PML_OK;
 }
 
+static pml_status count_windows(const rule_check *check, uint32_t axis, sliding along,
+                                uint64_t *out_count) {
+  uint64_t padded = along.input + along.padding;
+  TRY(expect_positions(check, axis, padded));
+  ENSURE(check, along.reach <= padded,
+         "the window covers %" PRIu64 " elements of spatial axis %u; it must fit the %" PRIu64
+         " of the padded input",
+         along.reach, axis, padded);
+  *out_count = (padded - along.reach) / along.stride + 1;
+  return PML_OK;
+}
+
 static pml_status append_window_counts(const rule_check *check, const uint32_t *window,
                                        shape *result) {
   for (uint32_t axis = 0; axis < check->rank - 2; axis++) {
-    sliding along = sliding_along(check, axis, window[axis]);
-    uint64_t padded = along.input + along.padding;
-    TRY(expect_positions(check, axis, padded));
-    ENSURE(check, along.reach <= padded,
-           "the window covers %" PRIu64 " elements of spatial axis %u; it must fit the %" PRIu64
-           " of the padded input",
-           along.reach, axis, padded);
-    result->sizes[result->rank++] = (padded - along.reach) / along.stride + 1;
+    sliding along = sliding_along(check, axis, check->sizes[2 + axis], window[axis]);
+    TRY(count_windows(check, axis, along, &result->sizes[result->rank++]));
   }
   return PML_OK;
 }
@@ -68,7 +80,7 @@ static pml_status append_backward_sizes(const rule_check *check, const uint32_t 
                                         shape *result) {
   operand output = rule_output(check, 0);
   for (uint32_t axis = 0; axis < check->rank - 2; axis++) {
-    sliding along = sliding_along(check, axis, window[axis]);
+    sliding along = sliding_along(check, axis, check->sizes[2 + axis], window[axis]);
     uint64_t padded = saturating_add((along.input - 1) * along.stride, along.reach);
     padded = saturating_add(padded, entry(check, "output_padding", axis));
     uint64_t given = output.blank ? 0 : output.tensor->sizes[2 + axis] + along.padding;
@@ -160,6 +172,56 @@ pml_status rule_roi_pooling(rule_check *check) {
                       "as [regions, channels, pooled height, pooled width]");
 }
 
+pml_status rule_roi_align(rule_check *check) {
+  static const char *const reals[] = {"spatial_scale_x", "spatial_scale_y", "input_pixel_offset",
+                                      "output_pixel_offset"};
+  enum { MOST_REQUIRED_SAMPLES = 1024 };
+  operand indices = rule_input(check, 2), output = rule_output(check, 0);
+  uint32_t function = rule_uint(check, "reduction_function");
+  TRY(expect_rank(check, 4, 4));
+  TRY(expect_given(check, output));
+  ENSURE(check, function == PML_REDUCE_AVERAGE || function == PML_REDUCE_MAX,
+         "reduction_function is %u; it must be average or max", function);
+  for (size_t i = 0; i < COUNT_OF(reals); i++) {
+    const float *value = rule_field(check, reals[i]);
+    ENSURE(check, !value || isfinite(*value), "%s is %g; it must be finite", reals[i], *value);
+  }
+  TRY(expect_range(check, "minimum_samples_per_output", 0, MOST_REQUIRED_SAMPLES));
+  TRY(expect_range(check, "maximum_samples_per_output",
+                   MAX(rule_uint(check, "minimum_samples_per_output"), 1), UINT32_MAX));
+  shape result = shape_of(output.tensor);
+  result.sizes[1] = check->sizes[1];
+  TRY(expect_shape(check, output, result, "as [regions, channels, height, width]"));
+  TRY(expect_trailing_shape(check, rule_input(check, 1), (shape){2, {result.sizes[0], 4}},
+                            "a row of x1, y1, x2 and y2 for each region of output"));
+  TRY(expect_index_type(check, indices));
+  return expect_trailing_shape(check, indices, (shape){1, {result.sizes[0]}},
+                               "one for each region");
+}
+
+pml_status rule_fold(rule_check *check) {
+  const pml_fold_desc *desc = check->desc;
+  bool folds = check->schema->type == PML_OPERATOR_FOLD;
+  operand image = folds ? rule_output(check, 0) : rule_input(check, 0);
+  TRY(expect_given(check, image));
+  TRY(expect_range(check, "dimension_count", 1, PML_MAX_RANK - 2));
+  TRY(check_window_arrays(check));
+  shape sizes = trailing_shape(image.tensor, 2 + desc->dimension_count);
+  TRY(expect_trailing_shape(check, image, sizes, "as [batch, channels, spatial axes...]"));
+  shape columns = {3, {sizes.sizes[0], sizes.sizes[1], 1}}, largest = sizes;
+  for (uint32_t axis = 0; axis < desc->dimension_count; axis++) {
+    uint64_t taps = desc->window_sizes[axis], windows = 0;
+    sliding along = sliding_along(check, axis, sizes.sizes[2 + axis], taps);
+    TRY(count_windows(check, axis, along, &windows));
+    columns.sizes[1] = saturating_multiply(columns.sizes[1], taps);
+    columns.sizes[2] = saturating_multiply(columns.sizes[2], windows);
+    largest.sizes[2 + axis] = (along.input + along.padding) * taps;
+  }
+  TRY(expect_fitting(check, largest, "the padded image, once for each element of a window,"));
+  return expect_trailing_shape(check, folds ? rule_input(check, 0) : rule_output(check, 0), columns,
+                               "as [batch, channels * elements of a window, windows]");
+}
+
 static pml_status check_interpolation(rule_check *check) {
   if (rule_uint(check, "interpolation_mode") != PML_INTERPOLATION_LINEAR) return PML_OK;
   return expect_types(check, rule_input(check, 0), FLOAT_TYPES, 0, "for linear interpolation");
@@ -185,6 +247,20 @@ static pml_status expect_finite(const rule_check *check, const char *array) {
   return PML_OK;
 }
 
+static pml_status check_antialiasing(const rule_check *check, const float *scales) {
+  const uint32_t *sizes = rule_output(check, 0).tensor->sizes;
+  TRY(expect_rank(check, 1, PML_MAX_RANK - 1));
+  for (uint32_t axis = 0; axis < check->rank; axis++) {
+    if (scales[axis] >= 0.5f) continue;
+    shape taps = {check->rank + 1};
+    for (uint32_t i = 0; i < check->rank; i++)
+      taps.sizes[i] = i == axis ? sizes[i] : MAX(sizes[i], check->sizes[i]);
+    taps.sizes[check->rank] = (uint64_t)ceil(fmin(1.0 / scales[axis], check->sizes[axis]));
+    TRY(expect_fitting(check, taps, "the taps of the antialiasing filter"));
+  }
+  return PML_OK;
+}
+
 pml_status rule_resample(rule_check *check) {
   TRY(check_interpolation(check));
   TRY(expect_count_is_rank(check, "scale_count"));
@@ -200,5 +276,6 @@ pml_status rule_resample(rule_check *check) {
   }
   /* A given output may have any sizes. */
   operand output = rule_output(check, 0);
-  return output.blank ? expect_shape(check, output, scaled, "") : PML_OK;
+  if (output.blank) TRY(expect_shape(check, output, scaled, ""));
+  return rule_uint(check, "antialiased") ? check_antialiasing(check, scales) : PML_OK;
 }

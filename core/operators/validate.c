@@ -45,7 +45,9 @@ static pml_status check_against_principal(const rule_check *check, const pml_fie
            field->name, name ? name : "no data type", data_type_name(check->type), principal);
   }
   /* A blocked side of a reorder has an extra axis. */
-  if (!field_is_tensor(field) || check->schema->type == PML_OPERATOR_REORDER) return PML_OK;
+  if (!field_is_tensor(field) || check->schema->type == PML_OPERATOR_REORDER ||
+      field->flags & PML_FIELD_OWN_RANK)
+    return PML_OK;
   for (uint32_t index = 0; index < field_item_count(check->desc, field); index++) {
     operand of = rule_operand(check, field, index);
     bool is_short = field->flags & PML_FIELD_SHORT_RANK && of.tensor->dimension_count < check->rank;

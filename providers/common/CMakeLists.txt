@@ -1,7 +1,8 @@
 add_library(portml_common STATIC
   canonical.c describe.c edit.c expression.c float_product.c formula.c hoist.c nibbles.c plan.c
   program.c shared.c step.c view.c lower/attention.c
-  lower/element_wise.c lower/fill.c lower/indexing.c lower/linear.c lower/lower.c lower/movement.c
+  lower/element_wise.c lower/fill.c lower/fold.c lower/multihead.c lower/placement.c lower/random.c
+  lower/indexing.c lower/linear.c lower/lower.c lower/movement.c
   lower/power.c lower/quantize.c lower/quantized_products.c
   lower/recurrent.c lower/resample.c lower/rows.c lower/window.c
   optimize/attention.c optimize/copies.c optimize/dataflow.c optimize/fusion.c optimize/halves.c

@@ -69,6 +69,9 @@ static void add_parameters(pml_guid *key, const ir_step *step) {
       break;
     case IR_RESAMPLE: HASH_ADD(key, step->table_starts); break;
     case IR_ROI_POOL: values[0] = step->roi_scale; break;
+    case IR_ROI_ALIGN:
+      hash_add(key, &step->roi_align, offsetof(ir_roi_align, aligns_corners) + sizeof(bool));
+      break;
     case IR_TOP_K: values[0] = step->smallest_first; break;
     case IR_SCAN: HASH_ADD(key, step->scan); break;
     case IR_CUSTOM: HASH_ADD(key, step->variant); break;
@@ -78,6 +81,7 @@ static void add_parameters(pml_guid *key, const ir_step *step) {
       values[2] = step->blocks.allow_int8_a;
       break;
     case IR_MAP:
+    case IR_RANDOM:
     case IR_LOAD_BYTES: break;
   }
   HASH_ADD(key, values);

@@ -41,6 +41,8 @@ const char *ir_step_kind_name(ir_step_kind kind) {
       [IR_SCATTER] = "scatter",
       [IR_RESAMPLE] = "resample",
       [IR_ROI_POOL] = "roi_pool",
+      [IR_ROI_ALIGN] = "roi_align",
+      [IR_RANDOM] = "random",
       [IR_TOP_K] = "top_k",
       [IR_SCAN] = "scan",
       [IR_RECURRENT] = "recurrent",

@@ -1,9 +1,10 @@
 /* The primitives that every operator is lowered to.
  *
  * Views may have any strides, and no output overlaps an input, except that a map's operand may be
- * the very elements of its output. Each step computes in the register type of its first input.
- * "Rows" are the last `row_rank` axes. An index read from a tensor has the extent added once if it
- * is negative, and is then clamped. */
+ * the very elements of its output. Only a scatter, or a copy onto a fill of the whole buffer,
+ * writes an element twice. Each step computes in the register type of its first input. "Rows" are
+ * the last `row_rank` axes. An index read from a tensor has the extent added once if it is
+ * negative, and is then clamped. */
 #ifndef COMMON_STEP_H
 #define COMMON_STEP_H
 
@@ -55,6 +56,12 @@ typedef enum ir_step_kind {
 
   /* input {n, c, h, w}, regions {r, 5} -> output {r, c, h, w}, as the RoiPooling operator. */
   IR_ROI_POOL,
+
+  /* input {n, c, h, w}, regions {r, 4}, image indices {r} -> output {r, c, h, w}, as RoiAlign1. */
+  IR_ROI_ALIGN,
+
+  /* state {6} -> output {count}, as the RandomGenerator operator. */
+  IR_RANDOM,
 
   /* input {outer..., length} -> values and indices {outer..., k}, sorted. */
   IR_TOP_K,
@@ -152,6 +159,13 @@ typedef struct ir_indexing {
   int64_t table_strides[PML_MAX_RANK];
 } ir_indexing;
 
+typedef struct ir_roi_align {
+  float scales[2]; /* y, x */
+  float input_offset, output_offset, outside;
+  uint32_t least_samples, most_samples; /* up to 65536 */
+  bool finds_max, nearest, aligns_corners;
+} ir_roi_align;
+
 /* With t steps, d directions, batch b, width h and g gates. */
 typedef enum ir_recurrent_slot {
   IR_RECURRENT_GATES = 0,    /* {t, d, b, g*h}, register type: the input's share plus the biases */
@@ -213,6 +227,7 @@ typedef struct ir_step {
     ir_attention attention;
     uint32_t table_starts[PML_MAX_RANK]; /* IR_RESAMPLE; PML_NONE where an axis passes through */
     float roi_scale;
+    ir_roi_align roi_align;
     bool smallest_first; /* IR_TOP_K */
     struct {
       bool product, exclusive;

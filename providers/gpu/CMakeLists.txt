@@ -11,7 +11,7 @@ add_library(portml_gpu STATIC
   primitives/dynamic_quantize.c
   primitives/indexing.c primitives/lanes.c primitives/map.c primitives/normalize.c
   primitives/pieces.c primitives/recurrent.c primitives/reduce.c primitives/top_k.c
-  primitives/volume.c)
+  primitives/random.c primitives/volume.c)
 target_compile_definitions(portml_gpu PRIVATE PORTML_VERSION="${PROJECT_VERSION}")
 target_link_libraries(portml_gpu PUBLIC portml_common)
 

@@ -156,6 +156,8 @@ static pml_status lower_primitive(gpu_compiler *compiler, const ir_step *step) {
       [IR_SCATTER] = gpu_lower_indexing,
       [IR_RESAMPLE] = gpu_lower_resample,
       [IR_ROI_POOL] = gpu_lower_roi_pool,
+      [IR_ROI_ALIGN] = gpu_lower_roi_align,
+      [IR_RANDOM] = gpu_lower_random,
       [IR_TOP_K] = gpu_lower_top_k,
       [IR_SCAN] = gpu_lower_scan,
       [IR_RECURRENT] = gpu_lower_recurrent};

@@ -206,6 +206,7 @@ static pml_status record(const pml_context *context, uint32_t count,
 static bool needs_native_integers(pml_operator_type type) {
   switch (type) {
     case PML_OPERATOR_REDUCE:
+    case PML_OPERATOR_FOLD:
     case PML_OPERATOR_ARGMIN:
     case PML_OPERATOR_ARGMAX:
     case PML_OPERATOR_TOP_K:

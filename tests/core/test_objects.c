@@ -111,11 +111,13 @@ static void features_answer_for_the_whole_device(void **state) {
   assert_fails(ask(both, PML_FEATURE_OPERATOR_DATA_TYPES, PML_OPERATOR_GEMM, 4, &types),
                PML_ERROR_INVALID_ARGUMENT, "result of 8");
 
-  const pml_feature_levels_query query = {2, (pml_feature_level[]){0x6400, PML_FEATURE_LEVEL_1_0}};
+  const pml_feature_levels_query query = {4, (pml_feature_level[]){PML_FEATURE_LEVEL_2_1, 0x7000,
+                                                                   PML_FEATURE_LEVEL_6_4,
+                                                                   PML_FEATURE_LEVEL_1_0}};
   pml_feature_level level;
   assert_ok(pml_device_check_feature_support(both, PML_FEATURE_FEATURE_LEVELS, sizeof query, &query,
                                              sizeof level, &level));
-  assert_int_equal(level, PML_FEATURE_LEVEL_1_0);
+  assert_int_equal(level, PML_FEATURE_LEVEL_6_4);
 }
 
 static void buffers_copy_through_every_heap(void **state) {

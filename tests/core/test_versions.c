@@ -185,7 +185,7 @@ static void bad_requests_for_a_device_name_their_cause(void **state) {
       {{.providers = "tutorial:3"}, PML_ERROR_NOT_FOUND, "no device 3"},
       {{.providers = "cpu,tutorial:3"}, PML_ERROR_NOT_FOUND, "no device 3"},
       {{.providers = "cpu,,"}, PML_ERROR_INVALID_ARGUMENT, "NAME[:INDEX]"},
-      {{.minimum_feature_level = 0x6400}, PML_ERROR_UNSUPPORTED, "0x6400"},
+      {{.minimum_feature_level = 0x7000}, PML_ERROR_UNSUPPORTED, "0x7000"},
       {{.providers = "accelerator", .option_count = 1, &(pml_option){"accelerator", "turbo", "1"}},
        PML_ERROR_INVALID_ARGUMENT,
        "no option 'turbo'"},

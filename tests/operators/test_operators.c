@@ -19,7 +19,8 @@ static const struct {
     {NULL, "indices", TENSOR(int64, 1, 1, 1, 1)},
     {NULL, "condition", TENSOR(uint8, 1, 1, 1, 1)},
     {NULL, "sequence_lengths", TENSOR(uint32, 1, 1, 1, 1)},
-    {NULL, "roi", F32(1, 1, 1, 5)},
+    {"RoiPooling", "roi", F32(1, 1, 1, 5)},
+    {NULL, "roi", F32(1, 4)},
     {NULL, "values", F32(1, 1, 1, 2)},
     {NULL, "peephole", F32(1, 1, 1, 3)},
     {NULL, "function", "'sum'"},
@@ -39,6 +40,23 @@ static const struct {
     {"QuantizedLinearConvolution", "bias", TENSOR(int32, 1, 1, 1, 1)},
     {"MatrixMultiplyIntegerToFloat", "bias", F32(1, 1, 1, 1)},
     {"BlockwiseGemm", "b", TENSOR(int4, 1, 1, 1, 1)},
+    {NULL, "batch_indices", TENSOR(uint32, 1)},
+    {NULL, "reduction_function", "'max'"},
+    {NULL, "input_state", TENSOR(uint32, 6)},
+    {NULL, "output_state", TENSOR(uint32, 6)},
+    {NULL, "generator_type", "'philox_4x32_10'"},
+    {NULL, "stacked_query_key", "null"},
+    {NULL, "stacked_key_value", "null"},
+    {NULL, "stacked_query_key_value", "null"},
+    {NULL, "past_sequence_lengths", TENSOR(int32, 1)},
+    {"RandomGenerator", "output", TENSOR(uint32, 3)},
+    {"MultiheadAttention", "bias", F32(3)},
+    {"MultiheadAttention", "mask", TENSOR(int32, 1)},
+    {"MultiheadAttention", "relative_position_bias", F32(2)},
+    {"MultiheadAttention", "output_present_key", F32(2, 1)},
+    {"MultiheadAttention", "output_present_value", F32(2, 1)},
+    {"MultiheadAttention1", "bias", F32(3)},
+    {"MultiheadAttention1", "mask", TENSOR(int32, 1)},
     {"Rnn", "bias", F32(1, 1, 1, 2)},
     {"Rnn", "activation_descs", "[" TANH "]"},
     {"Gru", "weight", F32(1, 1, 3, 1)},
@@ -64,9 +82,13 @@ static void write_sample_array(text *out, const pml_operator_schema *schema, con
 }
 
 static bool output_is_inferred(const pml_operator_schema *schema, const pml_field_schema *field) {
-  return field->kind == PML_FIELD_OUTPUT && !(field->flags & PML_FIELD_OPTIONAL) &&
-         schema->family != PML_FAMILY_FILL && schema->type != PML_OPERATOR_CAST &&
-         schema->type != PML_OPERATOR_ONE_HOT;
+  static const pml_operator_type given[] = {PML_OPERATOR_CAST,          PML_OPERATOR_ONE_HOT,
+                                            PML_OPERATOR_MAX_UNPOOLING, PML_OPERATOR_ROI_ALIGN,
+                                            PML_OPERATOR_ROI_ALIGN1,    PML_OPERATOR_FOLD};
+  for (size_t index = 0; index < COUNT_OF(given); index++)
+    if (schema->type == given[index]) return false;
+  return field->kind == PML_FIELD_OUTPUT && schema->family != PML_FAMILY_FILL &&
+         !(field->flags & (PML_FIELD_OPTIONAL | PML_FIELD_PRINCIPAL));
 }
 
 static void write_sample_field(text *out, const pml_operator_schema *schema,

@@ -5,9 +5,26 @@
 #include <portml/instance.h>
 #include <portml/operators.h>
 
-/* Level a.b is 0xab00. */
+/* Level a.b is 0xab00. It stands for the inference operators of DirectML's level: the gradient,
+ * training and optimizer ones are left out. */
 typedef uint32_t pml_feature_level;
-enum { PML_FEATURE_LEVEL_1_0 = 0x1000 };
+enum {
+  PML_FEATURE_LEVEL_1_0 = 0x1000,
+  PML_FEATURE_LEVEL_2_0 = 0x2000,
+  PML_FEATURE_LEVEL_2_1 = 0x2100,
+  PML_FEATURE_LEVEL_3_0 = 0x3000,
+  PML_FEATURE_LEVEL_3_1 = 0x3100,
+  PML_FEATURE_LEVEL_4_0 = 0x4000,
+  PML_FEATURE_LEVEL_4_1 = 0x4100,
+  PML_FEATURE_LEVEL_5_0 = 0x5000,
+  PML_FEATURE_LEVEL_5_1 = 0x5100,
+  PML_FEATURE_LEVEL_5_2 = 0x5200,
+  PML_FEATURE_LEVEL_6_0 = 0x6000,
+  PML_FEATURE_LEVEL_6_1 = 0x6100,
+  PML_FEATURE_LEVEL_6_2 = 0x6200,
+  PML_FEATURE_LEVEL_6_3 = 0x6300,
+  PML_FEATURE_LEVEL_6_4 = 0x6400
+};
 
 typedef uint32_t pml_device_flags;
 enum {

@@ -2,6 +2,7 @@
 #ifndef PORTML_SCHEMA_H
 #define PORTML_SCHEMA_H
 
+#include <portml/later_operators.h>
 #include <portml/operators.h>
 #include <portml/quantized.h>
 
@@ -34,7 +35,8 @@ enum {
   /* The tensor whose data type counts as the operator's, in manifests and support queries. */
   PML_FIELD_PRINCIPAL = 0x2,
   /* A tensor that may leave out leading axes of size 1, where others have the principal's rank. */
-  PML_FIELD_SHORT_RANK = 0x4
+  PML_FIELD_SHORT_RANK = 0x4,
+  PML_FIELD_OWN_RANK = 0x8 /* a tensor whose rank is not tied to the principal's at all */
 };
 
 typedef struct pml_field_schema {

@@ -238,6 +238,40 @@ static ir_term logical(const call *c, ir_opcode opcode) {
   return formula_binary(c->formula, opcode, above(c->formula, c->x, 0), above(c->formula, c->y, 0));
 }
 
+/* True of -0 too. */
+static ir_term has_sign(ir_formula *f, ir_term x) {
+  ir_term inverse = formula_binary(f, IR_DIVIDE, formula_number(f, x, 1), x);
+  return below(f, formula_binary(f, IR_MIN, x, inverse), 0);
+}
+
+static ir_term angle(ir_formula *f, ir_term y, ir_term x) {
+  const double pi = 3.14159265358979323846;
+  ir_term rise = formula_unary(f, IR_ABS, y), run = formula_unary(f, IR_ABS, x);
+  ir_term slope = formula_select(f, formula_binary(f, IR_EQUAL, rise, run), sign(f, rise),
+                                 formula_binary(f, IR_DIVIDE, rise, run));
+  ir_term acute = formula_unary(f, IR_ATAN, slope);
+  ir_term upper = formula_select(
+      f, has_sign(f, x), formula_binary(f, IR_SUBTRACT, formula_number(f, x, pi), acute), acute);
+  return formula_select(f, has_sign(f, y), formula_unary(f, IR_NEGATE, upper), upper);
+}
+
+/* Adds up neighbouring fields of 1, 2, 4... bits. */
+static ir_term bit_count(const call *c) {
+  static const pml_data_type unsigned_types[] = {
+      [1] = PML_UINT8, [2] = PML_UINT16, [4] = PML_UINT32, [8] = PML_UINT64};
+  ir_formula *f = c->formula;
+  pml_data_type type = unsigned_types[data_type_size(c->input_type)];
+  ir_term x = formula_convert(f, c->x, type);
+  for (uint32_t width = 1; width < data_type_bits(type); width *= 2) {
+    ir_term mask = formula_constant(
+        f, type, (pml_scalar){.uint64 = UINT64_MAX / ((UINT64_C(1) << width) + 1)});
+    ir_term upper = formula_with_number(f, IR_SHIFT_RIGHT, x, width);
+    x = formula_binary(f, IR_ADD, formula_binary(f, IR_AND, x, mask),
+                       formula_binary(f, IR_AND, upper, mask));
+  }
+  return formula_convert(f, x, c->output_type);
+}
+
 static ir_term evaluate(const call *c) {
   ir_formula *f = c->formula;
   ir_term x = c->x, y = c->y;
@@ -281,6 +315,8 @@ static ir_term evaluate(const call *c) {
                             formula_constant(f, c->input_type, (pml_scalar){.int64 = -1}));
     case PML_OPERATOR_ELEMENT_WISE_BIT_SHIFT_LEFT: return shift(c, IR_SHIFT_LEFT);
     case PML_OPERATOR_ELEMENT_WISE_BIT_SHIFT_RIGHT: return shift(c, IR_SHIFT_RIGHT);
+    case PML_OPERATOR_ELEMENT_WISE_BIT_COUNT: return bit_count(c);
+    case PML_OPERATOR_ELEMENT_WISE_ATAN_YX: return angle(f, x, y);
     default: return activate(c);
   }
 }

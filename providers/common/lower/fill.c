@@ -32,8 +32,7 @@ void lower_fill_sequence(const lowering *node) {
   formula_emit_map(node->program, &f, value, output);
 }
 
-/* A counter that stays at 0, for the caller to give strides. */
-static ir_view still_counter(const ir_view *like, pml_data_type type) {
+ir_view still_counter(const ir_view *like, pml_data_type type) {
   ir_view one = ir_view_dense(IR_COUNTER, type, 1, (const uint32_t[]){1});
   return ir_view_broadcast(&one, like->rank, like->sizes);
 }

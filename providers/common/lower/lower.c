@@ -52,7 +52,7 @@ static const struct rule {
     {lower_reorder, {PML_OPERATOR_REORDER}},
     {lower_resample,
      {PML_OPERATOR_UPSAMPLE_2D, PML_OPERATOR_RESAMPLE, PML_OPERATOR_RESAMPLE1,
-      PML_OPERATOR_RESAMPLE2}},
+      PML_OPERATOR_RESAMPLE2, PML_OPERATOR_RESAMPLE3}},
     {lower_gather, {PML_OPERATOR_GATHER}},
     {lower_index_elements, {PML_OPERATOR_GATHER_ELEMENTS, PML_OPERATOR_SCATTER_ELEMENTS}},
     {lower_index_nd, {PML_OPERATOR_GATHER_ND, PML_OPERATOR_GATHER_ND1, PML_OPERATOR_SCATTER_ND}},
@@ -62,7 +62,27 @@ static const struct rule {
     {lower_one_hot, {PML_OPERATOR_ONE_HOT}},
     {lower_recurrent, {PML_OPERATOR_RNN, PML_OPERATOR_GRU, PML_OPERATOR_LSTM}},
     {lower_attention, {PML_OPERATOR_ATTENTION}},
+    {lower_multihead_attention,
+     {PML_OPERATOR_MULTIHEAD_ATTENTION, PML_OPERATOR_MULTIHEAD_ATTENTION1}},
+    {lower_roi_align, {PML_OPERATOR_ROI_ALIGN, PML_OPERATOR_ROI_ALIGN1}},
+    {lower_fold, {PML_OPERATOR_FOLD, PML_OPERATOR_UNFOLD}},
+    {lower_reverse_subsequences, {PML_OPERATOR_REVERSE_SUBSEQUENCES}},
+    {lower_max_unpooling, {PML_OPERATOR_MAX_UNPOOLING}},
+    {lower_nonzero_coordinates, {PML_OPERATOR_NONZERO_COORDINATES}},
+    {lower_random_generator, {PML_OPERATOR_RANDOM_GENERATOR}},
 };
+
+ir_view with_rank(const ir_view *view, uint32_t rank) {
+  uint32_t order[PML_MAX_RANK];
+  for (uint32_t i = 1; i <= rank; i++)
+    order[rank - i] = i <= view->rank ? view->rank - i : PML_NONE;
+  return ir_view_permute(view, rank, order);
+}
+
+void emit_from_dense(ir_program *program, const ir_view *output, const ir_view *dense) {
+  ir_view source = ir_view_dense(dense->buffer, dense->type, output->rank, output->sizes);
+  ir_emit_copy(program, output, &source);
+}
 
 static bool lower(const lowering *node) {
   for (const struct rule *rule = rules; rule < rules + COUNT_OF(rules); rule++)

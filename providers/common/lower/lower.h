@@ -15,6 +15,12 @@ typedef struct lowering {
   ir_view *inputs, *outputs;
 } lowering;
 
+/* Adds leading axes of size 1, or drops them. */
+ir_view with_rank(const ir_view *view, uint32_t rank);
+
+/* Fills `output` from the first elements of a dense tensor of any sizes. */
+void emit_from_dense(ir_program *program, const ir_view *output, const ir_view *dense);
+
 /* element_wise.c. The first is false if the operator is no scalar function. */
 bool lower_element_wise(const lowering *node);
 ir_term lower_activation(ir_formula *formula, const pml_operator_desc *activation, ir_term x);
@@ -62,6 +68,7 @@ ir_view as_matrices(const ir_view *view, pml_matrix_transform transform);
 /* window.c */
 void lower_pooling(const lowering *node);
 void lower_roi_pooling(const lowering *node);
+void lower_roi_align(const lowering *node);
 void lower_local_response_normalization(const lowering *node);
 
 /* {n, c, spatial...} as {n, c, d, h, w}, and per-axis parameters likewise. Null dilations are 1. */
@@ -91,6 +98,13 @@ void lower_padding(const lowering *node);
 void lower_depth_space(const lowering *node);
 void lower_reorder(const lowering *node);
 
+/* Surrounds the input with a value of `type`, with `start` elements before it on each axis. */
+void emit_padding(ir_program *program, const ir_view *input, const ir_view *output,
+                  const uint32_t *start, pml_data_type type, pml_scalar value);
+
+/* fold.c */
+void lower_fold(const lowering *node);
+
 /* resample.c */
 void lower_resample(const lowering *node);
 
@@ -103,11 +117,27 @@ void lower_gather(const lowering *node);
 void lower_index_elements(const lowering *node);
 void lower_index_nd(const lowering *node);
 
+/* placement.c */
+void lower_reverse_subsequences(const lowering *node);
+void lower_max_unpooling(const lowering *node);
+void lower_nonzero_coordinates(const lowering *node);
+
+/* As ScatterElements into a table that is filled. The indices broadcast to the updates, and so do
+ * the table's other axes. */
+void emit_scatter_along(ir_program *program, const ir_view *table, uint32_t axis,
+                        const ir_view *indices, const ir_view *updates);
+
+/* random.c */
+void lower_random_generator(const lowering *node);
+
 /* fill.c */
 void lower_fill_constant(const lowering *node);
 void lower_fill_sequence(const lowering *node);
 void lower_diagonal(const lowering *node);
 void lower_one_hot(const lowering *node);
+
+/* A counter that stays at 0, for the caller to give strides. */
+ir_view still_counter(const ir_view *like, pml_data_type type);
 
 void emit_scalar_fill(ir_program *program, const ir_view *output, pml_data_type type,
                       pml_scalar value);
@@ -117,5 +147,8 @@ void lower_recurrent(const lowering *node);
 
 /* attention.c */
 void lower_attention(const lowering *node);
+
+/* multihead.c */
+void lower_multihead_attention(const lowering *node);
 
 #endif

@@ -53,24 +53,26 @@ void lower_tile(const lowering *node) {
   ir_emit_copy(node->program, &destination, &source);
 }
 
-static void pad(const lowering *node, pml_padding_mode mode, const uint32_t *start,
-                pml_data_type value_type, pml_scalar value) {
-  const ir_view *input = &node->inputs[0];
-  if (mode != PML_PADDING_CONSTANT) {
-    emit_extension(node->program, input, node->outputs, mode, start);
-    return;
-  }
-  ir_view inside = node->outputs[0];
+void emit_padding(ir_program *program, const ir_view *input, const ir_view *output,
+                  const uint32_t *start, pml_data_type type, pml_scalar value) {
+  ir_view inside = *output;
   for (uint32_t axis = 0; axis < inside.rank; axis++) {
     uint32_t end = start[axis] + input->sizes[axis];
     ir_view borders[] = {ir_view_slice(&inside, axis, 0, start[axis]),
                          ir_view_slice(&inside, axis, end, inside.sizes[axis] - end)};
     for (uint32_t side = 0; side < 2; side++)
-      if (borders[side].sizes[axis])
-        emit_scalar_fill(node->program, &borders[side], value_type, value);
+      if (borders[side].sizes[axis]) emit_scalar_fill(program, &borders[side], type, value);
     inside = ir_view_slice(&inside, axis, start[axis], input->sizes[axis]);
   }
-  ir_emit_copy(node->program, &inside, input);
+  ir_emit_copy(program, &inside, input);
+}
+
+static void pad(const lowering *node, pml_padding_mode mode, const uint32_t *start,
+                pml_data_type value_type, pml_scalar value) {
+  if (mode == PML_PADDING_CONSTANT)
+    emit_padding(node->program, node->inputs, node->outputs, start, value_type, value);
+  else
+    emit_extension(node->program, node->inputs, node->outputs, mode, start);
 }
 
 void lower_padding(const lowering *node) {

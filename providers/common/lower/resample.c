@@ -92,11 +92,13 @@ typedef struct sampling {
   enum { TO_NEAREST, UP, DOWN } rounding;
   double scales[PML_MAX_RANK];
   const float *input_offsets, *output_offsets; /* null for pixel centres */
+  uint32_t finished_axes;                      /* a bit for each that is resampled already */
 } sampling;
 
 static double sampled_position(const void *rule, uint32_t axis, uint32_t index, uint32_t length) {
   (void)length;
   const sampling *grid = rule;
+  if (grid->finished_axes >> axis & 1) return index;
   double input_offset = grid->input_offsets ? grid->input_offsets[axis] : 0.5;
   double output_offset = grid->output_offsets ? grid->output_offsets[axis] : -0.5;
   double position = (index - output_offset) / grid->scales[axis] - input_offset;
@@ -109,7 +111,7 @@ static sampling sampling_of(const lowering *node) {
   const pml_upsample_2d_desc *upsample = node->desc;
   const pml_resample_desc *centred = node->desc;
   const pml_resample1_desc *offset = node->desc;
-  const pml_resample2_desc *directed = node->desc;
+  pml_resample2_desc directed;
   uint32_t rank = node->inputs[0].rank;
   sampling grid = {.scales = {1, 1, 1, 1, 1, 1, 1, 1}};
   const float *scales = NULL;
@@ -130,17 +132,102 @@ static sampling sampling_of(const lowering *node) {
       scales = offset->scales;
       break;
     default:
-      grid.interpolation = directed->interpolation_mode;
-      grid.rounding = directed->rounding_direction == PML_AXIS_INCREASING ? UP : DOWN;
-      grid.input_offsets = directed->input_pixel_offsets;
-      grid.output_offsets = directed->output_pixel_offsets;
-      scales = directed->scales;
+      memcpy(&directed, node->desc, sizeof directed); /* with which Resample3 starts */
+      grid.interpolation = directed.interpolation_mode;
+      grid.rounding = directed.rounding_direction == PML_AXIS_INCREASING ? UP : DOWN;
+      grid.input_offsets = directed.input_pixel_offsets;
+      grid.output_offsets = directed.output_pixel_offsets;
+      scales = directed.scales;
   }
   for (uint32_t axis = 0; scales && axis < rank; axis++) grid.scales[axis] = scales[axis];
   return grid;
 }
 
+/* A triangle filter along one axis. One blend of two neighbours stands for two of its taps, so
+ * output o is the weighted sum of the blends at pair * outputs + o. */
+typedef struct wide_filter {
+  uint32_t axis;
+  double *positions, *weights;
+} wide_filter;
+
+static double pair_position(const void *rule, uint32_t axis, uint32_t index, uint32_t length) {
+  (void)length;
+  const wide_filter *filter = rule;
+  return axis == filter->axis ? filter->positions[index] : index;
+}
+
+static void place_pairs(const wide_filter *filter, double center, double radius, uint32_t pairs,
+                        size_t first, size_t stride) {
+  double total = 0;
+  for (uint32_t pair = 0; pair < pairs; pair++) {
+    double tap = floor(center - radius) + 1 + 2.0 * pair;
+    double near = fmax(radius - fabs(tap - center), 0),
+           far = fmax(radius - fabs(tap + 1 - center), 0);
+    filter->positions[first + pair * stride] = far > 0 ? tap + far / (near + far) : tap;
+    total += filter->weights[first + pair * stride] = near + far;
+  }
+  for (uint32_t pair = 0; pair < pairs; pair++) filter->weights[first + pair * stride] /= total;
+}
+
+static ir_view antialias_axis(ir_program *program, const sampling *grid, const ir_view *input,
+                              uint32_t axis, uint32_t outputs) {
+  double radius = fmin(1 / grid->scales[axis], input->sizes[axis]);
+  uint32_t pairs = (uint32_t)ceil(radius), count = pairs * outputs;
+  ir_view blends = *input, result = *input;
+  blends.sizes[axis] = count;
+  result.sizes[axis] = outputs;
+  blends = ir_new_tensor_like(program, &blends, input->type, NULL);
+  result = ir_new_tensor_like(program, &result, input->type, NULL);
+  wide_filter filter = {axis, ARENA_NEW(&program->arena, double, count),
+                        ARENA_NEW(&program->arena, double, count)};
+  size_t size = data_type_size(input->type);
+  char *stored = arena_allocate(&program->arena, count, size);
+  if (program->arena.failed) return result;
+  for (uint32_t o = 0; o < outputs; o++) {
+    double center = sampled_position(grid, axis, o, 0);
+    center = fmin(fmax(center, -radius), input->sizes[axis] - 1 + radius);
+    place_pairs(&filter, center, radius, pairs, o, outputs);
+  }
+  for (uint32_t i = 0; i < count; i++)
+    memcpy(stored + i * size, scalar_from_double(input->type, filter.weights[i]).bytes, size);
+  emit_tables(program, input, &blends, pair_position, &filter);
+
+  ir_view weights = ir_new_literal(program, input->type, count, stored);
+  weights = ir_view_broadcast(&weights, blends.rank, blends.sizes);
+  weights.strides[blends.rank - 1] = 0;
+  weights.strides[axis] = 1;
+  ir_view terms = ir_new_tensor_like(program, &blends, input->type, NULL);
+  ir_formula f;
+  formula_start(&f, program);
+  ir_term blend = formula_load(&f, &blends);
+  formula_emit_map(program, &f, formula_binary(&f, IR_MULTIPLY, blend, formula_load(&f, &weights)),
+                   &terms);
+  ir_view by_pair = ir_view_split_axis(&terms, axis, outputs),
+          sums = ir_view_split_axis(&result, axis, outputs);
+  emit_reduction(program, &by_pair, &sums, 1u << axis, (ir_reduction){.function = PML_REDUCE_SUM});
+  return result;
+}
+
+static void emit_antialiased(const lowering *node, sampling grid) {
+  ir_program *program = node->program;
+  pml_data_type type = ir_register_type(node->inputs->type);
+  ir_view current = ir_new_tensor_like(program, node->inputs, type, NULL);
+  ir_emit_copy(program, &current, node->inputs);
+  for (uint32_t axis = 0; axis < current.rank; axis++) {
+    if (grid.scales[axis] >= 0.5) continue;
+    current = antialias_axis(program, &grid, &current, axis, node->outputs->sizes[axis]);
+    grid.finished_axes |= 1u << axis;
+  }
+  ir_view result = ir_new_tensor_like(program, node->outputs, type, NULL);
+  emit_tables(program, &current, &result, sampled_position, &grid);
+  ir_emit_copy(program, node->outputs, &result);
+}
+
 void lower_resample(const lowering *node) {
   sampling grid = sampling_of(node);
-  emit_tables(node->program, node->inputs, node->outputs, sampled_position, &grid);
+  if (node->type == PML_OPERATOR_RESAMPLE3 && grid.interpolation == PML_INTERPOLATION_LINEAR &&
+      ((const pml_resample3_desc *)node->desc)->antialiased)
+    emit_antialiased(node, grid);
+  else
+    emit_tables(node->program, node->inputs, node->outputs, sampled_position, &grid);
 }

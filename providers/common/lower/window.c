@@ -91,6 +91,36 @@ void lower_roi_pooling(const lowering *node) {
           &(ir_step){IR_ROI_POOL, 2, 1, inputs, node->outputs, .roi_scale = desc->spatial_scale});
 }
 
+static pml_roi_align1_desc roi_align_desc(const lowering *node) {
+  if (node->type == PML_OPERATOR_ROI_ALIGN1) return *(const pml_roi_align1_desc *)node->desc;
+  const pml_roi_align_desc *old = node->desc;
+  return (pml_roi_align1_desc){.reduction_function = old->reduction_function,
+                               old->interpolation_mode,
+                               old->spatial_scale_x,
+                               old->spatial_scale_y,
+                               0.5f,
+                               -0.5f,
+                               old->out_of_bounds_input_value,
+                               old->minimum_samples_per_output,
+                               old->maximum_samples_per_output};
+}
+
+void lower_roi_align(const lowering *node) {
+  pml_roi_align1_desc desc = roi_align_desc(node);
+  ir_view inputs[] = {node->inputs[0], with_rank(&node->inputs[1], 2),
+                      with_rank(&node->inputs[2], 1)};
+  ir_roi_align how = {.scales = {desc.spatial_scale_y, desc.spatial_scale_x},
+                      .input_offset = desc.input_pixel_offset,
+                      .output_offset = desc.output_pixel_offset,
+                      .outside = desc.out_of_bounds_input_value,
+                      .least_samples = desc.minimum_samples_per_output,
+                      .most_samples = MIN(desc.maximum_samples_per_output, 65536),
+                      .finds_max = desc.reduction_function == PML_REDUCE_MAX,
+                      .nearest = desc.interpolation_mode != PML_INTERPOLATION_LINEAR,
+                      .aligns_corners = desc.align_regions_to_corners != 0};
+  ir_emit(node->program, &(ir_step){IR_ROI_ALIGN, 3, 1, inputs, node->outputs, .roi_align = how});
+}
+
 void lower_local_response_normalization(const lowering *node) {
   const pml_local_response_normalization_desc *desc = node->desc;
   ir_program *program = node->program;

@@ -90,3 +90,13 @@ bool rewrite_roi_pool(ir_program *program, const ir_step *step) {
   if (!has_vector_channels(output)) ir_emit_copy(program, output, &pooled);
   return true;
 }
+
+bool rewrite_roi_align(ir_program *program, const ir_step *step) {
+  if (has_vector_channels(step->inputs)) return false;
+  ir_view inputs[] = {with_vector_channels(program, step->inputs), step->inputs[1],
+                      step->inputs[2]};
+  ir_emit_copy(program, &inputs[0], step->inputs);
+  ir_emit(program,
+          &(ir_step){IR_ROI_ALIGN, 3, 1, inputs, step->outputs, .roi_align = step->roi_align});
+  return true;
+}

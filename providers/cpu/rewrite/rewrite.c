@@ -14,6 +14,7 @@ bool cpu_rewrite(ir_program *program, const ir_step *step) {
     case IR_REDUCE: return rewrite_reduce(program, step);
     case IR_NORMALIZE: return rewrite_normalize(program, step);
     case IR_POOL: return rewrite_pool(program, step);
+    case IR_ROI_ALIGN: return rewrite_roi_align(program, step);
     case IR_ROI_POOL: return rewrite_roi_pool(program, step);
     default: return false;
   }

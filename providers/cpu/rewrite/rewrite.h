@@ -6,7 +6,8 @@
  *   output's first row axis has a size above 1, each row is folded in that many equal parts.
  * IR_NORMALIZE has dense rows of 16- or 32-bit floats, and is not IR_HARDMAX.
  * IR_POOL has one output, and is not IR_POOL_LP. It may have one of the functions below.
- * IR_ROI_POOL has channels-last tensors of a register type, and float64 regions. */
+ * IR_ROI_POOL has channels-last tensors of a register type, and float64 regions.
+ * IR_ROI_ALIGN has a channels-last float32 input. */
 #ifndef CPU_REWRITE_H
 #define CPU_REWRITE_H
 
@@ -56,6 +57,7 @@ bool cpu_share_tables(ir_program *program);
 bool rewrite_reduce(ir_program *program, const ir_step *step);
 bool rewrite_normalize(ir_program *program, const ir_step *step);
 bool rewrite_pool(ir_program *program, const ir_step *step);
+bool rewrite_roi_align(ir_program *program, const ir_step *step);
 bool rewrite_roi_pool(ir_program *program, const ir_step *step);
 
 /* A new tensor with the sizes of `sized`, whose axes lie in memory in the order of `ordered`'s. */

@@ -16,6 +16,8 @@ pml_status gpu_lower_indexing(gpu_compiler *compiler, const ir_step *step);
 pml_status gpu_lower_pool(gpu_compiler *compiler, const ir_step *step);
 pml_status gpu_lower_resample(gpu_compiler *compiler, const ir_step *step);
 pml_status gpu_lower_roi_pool(gpu_compiler *compiler, const ir_step *step);
+pml_status gpu_lower_roi_align(gpu_compiler *compiler, const ir_step *step);
+pml_status gpu_lower_random(gpu_compiler *compiler, const ir_step *step);
 pml_status gpu_lower_recurrent(gpu_compiler *compiler, const ir_step *step);
 
 /* A view with the same offset that spans all that the step can touch through `view`. */

@@ -209,3 +209,33 @@ pml_status gpu_lower_roi_pool(gpu_compiler *compiler, const ir_step *step) {
   gpu_kernel_tensor(kernel, "regions", &step->inputs[1], GPU_READ, &(gpu_axes){2, {1, 1}});
   return emit_volume(compiler, kernel, &v, result);
 }
+
+pml_status gpu_lower_roi_align(gpu_compiler *compiler, const ir_step *step) {
+  const ir_view *source = &step->inputs[0], *result = &step->outputs[0];
+  const ir_roi_align *how = &step->roi_align;
+  if (ir_view_element_count(result) > INT32_MAX) return too_far(compiler, "the output");
+  volume v = new_volume(source, result);
+  bool channels_last = !v.small && llabs(source->strides[1]) < llabs(source->strides[3]);
+  add_axis(&v, OUTER, 0, result);
+  if (!channels_last) add_axis(&v, Z, 1, result);
+  add_axis(&v, Y, 2, result);
+  add_axis(&v, X, 3, result);
+  if (channels_last) add_axis(&v, INNER, 1, result);
+  v.wide = is_inner_in_fours(&v, source);
+  gpu_kernel *kernel = begin_volume(compiler, "roi_align", &v, source, result, 0);
+  gpu_kernel_define(kernel, "FINDS_MAX", how->finds_max);
+  gpu_kernel_argument(kernel, "image_count", source->sizes[0]);
+  for (uint32_t c = Y; c <= X; c++) pass_along(kernel, "source", c, source->sizes[c], false);
+  gpu_kernel_argument(kernel, "least_samples", how->least_samples);
+  gpu_kernel_argument(kernel, "most_samples", how->most_samples);
+  gpu_kernel_argument(kernel, "takes_nearest", how->nearest);
+  gpu_kernel_argument(kernel, "aligns_corners", how->aligns_corners);
+  gpu_kernel_real(kernel, "scale_y", how->scales[0]);
+  gpu_kernel_real(kernel, "scale_x", how->scales[1]);
+  gpu_kernel_real(kernel, "input_offset", how->input_offset);
+  gpu_kernel_real(kernel, "output_offset", how->output_offset);
+  gpu_kernel_real(kernel, "outside_value", how->outside);
+  gpu_kernel_tensor(kernel, "regions", &step->inputs[1], GPU_READ, &(gpu_axes){2, {1, 1}});
+  gpu_kernel_tensor(kernel, "images", &step->inputs[2], GPU_READ | GPU_INDEX, &(gpu_axes){1, {1}});
+  return emit_volume(compiler, kernel, &v, result);
+}
