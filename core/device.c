@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/data_type.h"
+#include "base/numeric.h"
 #include "core/adapter.h"
 #include "core/loader/instance.h"
 #include "core/storage.h"
