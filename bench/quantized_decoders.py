@@ -201,7 +201,7 @@ def main() -> None:
     parser.add_argument("--shapes", nargs="*", choices=MODELS, default=list(MODELS))
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--llama", type=Path, help="the folder of llama-bench and llama-quantize")
-    for name, size in {"prompt": 512, "tokens": 64, "rounds": 1}.items():
+    for name, size in {"prompt": 512, "tokens": 64, "rounds": 2}.items():
         parser.add_argument(f"--{name}", type=int, default=size, help=f"default: {size}")
     parser.add_argument("--no-accuracy", action="store_true")
     options = parser.parse_args()

@@ -2,7 +2,7 @@
 add_library(portml_cpu_pool STATIC pool.c ${PORTML_PLATFORM}/machine.c)
 target_link_libraries(portml_cpu_pool PUBLIC portml_base)
 
-portml_add_provider(cpu axes.c device.c executable.c provider.c terms.c
+portml_add_provider(cpu axes.c device.c executable.c provider.c schedule.c terms.c
   rewrite/pools.c rewrite/rewrite.c rewrite/rows.c rewrite/tables.c)
 target_compile_definitions(portml_cpu PRIVATE PORTML_VERSION="${PROJECT_VERSION}")
 target_link_libraries(portml_cpu PRIVATE portml_common portml_cpu_pool)

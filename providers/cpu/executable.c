@@ -1,9 +1,7 @@
 #include "providers/cpu/executable.h"
 
 #include <stdatomic.h>
-#include <string.h>
 
-#include "base/data_type.h"
 #include "base/system.h"
 #include "base/try.h"
 #include "providers/common/plan.h"
@@ -12,6 +10,7 @@
 #include "providers/cpu/machine.h"
 #include "providers/cpu/processor.h"
 #include "providers/cpu/rewrite/rewrite.h"
+#include "providers/cpu/schedule.h"
 
 typedef struct kernel_timing {
   _Atomic uint64_t start_ns, duration_ns;
@@ -29,7 +28,8 @@ typedef struct cpu_executable {
   /* Scratch follows the plan's own temporary memory. */
   uint64_t scratch_sizes[IR_PHASE_COUNT];
   uint64_t common_strides[IR_PHASE_COUNT]; /* for the kernels whose scratch suits the cache */
-  kernel_timing *timings;                  /* null unless profiling */
+  const cpu_appointment *schedules[IR_PHASE_COUNT];
+  kernel_timing *timings; /* null unless profiling */
 } cpu_executable;
 
 static pml_status out_of_memory(const pml_context *context, const char *purpose) {
@@ -123,6 +123,19 @@ static uint64_t temporary_size(const cpu_executable *executable, ir_phase phase)
   return saturating_add(executable->program->temporary_sizes[phase], scratch);
 }
 
+static pml_status schedule_phase(cpu_executable *executable, ir_phase phase) {
+  ir_program *program = executable->program;
+  cpu_appointment *schedule = cpu_schedule(program, &program->phases[phase]);
+  if (!schedule) return out_of_memory(program->context, "kernels");
+  for (cpu_appointment *each = schedule; each->step; each++) {
+    scratch_layout scratch = lay_out_scratch(executable, phase, each->step);
+    each->scratch_stride = scratch.stride;
+    each->width = scratch.width;
+  }
+  executable->schedules[phase] = schedule;
+  return PML_OK;
+}
+
 static pml_status build(ir_program *program, pml_executable_info *out_info) {
   const cpu_device *device = program->context->device;
   cpu_compiler compiler = {.program = program,
@@ -145,6 +158,7 @@ static pml_status build(ir_program *program, pml_executable_info *out_info) {
   out_info->temporary_size = temporary_size(executable, IR_PHASE_EXECUTE);
   out_info->initialization_temporary_size = temporary_size(executable, IR_PHASE_INITIALIZE);
   TRY(ir_acquire_shared(program, &weight_storage));
+  for (ir_phase phase = 0; phase < IR_PHASE_COUNT; phase++) TRY(schedule_phase(executable, phase));
   out_info->executable = executable;
   return PML_OK;
 }
@@ -163,43 +177,6 @@ void cpu_release_executable(const pml_context *context, void *executable) {
   ir_program_release(((cpu_executable *)executable)->program);
 }
 
-static void *address_of(const ir_program *program, const pml_command *command,
-                        const ir_view *view) {
-  if (!ir_view_present(view) || view->buffer == IR_COUNTER) return NULL;
-  char *memory = ir_resolve(program, command, view->buffer).memory;
-  return memory + view->offset * (int64_t)data_type_size(view->type);
-}
-
-static void bind(cpu_call *call, const ir_program *program, const pml_command *command,
-                 const ir_step *step) {
-  call->step = step;
-  call->kernel = step->kernel;
-  for (uint32_t i = 0; i < step->input_count; i++)
-    call->inputs[i] = address_of(program, command, &step->inputs[i]);
-  for (uint32_t i = 0; i < step->output_count; i++)
-    call->outputs[i] = address_of(program, command, &step->outputs[i]);
-  for (uint32_t i = 0; i < step->expression.operand_count; i++)
-    call->operands[i] = address_of(program, command, &step->expression.operands[i]);
-}
-
-typedef struct byte_copy {
-  char *to;
-  const char *from;
-  uint64_t size;
-} byte_copy;
-
-static void copy_huge_page(const void *context, uint32_t task, uint32_t thread) {
-  (void)thread;
-  const byte_copy *copy = context;
-  uint64_t first = (uint64_t)task * MACHINE_HUGE_PAGE_SIZE;
-  memcpy(copy->to + first, copy->from + first, MIN(copy->size - first, MACHINE_HUGE_PAGE_SIZE));
-}
-
-static void load_bytes(const cpu_call *call) {
-  byte_copy copy = {call->outputs[0], call->step->load.bytes, call->step->load.size};
-  cpu_parallel(call, (uint32_t)divide_up(copy.size, MACHINE_HUGE_PAGE_SIZE), copy_huge_page, &copy);
-}
-
 /* A core of ABI 1.0 sends a shorter command. The application's code runs in its own float mode. */
 static bool is_cancelled(const pml_command *command, uint32_t callers_mode, uint32_t *mode) {
   if (command->struct_size <= offsetof(pml_command, is_cancelled) || !command->is_cancelled)
@@ -208,9 +185,9 @@ static bool is_cancelled(const pml_command *command, uint32_t callers_mode, uint
   return command->is_cancelled(command->user_data);
 }
 
+/* `steps` are the phase's, or some of them in order. */
 static pml_status run_steps(const cpu_executable *executable, ir_phase phase, const ir_steps *steps,
                             const pml_command *command) {
-  static const cpu_kernel byte_loader = {.run = load_bytes};
   const ir_program *program = executable->program;
   kernel_timing *timings = phase == IR_PHASE_EXECUTE ? executable->timings : NULL;
   cpu_call call;
@@ -223,17 +200,15 @@ static pml_status run_steps(const cpu_executable *executable, ir_phase phase, co
   uint32_t callers_mode = processor_float_mode(), mode = callers_mode;
   uint64_t origin = timings ? system_time_ns() : 0, start = origin;
   uint32_t i = 0;
-  for (; i < steps->count && !(i && is_cancelled(command, callers_mode, &mode)); i++) {
-    const ir_step *step = steps->items[i];
-    const cpu_kernel *kernel = step->kind == IR_LOAD_BYTES ? &byte_loader : step->kernel;
-    uint32_t wanted_mode = kernel->flush_subnormals ? FLOAT_MODE_FLUSH : FLOAT_MODE_EXACT;
+  const cpu_appointment *own = executable->schedules[phase];
+  for (; i < steps->count && !(i && is_cancelled(command, callers_mode, &mode)); i++, own++) {
+    while (own->step != steps->items[i]) own++;
+    cpu_expect(own + 1);
+    uint32_t wanted_mode = own->flush_subnormals ? FLOAT_MODE_FLUSH : FLOAT_MODE_EXACT;
     if (mode != wanted_mode) processor_set_float_mode(mode = wanted_mode);
-    scratch_layout scratch = lay_out_scratch(executable, phase, step);
-    call.scratch_stride = scratch.stride;
-    call.width = scratch.width;
-    bind(&call, program, command, step);
-    kernel->run(&call);
-    if (step->kind == IR_LOAD_BYTES) ir_finish_load(program, step);
+    cpu_bind(&call, own, command);
+    own->kernel->run(&call);
+    if (own->kernel == &cpu_byte_loader) ir_finish_load(program, own->step);
     if (!timings) continue;
     uint64_t end = system_time_ns();
     atomic_store_explicit(&timings[i].start_ns, start - origin, memory_order_relaxed);

@@ -62,13 +62,16 @@ static void multiply_block(const cpu_call *call, const dense_plan *grid_plan, si
                            const dense_block *tiles, float *scratch) {
   (void)matrix;
   const product *plan = (const product *)grid_plan;
+  blockwise_layout layout = blockwise_open(&plan->layout, call->inputs[WEIGHTS]);
+  size_t start = blockwise_offset(&layout, tiles->first_column / WIDTH, 0);
+  for (size_t at = 0; at < READ_AHEAD_BYTES; at += CPU_CACHE_LINE)
+    dense_read_ahead(call->inputs[WEIGHTS], start + at);
   dense_block block = *tiles;
   block.first_row *= plan->tiling.height;
   block.rows = MIN(tiles->rows * plan->tiling.height, plan->rows - block.first_row);
   dense_target target =
       dense_open_block(&plan->epilogue, call, &block, scratch + plan->spare_offset);
-  blockwise_part part = {blockwise_open(&plan->layout, call->inputs[WEIGHTS]), plan->tiling,
-                         .rows = block.rows, .unpacked = (char *)scratch};
+  blockwise_part part = {layout, plan->tiling, .rows = block.rows, .unpacked = (char *)scratch};
   for (size_t first = 0; first < plan->layout.record_count; first += part.record_count) {
     part.record_count = MIN(plan->part_records, plan->layout.record_count - first);
     part.tiles = (const char *)call->inputs[ROWS] + tiles->first_row * plan->tiling.stride +
