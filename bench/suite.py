@@ -63,16 +63,25 @@ class Kokoro(Workload):
 
 
 class ChaoticKokoro(Kokoro):
-    """As published. Rounding changes the phases of its speech, so only spectra can agree."""
+    """As published, it takes the angles of rounding noise, so no two runtimes give one waveform.
+    The error compares loudness by time and band, in decibels, against how much that varies."""
 
-    tolerance = 0.1
+    tolerance = 0.3
 
     def error(self, found: list[Answer], reference: list[Answer]) -> float:
-        def spectra(answers: list[Answer]) -> list[Answer]:
-            frames = (np.lib.stride_tricks.sliding_window_view(x[0], 1024) for (x,) in answers)
-            return [[abs(np.fft.rfft(each[::512] * np.hanning(1024)))] for each in frames]
+        errors = []
+        for (ours,), (theirs,) in zip(found, reference, strict=True):
+            if ours.shape != theirs.shape:
+                return math.inf
+            wanted = loudness(theirs[0])
+            errors.append(abs(loudness(ours[0]) - wanted).mean() / wanted.std())
+        return float(np.max(errors))
 
-        return super().error(spectra(found), spectra(reference))
+
+def loudness(sound: Array) -> Array:
+    frames = np.lib.stride_tricks.sliding_window_view(sound, 1024)[::512] * np.hanning(1024)
+    power = abs(np.fft.rfft(frames)[:, :512]) ** 2
+    return np.array(10 * np.log10(power.reshape(-1, 32, 16).mean(2) + 1e-6))
 
 
 class PinnedKokoro(Kokoro):
