@@ -95,7 +95,7 @@ void set_each(draft *d, const char *field, uint32_t count, uint32_t value) {
 view set_convolution(draft *d, pml_data_type type, shape s, shape filter, convolution how) {
   s.sizes[1] = how.backward ? filter.sizes[1] * how.groups : filter.sizes[0];
   for (uint32_t axis = 2; axis < s.rank; axis++) {
-    uint32_t window = filter.sizes[axis], length = s.sizes[axis];
+    uint32_t window = (filter.sizes[axis] - 1) * (how.gap + 1) + 1, length = s.sizes[axis];
     s.sizes[axis] = how.backward ? (length - 1) * how.stride + window - 2 * how.padding
                                  : (length + 2 * how.padding - window) / how.stride + 1;
   }
@@ -103,7 +103,7 @@ view set_convolution(draft *d, pml_data_type type, shape s, shape filter, convol
   set(d, "direction", how.backward);
   set(d, "group_count", how.groups);
   set_each(d, "strides", s.rank - 2, how.stride);
-  set_each(d, "dilations", s.rank - 2, 1);
+  set_each(d, "dilations", s.rank - 2, how.gap + 1);
   set_each(d, "start_padding", s.rank - 2, how.padding);
   set_each(d, "end_padding", s.rank - 2, how.padding);
   set_each(d, "output_padding", s.rank - 2, 0);

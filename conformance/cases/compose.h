@@ -38,6 +38,7 @@ view softmax(draft *d, view x);
 typedef struct convolution {
   uint32_t stride, padding, groups;
   bool backward, channels_last;
+  uint32_t gap; /* between taps: the dilation less 1 */
 } convolution;
 
 /* Sets the fields of the node being built, and returns the layout of its output. */

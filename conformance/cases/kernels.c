@@ -99,6 +99,22 @@ static void winograd(draft *d) {
   layer(d, channels, 30, features, 3, (convolution){1, !unusual(d, 5), 1});
 }
 
+/* Long and dilated filters along one axis, over silence, a signal and some outliers. */
+static void sound(draft *d) {
+  uint32_t channels = channel_count(d, 24, 64), length = between(d, 150, 300);
+  uint32_t taps = between(d, 3, 12), gap = d->variant % 2 * between(d, 1, 5);
+  uint32_t count = channels * length, silence = between(d, 0, length / 4);
+  double *values = NEW(d->pool, double, count);
+  for (uint32_t i = 0; i < count; i++)
+    values[i] = i % length < silence ? 0 : real_between(d, -1, 1);
+  for (uint32_t i = 0; i < d->variant % 3; i++)
+    values[between(d, 0, count - 1)] = ldexp(1, (int)between(d, 2, 12));
+  view x = variable(d, SHAPE(1, channels, length), literals(d, count, values));
+  convolution how = {1, taps / 2 * (gap + 1), 1, .channels_last = one_in(d, 2), .gap = gap};
+  convolution_layer(d, x, channel_count(d, 24, 64), taps, how);
+  finish_product(d);
+}
+
 /* Sets a square of pixels of a planar image, in every channel or in one. */
 static void paint(draft *d, double *values, shape s, uint32_t side, double value) {
   uint32_t height = s.sizes[2], width = s.sizes[3];
@@ -204,6 +220,7 @@ const scenario kernel_scenarios[] = {
     {"kernel/half-arithmetic", SINGLE | HALF, 1, 4, half_arithmetic},
     {"kernel/winograd", FLOAT_TYPES, 1, 12, winograd},
     {"kernel/winograd-windows", SINGLE | HALF, 4, 24, winograd_windows},
+    {"kernel/sound", SINGLE | HALF, 2, 24, sound},
     {"kernel/pointwise", FLOAT_TYPES, 1, 8, pointwise},
     {"kernel/strided", FLOAT_TYPES, 1, 8, strided},
     {"kernel/stem", FLOAT_TYPES, 1, 8, stem},

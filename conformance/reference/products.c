@@ -87,7 +87,14 @@ static size_t find_taps(const evaluation *e, const uint32_t *position, tap *taps
 
 static bool suits_winograd(const evaluation *e) {
   const pml_convolution_desc *c = e->desc->desc;
-  bool suits = e->allowed.meta_commands && c->dimension_count == 2;
+  if (!e->allowed.meta_commands) return false;
+  shape window = spatial_shape(e->inputs[1]), image = spatial_shape(e->input);
+  uint32_t last = window.rank - 1;
+  /* A transposed convolution is a forward one for each phase of its output. */
+  bool has_unit_stride = c->strides[last] == 1 || c->direction != PML_CONVOLUTION_FORWARD;
+  if (shape_count(&image) == image.sizes[last] && window.sizes[last] >= 3 && has_unit_stride)
+    return true;
+  bool suits = c->dimension_count == 2;
   for (uint32_t axis = 0; suits && axis < 2; axis++)
     suits = e->inputs[1]->shape.sizes[axis + 2] == 3 && c->strides[axis] == 1 &&
             c->dilations[axis] == 1;

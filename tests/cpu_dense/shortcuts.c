@@ -14,10 +14,11 @@ typedef struct layer {
   uint32_t channels; /* or DEPTHWISE */
   uint32_t size, stride, padding;
   pml_operator_type activation;
+  uint32_t gap; /* the dilation along the width, less 1 */
 } layer;
 
 typedef struct network {
-  uint32_t sizes[4]; /* of the input */
+  uint32_t sizes[4]; /* of the input; with a height of 1, the filters have that too */
   layer layers[MOST_LAYERS];
   uint32_t zero_percent;
   bool adds_input, shows_first_layer;
@@ -46,10 +47,11 @@ static pml_value add_layer(pml_builder *builder, const network *net, int index, 
   const layer *current = &net->layers[index];
   uint32_t inputs = pml_builder_get_tensor(builder, x)->sizes[1];
   uint32_t groups = current->channels == DEPTHWISE ? inputs : 1;
-  uint32_t sizes[] = {MAX(current->channels, groups), inputs / groups, current->size,
+  bool is_1d = net->sizes[2] == 1;
+  uint32_t sizes[] = {MAX(current->channels, groups), inputs / groups, is_1d ? 1 : current->size,
                       current->size};
   if (!values->filters[index]) {
-    float scale = 2 / sqrtf((float)sizes[1]) / (float)current->size;
+    float scale = 2 / sqrtf((float)(sizes[1] * sizes[2] * sizes[3]));
     values->filters[index] = draw_values(count_of(sizes), scale, 0, net->odd_weight);
     values->biases[index] = draw_values(sizes[0], 0.5f, 0, 0);
   }
@@ -57,11 +59,11 @@ static pml_value add_layer(pml_builder *builder, const network *net, int index, 
       x, pml_builder_constant(builder, PML_FLOAT32, 4, sizes, values->filters[index]),
       pml_builder_constant(builder, PML_FLOAT32, 4, (uint32_t[]){1, sizes[0], 1, 1},
                            values->biases[index])};
-  uint32_t padding[] = {current->padding, current->padding};
+  uint32_t padding[] = {is_1d ? 0 : current->padding, current->padding};
   pml_convolution_desc desc = {.mode = PML_CONVOLUTION_MODE_CROSS_CORRELATION,
                                .dimension_count = 2,
                                .strides = (uint32_t[]){current->stride, current->stride},
-                               .dilations = (uint32_t[]){1, 1},
+                               .dilations = (uint32_t[]){1, current->gap + 1},
                                .start_padding = padding,
                                .end_padding = padding,
                                .output_padding = (uint32_t[]){0, 0},
@@ -187,6 +189,24 @@ static void winograd_keeps_infinity_and_nan_to_their_windows(void **state) {
                      .kernel = "convolution.winograd"});
 }
 
+static void winograd_takes_long_and_dilated_filters_along_one_axis(void **state) {
+  (void)state;
+  static const float odd[][2] = {{0, 0}, {0, 0}, {0, 0}, {INFINITY, 0}, {NAN, 0}, {0, -INFINITY}};
+  for (uint32_t trial = 0; trial < 24; trial++) {
+    uint32_t channels = 48 + draw(trial % 4 ? 60 : 250), taps = 3 + draw(10),
+             gap = draw(2) * draw(6);
+    uint32_t reach = (taps - 1) * (gap + 1);
+    bool adds = reach % 2 == 0 && draw(2);
+    check(&(network){{1 + draw(2), channels, 1, 300 + draw(300)},
+                     {{adds ? channels : 48 + draw(60), taps, 1, adds ? reach / 2 : draw(reach + 9),
+                       draw_activation(), gap}},
+                     .adds_input = adds,
+                     .odd_input = odd[trial % COUNT_OF(odd)][0],
+                     .odd_weight = odd[trial % COUNT_OF(odd)][1],
+                     .kernel = "convolution.winograd_1d"});
+  }
+}
+
 static void zeros_are_skipped_under_any_window(void **state) {
   (void)state;
   for (int trial = 0; trial < 24; trial++) {
@@ -235,6 +255,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(winograd_takes_ragged_tiles_and_channels),
       cmocka_unit_test(winograd_keeps_infinity_and_nan_to_their_windows),
+      cmocka_unit_test(winograd_takes_long_and_dilated_filters_along_one_axis),
       cmocka_unit_test(zeros_are_skipped_under_any_window),
       cmocka_unit_test(skipping_zeros_loses_no_nan),
       cmocka_unit_test(depthwise_convolutions_chain_with_their_neighbours),

@@ -62,6 +62,7 @@ static void select_forward(cpu_compiler *compiler, const ir_step *step,
   dense_gemm *direct = dense_plan_patches(compiler, &draft, geometry);
   if (!direct) return;
   dense_plan *plan = dense_plan_winograd(compiler, &draft, geometry, direct);
+  if (plan == &direct->plan) plan = dense_plan_winograd_1d(compiler, &draft, geometry, direct);
   plan = dense_plan_sparse(compiler, geometry, direct, plan);
   cpu_emit(compiler, &draft.step, &plan->kernel);
 }

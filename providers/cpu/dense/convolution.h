@@ -113,6 +113,7 @@ dense_geometry dense_describe_convolution(const ir_step *step);
 /* The rest is for float32 only. */
 #ifdef DENSE_FLOAT64
 #define dense_plan_winograd(compiler, draft, geometry, direct) (&(direct)->plan)
+#define dense_plan_winograd_1d dense_plan_winograd
 #define dense_plan_sparse(compiler, geometry, direct, otherwise)                                   \
   ((void)(compiler), (void)(geometry), (otherwise))
 #define dense_suits_strips(compiler, step) false
@@ -128,11 +129,15 @@ bool dense_suits_strips(const cpu_compiler *compiler, const ir_step *step);
 dense_gemm *dense_plan_strips(cpu_compiler *compiler, dense_draft *draft,
                               const dense_geometry *geometry);
 
-/* Shortcuts, which count as meta commands. The first two read the same packed weights as `direct`,
- * and return a faster plan or else the one that they were given. */
+/* Shortcuts, which count as meta commands. The first three read the same packed weights as
+ * `direct`, and return a faster plan or else the one that they were given. */
 #define dense_plan_winograd REAL_SYMBOL(dense_plan_winograd)
 dense_plan *dense_plan_winograd(cpu_compiler *compiler, dense_draft *draft,
                                 const dense_geometry *geometry, dense_gemm *direct);
+
+#define dense_plan_winograd_1d REAL_SYMBOL(dense_plan_winograd_1d)
+dense_plan *dense_plan_winograd_1d(cpu_compiler *compiler, dense_draft *draft,
+                                   const dense_geometry *geometry, dense_gemm *direct);
 
 #define dense_plan_sparse REAL_SYMBOL(dense_plan_sparse)
 dense_plan *dense_plan_sparse(cpu_compiler *compiler, const dense_geometry *geometry,

@@ -1,20 +1,8 @@
 /* Winograd's F(4x4, 3x3): 36 products for a tile of 16 outputs, where the direct method takes 144.
- *
- * The filter is transformed as it is used, a few channels at a time, and stays in the cache.
- * Storing its transform would take four times the memory, and fetching that costs more than making
- * it. So the direct method's packed weights serve here too.
- *
- * Every input of a tile goes into every output, and cancels only up to rounding. So a tile in which
- * some window is far weaker than the rest is left to the direct method. */
-#include "providers/cpu/dense/convolution.h"
+ */
+#include "providers/cpu/dense/winograd.h"
 
 enum { TAPS = 3, TILE = 4, SPAN = TILE + TAPS - 1, POINTS = SPAN * SPAN };
-
-/* How many times a tile's peak may exceed that of each of its windows. */
-enum { MOST_CONTRAST = 8 };
-
-/* The step's input with the sum of the magnitudes of each input channel's weights. */
-enum { GAINS = 3 };
 
 /* Polynomials are evaluated at 0, +-NEAR, +-FAR and infinity. These lose fewer digits than the
  * usual 1 and 2, and their powers and products are exact. */
@@ -45,15 +33,6 @@ typedef struct job {
   real *scratch;
 } job;
 
-/* A bit for each tile of a block. */
-typedef uint64_t tile_set;
-
-/* The greatest magnitude among some inputs: as they are, and times their channels' gains. With the
- * second, a channel in large units hides no outlier in another. */
-typedef struct peak {
-  vreal plain, weighted;
-} peak;
-
 /* Tiles side by side, and the outputs of theirs that exist. */
 typedef struct tile_run {
   size_t count, image, y, x, lines, width;
@@ -78,10 +57,6 @@ static dense_block line_of(const job *work, const tile_run *run, size_t line, si
   return (dense_block){row, first_column, run->width, columns};
 }
 
-ALWAYS_INLINE vreal add_times(vreal base, real factor, vreal value) {
-  return real_fma(real_splat(factor), value, base);
-}
-
 /* In place, over six values that lie `step` apart. */
 ALWAYS_INLINE void transform_input(vreal *values, int step) {
   vreal d[SPAN];
@@ -97,11 +72,6 @@ ALWAYS_INLINE void transform_input(vreal *values, int step) {
                         add_times(far_even, -FAR, far_odd),
                         add_times(add_times(d[5], -FAR_SQUARED, d[3]), -NEAR_SQUARED, near_odd)};
   UNROLL for (int i = 0; i < SPAN; i++) values[i * step] = result[i];
-}
-
-ALWAYS_INLINE void raise_peak(peak *found, vreal magnitudes, const real *gains) {
-  found->plain = real_max(found->plain, magnitudes);
-  found->weighted = real_max(found->weighted, magnitudes * real_load(gains));
 }
 
 /* The last vector overlaps the one before where the channels do not fill it. */
@@ -120,7 +90,7 @@ static peak transform_tile(const job *work, const real *const sources[POINTS], r
       greatest = real_max(greatest, in_row);
       transform_input(row, 1);
     }
-    raise_peak(&found, greatest, gains + channel);
+    raise_peak(&found, greatest, real_load(gains + channel));
     UNROLL for (int x = 0; x < SPAN; x++) {
       transform_input(values + x, SPAN);
       real *point = to + x * stride + channel;
@@ -146,7 +116,7 @@ ALWAYS_INLINE bool comes_near(const job *work, const real *const *sources, int s
       greatest =
           vector_max_magnitude(greatest, real_load(sources[i / side * SPAN + i % side] + channel));
     }
-    raise_peak(&found, greatest, gains + channel);
+    raise_peak(&found, greatest, real_load(gains + channel));
   }
   return vector_any(found.plain * MOST_CONTRAST >= tile.plain) &&
          vector_any(found.weighted * MOST_CONTRAST >= tile.weighted);
@@ -333,26 +303,6 @@ static void convolve_directly(const job *work, tile_set tiles) {
   }
 }
 
-/* Whether some filter's weights add up without rounding, as whole numbers do. Its direct sums can
- * then be exact, where those of any other filter depend on their order. */
-static bool has_exact_filter(const job *work) {
-  size_t depth = work->kernel->direct->depth;
-  size_t end = work->block->first_column + work->block->columns;
-  for (size_t column = work->block->first_column; column < end; column += LANES) {
-    const real *weights =
-        (const real *)work->call->inputs[1] + column / PANEL * PANEL * depth + column % PANEL;
-    vreal sums = real_splat(0);
-    vint exact = vector_lane_indices() < (int32_t)MIN(end - column, LANES);
-    for (size_t k = 0; k < depth && vector_any(exact); k++) {
-      vreal term = vector_abs(real_load(weights + k * PANEL)), next = sums + term;
-      exact &= (next - sums == term) & (next - term == sums);
-      sums = next;
-    }
-    if (vector_any(exact & (sums != 0))) return true;
-  }
-  return false;
-}
-
 /* False on meeting an infinity or NaN, which spreads over its whole tile. */
 static bool convolve_transformed(const job *work) {
   const winograd *kernel = work->kernel;
@@ -377,26 +327,24 @@ static void convolve_block(const cpu_call *call, const dense_plan *plan, size_t 
   (void)matrix;
   job work = {call, (const winograd *)plan, block, scratch};
   tile_set all = ((tile_set)1 << block->rows) - 1;
-  tile_set left = work.kernel->is_strict && has_exact_filter(&work) ? all : transform_inputs(&work);
+  bool is_exact = work.kernel->is_strict && has_exact_filter(call, work.kernel->direct, block);
+  tile_set left = is_exact ? all : transform_inputs(&work);
   bool pays = 2 * (size_t)__builtin_popcountll(left) < block->rows;
   convolve_directly(&work, pays && convolve_transformed(&work) ? left : all);
 }
 
 static bool suits(const dense_geometry *geometry) {
-  enum { LEAST_CHANNELS = 24 }; /* with fewer, the transforms cost what the products save */
   const dense_axis *axes = geometry->axes;
   for (int axis = HEIGHT; axis <= WIDTH; axis++)
     if (axes[axis].taps != TAPS || axes[axis].stride != 1 || axes[axis].dilation != 1) return false;
   return geometry->groups == 1 && geometry->input_channels >= LEAST_CHANNELS &&
-         axes[DEPTH].inputs == 1 && axes[DEPTH].outputs == 1 && axes[DEPTH].taps == 1 &&
-         axes[DEPTH].padding == 0;
+         is_flat(&axes[DEPTH]);
 }
 
 static void choose_blocks(const cpu_compiler *compiler, winograd *kernel) {
   /* In cycles for a vector. */
   enum { INPUT_CYCLES = 120, FILTER_CYCLES = 130, OUTPUT_CYCLES = 150 };
-  enum { LEAST_TILES = 16, MOST_TILES = 56, CHANNEL_BLOCK = 64 };
-  _Static_assert(MOST_TILES < 8 * sizeof(tile_set), "a block's tiles fit a set");
+  enum { LEAST_TILES = 16, CHANNEL_BLOCK = 64 };
   const dense_geometry *geometry = &kernel->geometry;
   size_t channels = geometry->input_channels;
   size_t level2 = compiler->level2_size / sizeof(real);
@@ -408,21 +356,6 @@ static void choose_blocks(const cpu_compiler *compiler, winograd *kernel) {
                        (double)channels * INPUT_CYCLES / LANES,
                        (double)channels * FILTER_CYCLES / LANES};
   dense_share_grid(compiler, &kernel->plan, PANEL, costs);
-}
-
-/* From the packed filter, which is {panel, tap, channel, PANEL}. */
-static ir_view emit_gains(cpu_compiler *compiler, const ir_view *filter,
-                          const dense_geometry *geometry) {
-  uint32_t channels = (uint32_t)geometry->input_channels;
-  uint32_t taps = (uint32_t)divide_up(geometry->output_channels, PANEL) * TAPS * TAPS;
-  ir_view weights =
-      ir_view_dense(filter->buffer, REAL_TYPE, 3, (const uint32_t[]){taps, channels, PANEL});
-  weights = ir_view_permute(&weights, 3, (const uint32_t[]){1, 0, 2});
-  ir_view gains =
-      ir_new_tensor(compiler->program, REAL_TYPE, 3, (const uint32_t[]){channels, 1, 1});
-  ir_emit(compiler->program,
-          &(ir_step){IR_REDUCE, 1, 1, &weights, &gains, .reduction = {2, PML_REDUCE_L1}});
-  return gains;
 }
 
 dense_plan *dense_plan_winograd(cpu_compiler *compiler, dense_draft *draft,
@@ -438,8 +371,7 @@ dense_plan *dense_plan_winograd(cpu_compiler *compiler, dense_draft *draft,
   if (kernel->plan.cycles >= direct->plan.cycles) return &direct->plan;
 
   kernel->is_strict = ir_is_strict(compiler->program->origin);
-  draft->inputs[GAINS] = emit_gains(compiler, &draft->inputs[1], geometry);
-  draft->step.input_count = GAINS + 1;
+  emit_gains(compiler, draft, geometry);
   size_t tiles = kernel->plan.grid.row_block;
   kernel->point_stride = dense_spread_stride(geometry->input_channels);
   kernel->tile_stride = dense_spread_stride(POINTS * kernel->point_stride);
