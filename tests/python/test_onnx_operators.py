@@ -479,6 +479,23 @@ def test_nonzero(check, data):
     check("y = NonZero(x)", {"x": x * (x > pick(data.draw, -9, 0, 1, 9))})
 
 
+@seeded
+@given(st.data())
+def test_suppression_of_boxes_that_lie_near_and_far(check, data):
+    count, span = pick(data.draw, 1, 9, 100, 700), pick(data.draw, 0, 2, 30, 1000)
+    random = np.random.default_rng(data.draw(st.integers(0, 99)))
+    corners = random.uniform(-span, span, (2, count, 2)) * [1, pick(data.draw, 0, 1)]
+    sides = random.uniform(0, 4, (2, count, 2)) * pick(data.draw, 0, 1, 1, -1)
+    sides[0, 0] *= pick(data.draw, 1, 1, 100)
+    inputs = {
+        "boxes": np.float32(np.concatenate([corners, corners + sides], 2)),
+        "scores": np.float32(random.permutation(6 * count).reshape(2, 3, count)),
+        "most": np.int64([pick(data.draw, 5, 1000)]),
+        "overlap": np.float32([pick(data.draw, 0, 0.3)]),
+    }
+    check("y = NonMaxSuppression(boxes, scores, most, overlap)", inputs)
+
+
 def test_functions_with_attributes(open_model):
     text = """g (float[5] x) => (y) { a = local.Leak<slope = 0.5>(x) y = local.Leak(a) }
     <domain: "local", opset_import: ["": 21]>

@@ -1,5 +1,9 @@
 /* NonMaxSuppression. Each choice depends on all those before it, and the host needs their count, so
- * the host makes them. */
+ * the host makes them.
+ *
+ * Kept boxes are filed in strips by their left edge. No box is wider than a strip, so one can meet
+ * only those of its own strip and of the two beside it. That matters where a model moves each
+ * class's boxes far from the others, to suppress all classes in one call. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +19,8 @@ enum { GROUP = 8 };
  * area, and suppresses nothing. */
 typedef struct box_group {
   float sides[SIDE_COUNT][GROUP];
+  uint32_t count;
+  const struct box_group *older; /* in its strip */
 } box_group;
 
 typedef struct choice {
@@ -27,8 +33,10 @@ typedef struct suppression {
   float iou_threshold, score_threshold;
   uint32_t most_kept;
   arena pool;
-  uint64_t *candidates; /* falling score, and then rising index */
-  box_group *kept;
+  uint64_t *candidates;        /* falling score, and then rising index */
+  box_group *groups, **strips; /* each strip's newest group; the first and the last stay empty */
+  uint32_t group_count, strip_count;
+  double left, strips_per_unit;
   ARENA_LIST(choice) choices;
 } suppression;
 
@@ -77,19 +85,55 @@ static uint32_t rank_candidates(const suppression *s, uint64_t first_score) {
   return count;
 }
 
+static void lay_strips(suppression *s, uint64_t first_box, uint32_t count) {
+  double right = -INFINITY, widest = 0;
+  s->left = INFINITY;
+  for (uint32_t i = 0; i < count; i++) {
+    float box[SIDE_COUNT];
+    read_box(s, first_box + (uint32_t)s->candidates[i], box);
+    double width = (double)box[HIGH_X] - box[LOW_X];
+    s->left = MIN(s->left, box[LOW_X]), right = MAX(right, box[LOW_X]);
+    widest = isnan(width) ? INFINITY : MAX(widest, width);
+  }
+  double span = right - s->left, fitting = span / (widest * 1.001);
+  s->strip_count = fitting >= 1 ? (uint32_t)MIN(fitting, (double)divide_up(count, GROUP)) : 1;
+  s->strips_per_unit = s->strip_count / span;
+  s->group_count = 0;
+  memset(s->strips, 0, (s->strip_count + 2) * sizeof(void *));
+}
+
+static box_group **strip_of(const suppression *s, const float box[SIDE_COUNT]) {
+  if (s->strip_count == 1) return s->strips + 1;
+  uint32_t strip = (uint32_t)((box[LOW_X] - s->left) * s->strips_per_unit);
+  return s->strips + 1 + MIN(strip, s->strip_count - 1);
+}
+
+static bool try_to_keep(suppression *s, const float box[SIDE_COUNT]) {
+  static const int neighbours[] = {0, -1, 1};
+  box_group **strip = strip_of(s, box);
+  for (size_t i = 0; i < COUNT_OF(neighbours); i++)
+    for (const box_group *kept = strip[neighbours[i]]; kept; kept = kept->older)
+      if (suppresses(kept, box, s->iou_threshold)) return false;
+  if (!*strip || (*strip)->count == GROUP) {
+    s->groups[s->group_count] = (box_group){.older = *strip};
+    *strip = &s->groups[s->group_count++];
+  }
+  for (uint32_t side = 0; side < SIDE_COUNT; side++)
+    (*strip)->sides[side][(*strip)->count] = box[side];
+  (*strip)->count++;
+  return true;
+}
+
 static void choose_in_class(suppression *s, uint32_t batch, uint32_t class_index) {
   uint64_t box_count = s->scores.sizes[2];
   uint32_t count =
       rank_candidates(s, ((uint64_t)batch * s->scores.sizes[1] + class_index) * box_count);
+  if (count) lay_strips(s, batch * box_count, count);
   for (uint32_t i = 0, kept = 0; i < count && kept < s->most_kept; i++) {
-    uint32_t index = (uint32_t)s->candidates[i], group = 0;
+    uint32_t index = (uint32_t)s->candidates[i];
     float box[SIDE_COUNT];
     read_box(s, batch * box_count + index, box);
-    while (group * GROUP < kept && !suppresses(&s->kept[group], box, s->iou_threshold)) group++;
-    if (group * GROUP < kept) continue;
-    if (kept % GROUP == 0) s->kept[kept / GROUP] = (box_group){0};
-    for (uint32_t side = 0; side < SIDE_COUNT; side++)
-      s->kept[kept / GROUP].sides[side][kept % GROUP] = box[side];
+    if (!try_to_keep(s, box)) continue;
     kept++;
     (void)ARENA_PUSH(&s->pool, &s->choices, ((choice){batch, class_index, index}));
   }
@@ -120,7 +164,9 @@ static pml_status read_settings(const host_call *self, suppression *s) {
 
 static pml_status choose(const host_call *self, suppression *s) {
   s->candidates = ARENA_NEW(&s->pool, uint64_t, s->boxes.sizes[1]);
-  s->kept = ARENA_NEW(&s->pool, box_group, s->most_kept / GROUP + 1);
+  uint64_t most_strips = divide_up(s->boxes.sizes[1], GROUP);
+  s->strips = ARENA_NEW(&s->pool, box_group *, most_strips + 2);
+  s->groups = ARENA_NEW(&s->pool, box_group, s->most_kept / GROUP + most_strips);
   for (uint32_t batch = 0; s->most_kept && batch < s->scores.sizes[0]; batch++)
     for (uint32_t i = 0; i < s->scores.sizes[1] && !s->pool.failed; i++)
       choose_in_class(s, batch, i);
