@@ -9,6 +9,7 @@ import math
 import statistics
 import time
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from functools import partial
@@ -86,7 +87,8 @@ def open_model(runtime: str, threads: int, path: Path, shapes: Inputs | None = N
     return Theirs(path, threads, "PortML" if runtime == PLUGIN else None)
 
 
-_opened: list[Workload] = []
+_opened: list[Workload] = []  # in a runtime's process
+_crashes = Counter[str]()  # by runtime; each takes a new process
 
 
 def open_in_worker(workload: Workload, runtime: str, threads: int) -> str:
@@ -116,10 +118,13 @@ def call(result: Result, function: Callable[..., Any], *arguments: Any) -> Any:
     if result.failure:
         return None
     try:
-        return worker(result.runtime, 0).submit(with_plain_errors, function, *arguments).result()
+        return (
+            worker(result.runtime, _crashes[result.runtime])
+            .submit(with_plain_errors, function, *arguments)
+            .result()
+        )
     except RuntimeError as error:
-        if isinstance(error, BrokenProcessPool):
-            worker.cache_clear()
+        _crashes[result.runtime] += isinstance(error, BrokenProcessPool)
         result.failure = str(error)
         return None
 

@@ -41,7 +41,9 @@ def pin_kokoro(original: Path, model: Path) -> None:
     """Bypasses its two chaotic steps: the scaling of a sine's argument, and the angle of tiny numbers."""
     prefix, kokoro = "/decoder/decoder/generator/", onnx.load(original)
     nodes = {node.name.removeprefix(prefix): node for node in kokoro.graph.node}
-    nodes["m_source/l_sin_gen/Resize_1"].input[0] = f"{prefix}m_source/l_sin_gen/Transpose_2_output_0"
+    nodes["m_source/l_sin_gen/Resize_1"].input[0] = (
+        f"{prefix}m_source/l_sin_gen/Transpose_2_output_0"
+    )
     nodes["Concat_3"].input[1] = f"{prefix}Gather_4_output_0"
     onnx.save(kokoro, model)
 
