@@ -22,6 +22,13 @@ enum { DOT_LEFT_IS_SIGNED = 0 };
 #endif
 #endif
 
+/* A vector operand of inline assembly. Given the choice, Clang always goes through memory. */
+#ifdef __clang__
+#define REGISTER_OR_MEMORY "v"
+#else
+#define REGISTER_OR_MEMORY "vm"
+#endif
+
 typedef int16_t vshort __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint16_t vushort __attribute__((vector_size(VECTOR_BYTES)));
 
@@ -55,10 +62,10 @@ ALWAYS_INLINE vint dot_bytes(vint sums, vbyte left, vbyte right) {
   return vdotq_s32(sums, left, right);
 #elif defined(CPU_FEATURE_DOT) && defined(CPU_VECTOR_AVX512)
   /* With the intrinsic, GCC copies each sum to another register and back. */
-  __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(left), "vm"(right));
+  __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(left), REGISTER_OR_MEMORY(right));
   return sums;
 #elif defined(CPU_FEATURE_DOT)
-  __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(left), "xm"(right));
+  __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(left), REGISTER_OR_MEMORY(right));
   return sums;
 #elif defined(__aarch64__)
   int32x4_t low = vpaddlq_s16(vmull_s8(vget_low_s8(left), vget_low_s8(right)));

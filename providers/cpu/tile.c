@@ -172,16 +172,24 @@ DEFINE_STRIDED_COPY(bits32)
 DEFINE_STRIDED_COPY(bits64)
 /* NOLINTEND(bugprone-branch-clone) */
 
-/* Two rows become one, with their elements in turns. */
+/* Two or three rows become one, with their elements in turns. */
+#define INTERLEAVE_ROWS(rows)                                                                      \
+  _Pragma("omp simd") for (ptrdiff_t i = 0; i < count; i++) {                                      \
+    output[(rows)*i] = first[i];                                                                   \
+    output[(rows)*i + 1] = first[step + i];                                                        \
+    if ((rows) > 2) output[(rows)*i + 2] = first[2 * step + i];                                    \
+  }
 #define DEFINE_INTERLEAVE(type)                                                                    \
-  static void interleave_##type(void *to, const cpu_tile *from, size_t count) {                    \
+  static void interleave_##type(void *to, const cpu_tile *from, ptrdiff_t count, size_t rows) {    \
     typedef type element;                                                                          \
     element *output = to;                                                                          \
-    const element *first = from->data, *second = first + from->column_stride;                      \
-    _Pragma("omp simd") for (size_t i = 0; i < count; i++) {                                       \
-      output[2 * i] = first[i];                                                                    \
-      output[2 * i + 1] = second[i];                                                               \
+    const element *first = from->data;                                                             \
+    const ptrdiff_t step = from->column_stride;                                                    \
+    if (rows == 2) {                                                                               \
+      INTERLEAVE_ROWS(2)                                                                           \
+      return;                                                                                      \
     }                                                                                              \
+    INTERLEAVE_ROWS(3)                                                                             \
   }
 DEFINE_INTERLEAVE(bits8)
 DEFINE_INTERLEAVE(bits16)
@@ -216,10 +224,11 @@ static void copy_oriented(const cpu_tile *to, const cpu_tile *from, size_t size,
     if (size == 1) transpose(to, from, 1, rows, columns);
   } else if (transposes && size == 4 && thickness > FEW) {
     transpose_thin(to, from, rows, columns);
-  } else if (transposes && size <= 4 && columns == 2 && to->row_stride == 2) {
+  } else if (transposes && size <= 4 && (columns == 2 || columns == 3) &&
+             to->row_stride == (ptrdiff_t)columns) {
     (size == 1   ? interleave_bits8
      : size == 2 ? interleave_bits16
-                 : interleave_bits32)(to->data, from, rows);
+                 : interleave_bits32)(to->data, from, (ptrdiff_t)rows, columns);
   } else if (columns <= FEW && rows > columns) {
     cpu_tile output = cpu_transposed(to), input = cpu_transposed(from);
     copy_strided(&output, &input, size, columns, rows, LONG_PANEL);

@@ -98,6 +98,9 @@ def test_matmul(device, tail):
         batch, m = case.pick(1, 1, 3), case.pick(1, 2, 5, 6, 17, 32, 49, 211)
         k, n = case.pick(1, 7, 24, 64, 66, 192, 515), case.pick(1, 8, 24, 48, 64, 100, 150)
         a, b = case.bytes((batch, m, k)), case.bytes((case.pick(1, batch), k, n))
+        if seed % 3 == 0:  # seven bits, and at most one pair whose products would saturate
+            b = b.view(np.int8) // 2 + 1
+            b[0, :2, -1] = case.pick(64, 65, -64, -65)
         a_zero = case.bytes((1, case.pick(1, 1, 1, m), 1), a.dtype)
         b_zero = case.bytes((1, 1, case.pick(1, n)), b.dtype) * case.pick(0, 1)
         left = case.input(a, case.pick(None, None, (0, 2, 1)))
@@ -136,6 +139,8 @@ def test_convolution(device, tail, depthwise):
             [case.pick(*options) for _ in sizes]
             for options in [(1, 2, 3, 3, 5), (1, 1, 2, 3), (1, 1, 1, 2), (0, 1, 1, 4), (1, 5)]
         )
+        if depthwise and seed % 2:
+            taps[-2:], dilations[-1] = [3] * len(taps[-2:]), 1
         end = [
             max(e, t * d - size) for e, t, d, size in zip(end, taps, dilations, sizes, strict=True)
         ]

@@ -111,6 +111,17 @@ operand *scaled_convolution(mapper *m, quantized x, quantized filter) {
   return cast(m, binary(m, OP(MULTIPLY), sums, scale), x.by.scale->type);
 }
 
+operand *quantized_convolution_with_real_bias(mapper *m, quantized x, quantized filter,
+                                              operand *bias, const quantization *output) {
+  operand *sums = cast(m, integer_convolution(m, x, filter), PML_FLOAT32);
+  operand *unit = widen(m, output->scale);
+  operand *scale = binary(m, OP(MULTIPLY), widen(m, x.by.scale), widen(m, filter.by.scale));
+  scale = by_channel(m, binary(m, OP(DIVIDE), scale, unit), sums->shape.rank);
+  bias = by_channel(m, binary(m, OP(DIVIDE), widen(m, bias), unit), sums->shape.rank);
+  operand *steps = binary(m, OP(ADD), binary(m, OP(MULTIPLY), sums, scale), bias);
+  return quantize(m, steps, &(quantization){output->type, NULL, output->zero});
+}
+
 operand *quantized_convolution(mapper *m, quantized x, quantized filter, operand *bias,
                                const quantization *output) {
   window frame;

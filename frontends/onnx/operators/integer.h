@@ -23,6 +23,8 @@ operand *blockwise_matmul(mapper *m, operand *a, quantized b, bool allow_int8_a)
 /* Of a per-tensor `x` and a per-tensor or per-channel filter, with results as above. */
 operand *integer_convolution(mapper *m, quantized x, quantized filter);
 operand *scaled_convolution(mapper *m, quantized x, quantized filter);
+operand *quantized_convolution_with_real_bias(mapper *m, quantized x, quantized filter,
+                                              operand *bias, const quantization *output);
 operand *quantized_convolution(mapper *m, quantized x, quantized filter, operand *bias,
                                const quantization *output);
 

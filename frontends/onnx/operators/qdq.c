@@ -182,8 +182,8 @@ static bool convolve_integers(mapper *m) {
 static operand *requantize_convolution(mapper *m, const quantization *by) {
   factors of;
   if (!convolution_factors(m, &of)) return NULL;
-  operand *bias = optional_input(m, 2);
-  if (bias && !(bias = integer_bias(m, bias, &of))) return NULL;
+  operand *given = optional_input(m, 2), *bias = given ? integer_bias(m, given, &of) : NULL;
+  if (given && !bias) return quantized_convolution_with_real_bias(m, of.a, of.b, given, by);
   return quantized_convolution(m, of.a, of.b, bias, by);
 }
 

@@ -173,3 +173,30 @@ void fuse_epilogues(dataflow *flow) {
       if (fuse_into_producer(flow, position, order[i], formula)) break;
   }
 }
+
+/* The operand of a map that an integer product has yet to narrow, if no other is as large. */
+static uint32_t wide_sums_of(const dataflow *flow, const ir_step *map) {
+  uint32_t found = PML_NONE;
+  for (uint32_t i = 0; i < map->expression.operand_count; i++) {
+    const ir_view *view = &map->expression.operands[i], distinct = ir_view_without_repeats(view);
+    if (ir_view_element_count(&distinct) < ir_view_element_count(view)) continue;
+    const ir_step *producer = dataflow_producer(flow, view);
+    if (found != PML_NONE || !producer || data_type_size(view->type) == 1 ||
+        (producer->kind != IR_MATMUL && producer->kind != IR_CONVOLUTION) ||
+        ir_product_form_of(producer) != IR_PRODUCT_INTEGER)
+      return PML_NONE;
+    found = i;
+  }
+  return found;
+}
+
+/* Comes before maps fuse with each other: where two products meet, one would then be left to store
+ * its sums, at four times the size of its bytes. */
+void fuse_requantization(dataflow *flow) {
+  ir_formula *formula = ARENA_NEW(&flow->scratch, ir_formula, 1);
+  for (uint32_t position = 0; formula && position < flow->steps.count; position++) {
+    const ir_step *map = flow->steps.items[position];
+    uint32_t operand = map && map->kind == IR_MAP ? wide_sums_of(flow, map) : PML_NONE;
+    if (operand != PML_NONE) fuse_into_producer(flow, position, operand, formula);
+  }
+}

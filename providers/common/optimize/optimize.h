@@ -20,6 +20,7 @@ void recognize_patterns(dataflow *flow);
 void recognize_attention(dataflow *flow);
 
 /* fusion.c */
+void fuse_requantization(dataflow *flow);
 void fuse_maps(dataflow *flow);
 void fuse_epilogues(dataflow *flow);
 

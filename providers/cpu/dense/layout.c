@@ -1,16 +1,15 @@
 #include "providers/cpu/dense/layout.h"
 
-bool dense_is_readable(const ir_view *view, uint32_t axis) {
-  if (view->type != REAL_TYPE) return false;
+bool dense_runs_along(const ir_view *view, uint32_t axis) {
   for (uint32_t i = 0; i < view->rank; i++)
     if (view->sizes[i] > 1 && (i == axis ? view->strides[i] != 1 : view->strides[i] < 0))
       return false;
   return true;
 }
 
-bool dense_is_matrix(const ir_view *view, uint32_t column_axis, size_t *out_row_stride) {
+bool dense_has_even_rows(const ir_view *view, uint32_t column_axis, size_t *out_row_stride) {
   *out_row_stride = 0;
-  if (!dense_is_readable(view, column_axis)) return false;
+  if (!dense_runs_along(view, column_axis)) return false;
   int64_t stride = 0, rows = 1;
   for (uint32_t axis = view->rank; axis-- > 0;) {
     if (axis == column_axis || view->sizes[axis] == 1) continue;

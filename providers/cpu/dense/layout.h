@@ -14,13 +14,24 @@ static inline cpu_kernel dense_kernel(void (*run)(const cpu_call *), const char 
                       sizeof(real) < sizeof(double)};
 }
 
-/* Whether the view is of `real`, contiguous along `axis`, and steps forwards along the others. */
-#define dense_is_readable REAL_SYMBOL(dense_is_readable)
-bool dense_is_readable(const ir_view *view, uint32_t axis);
+/* Whether the view is contiguous along `axis`, and steps forwards along the others. */
+#define dense_runs_along REAL_SYMBOL(dense_runs_along)
+bool dense_runs_along(const ir_view *view, uint32_t axis);
 
 /* The same, and its other axes, counted row-major, also advance by one stride: 0 for one row. */
-#define dense_is_matrix REAL_SYMBOL(dense_is_matrix)
-bool dense_is_matrix(const ir_view *view, uint32_t column_axis, size_t *out_row_stride);
+#define dense_has_even_rows REAL_SYMBOL(dense_has_even_rows)
+bool dense_has_even_rows(const ir_view *view, uint32_t column_axis, size_t *out_row_stride);
+
+/* Those two for a view that must be of `real`. */
+static inline bool dense_is_readable(const ir_view *view, uint32_t axis) {
+  return view->type == REAL_TYPE && dense_runs_along(view, axis);
+}
+
+static inline bool dense_is_matrix(const ir_view *view, uint32_t column_axis,
+                                   size_t *out_row_stride) {
+  *out_row_stride = 0;
+  return view->type == REAL_TYPE && dense_has_even_rows(view, column_axis, out_row_stride);
+}
 
 /* A readable view of the same values: the view itself if it is absent or readable, or a copy. */
 #define dense_stage REAL_SYMBOL(dense_stage)

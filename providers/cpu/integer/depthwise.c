@@ -10,6 +10,7 @@ typedef struct depthwise_plan {
   size_t line_taps, group_count;
   size_t stretch, stretches_per_line; /* in output positions */
   size_t list_offset;
+  bool slides;
 } depthwise_plan;
 
 static size_t reach_of(const dense_axis *axis, size_t outputs) {
@@ -47,7 +48,8 @@ static void convolve_block(const cpu_call *call, const dense_plan *blocks, size_
                        .stride = axis->stride,
                        .dilation = axis->dilation,
                        .flip = plan->base.flip,
-                       .padding = integer_left_zero(call, matrix),
+                       .slides = plan->slides,
+                       .padding = (vubyte){0} + integer_left_zero(call, matrix),
                        .scratch = scratch};
   integer_strip strip;
   integer_start_strips(&strip, &target);
@@ -115,8 +117,11 @@ void integer_select_depthwise(cpu_compiler *compiler, dense_draft *draft,
   integer_start_plan(compiler, draft, geometry, &plan->base);
   plan->line_taps = geometry->axes[DEPTH].taps * geometry->axes[HEIGHT].taps;
   plan->group_count = divide_up(plan->line_taps, GROUP);
-  plan->stretch =
-      dense_even_block(axis->outputs, LONGEST_STRETCH / axis->stride, INTEGER_TILE_ROWS);
+  plan->slides = plan->line_taps <= 3 && axis->taps == 3 && axis->dilation == 1 &&
+                 axis->stride <= 2 && plan->base.epilogue.form == INTEGER_BYTES &&
+                 !ir_view_present(&draft->inputs[INTEGER_B_ZERO]);
+  size_t longest = plan->slides ? 4 * LONGEST_STRETCH : LONGEST_STRETCH / axis->stride;
+  plan->stretch = dense_even_block(axis->outputs, longest, INTEGER_TILE_ROWS);
   plan->stretches_per_line = divide_up(axis->outputs, plan->stretch);
   pack_filter(compiler, plan, draft);
 

@@ -59,11 +59,10 @@ static void pass_columns(cpu_compiler *compiler, dense_draft *draft, cpu_cursor 
   at->value = cpu_sole_user(*at);
 }
 
-/* As dense_is_matrix for any type, with the stride in bytes. */
+/* The stride is in bytes. */
 static bool is_matrix(const ir_step *step, const ir_view *view, size_t *out_stride) {
-  ir_view alike = *view;
-  alike.type = REAL_TYPE;
-  bool result = ir_view_has_memory(view) && dense_is_matrix(&alike, column_axis(step), out_stride);
+  bool result =
+      ir_view_has_memory(view) && dense_has_even_rows(view, column_axis(step), out_stride);
   *out_stride *= data_type_size(view->type);
   return result;
 }
@@ -113,13 +112,13 @@ static pml_data_type absorb(cpu_compiler *compiler, dense_draft *draft, cpu_curs
   pass_columns(compiler, draft, at, IR_ADD, INTEGER_BIAS);
   if (!cpu_pass_conversion(at, PML_FLOAT32)) return PML_INT32;
   pass_columns(compiler, draft, at, IR_MULTIPLY, INTEGER_FACTOR);
+  pass_columns(compiler, draft, at, IR_ADD, INTEGER_FLOAT_BIAS);
   if (cpu_pass_quantizer(at, &epilogue->first)) {
     epilogue->form = INTEGER_BYTES;
     pass_quantized_addition(&draft->step, at, epilogue);
     return (epilogue->form == INTEGER_BYTES ? epilogue->first : epilogue->second).type;
   }
   epilogue->form = INTEGER_FLOATS;
-  pass_columns(compiler, draft, at, IR_ADD, INTEGER_FLOAT_BIAS);
   pass_float_addend(&draft->step, at, epilogue);
   return PML_FLOAT32;
 }

@@ -10,7 +10,7 @@
 typedef enum integer_form {
   INTEGER_SUMS,       /* sum + integer bias */
   INTEGER_FLOATS,     /* float32(that) * factor + float bias + addend */
-  INTEGER_BYTES,      /* first(float32(that) * factor) */
+  INTEGER_BYTES,      /* first(float32(that) * factor + float bias) */
   INTEGER_ADDED_BYTES /* second(own(that byte) + other(addend)) */
 } integer_form;
 

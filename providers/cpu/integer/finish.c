@@ -14,6 +14,7 @@ void integer_start_strips(integer_strip *strip, const integer_target *target) {
   const integer_epilogue *epilogue = target->epilogue;
   const cpu_quantizer *first = &epilogue->first;
   strip->form = epilogue->form;
+  strip->has_biases = target->float_biases;
   strip->stride = target->stride;
   strip->addend_stride = epilogue->addend_stride;
   strip->row_sums = target->row_sums;
@@ -46,7 +47,7 @@ void integer_move_strip(integer_strip *strip, const integer_target *target, size
     strip->offsets[v] = (vuint)load_columns(target->biases, first, count, 0) -
                         target->a_zero * (sums - target->depth * b_zeros);
     strip->factors[v] = load_columns(target->factors, first, count, 1);
-    strip->biases[v] = load_columns(target->float_biases, first, count, -0.0f);
+    strip->biases[v] = load_columns(target->float_biases, first, count, 0);
   }
 }
 

@@ -43,6 +43,7 @@ typedef struct integer_strip {
   vfloat own_low, own_high, own_scale, other_zero, other_scale;
   vint other_bits;
   integer_form form;
+  bool has_biases;
   size_t columns, stride, addend_stride;
   char *data;
   const char *addend;
@@ -79,21 +80,17 @@ ALWAYS_INLINE vfloat integer_add_quantized(const integer_strip *strip, vfloat ow
   return vector_rounded(own * strip->own_scale) + vector_rounded(other * strip->other_scale);
 }
 
-/* Finishes and stores one row of `width` vectors, which have their offsets. `columns` is the
- * strip's, and reaches into the last vector. */
-ALWAYS_INLINE void integer_finish_row(const integer_strip *strip, integer_form form, char *to,
-                                      const char *addend, const vint *sums, int width,
-                                      size_t columns) {
+/* Stores one row of `width` vectors, which are scaled. `columns` is the strip's, and reaches into
+ * the last vector. */
+ALWAYS_INLINE void integer_store_row(const integer_strip *strip, integer_form form, char *to,
+                                     const char *addend, const vint *values, int width,
+                                     size_t columns) {
   vint words[4] = {{0}};
   UNROLL for (int v = 0; v < width; v++) {
     const size_t first = (size_t)v * VECTOR_LANES;
     const size_t count = v + 1 < width ? VECTOR_LANES : columns - first;
-    vfloat value = (vfloat)sums[v];
-    if (form != INTEGER_SUMS) value = vector_from_int(sums[v]) * strip->factors[v];
-    if (form == INTEGER_FLOATS) {
-      value = vector_rounded(value) + strip->biases[v];
-      if (addend) value += vector_load_up_to(addend + 4 * first, count);
-    }
+    vfloat value = (vfloat)values[v];
+    if (form == INTEGER_FLOATS && addend) value += vector_load_up_to(addend + 4 * first, count);
     if (form == INTEGER_ADDED_BYTES)
       value = integer_add_quantized(strip, value, addend + first, count);
     if (form >= INTEGER_BYTES)
@@ -107,16 +104,23 @@ ALWAYS_INLINE void integer_finish_row(const integer_strip *strip, integer_form f
   bytes_store(to, bytes ^ strip->rounding.sign, columns, (size_t)width * VECTOR_LANES);
 }
 
+/* Finishes and stores sums that have their offsets. */
 ALWAYS_INLINE void integer_finish_tile_as(const integer_strip *restrict strip, integer_form form,
-                                          size_t first_row, const vint *sums, int height,
-                                          int width) {
+                                          size_t first_row, vint *sums, int height, int width) {
   const size_t columns = strip->columns, stride = strip->stride, step = strip->addend_stride;
   char *to = strip->data + first_row * stride;
   const char *addend = strip->addend ? strip->addend + first_row * step : NULL;
-  UNROLL for (int row = 0; row < height; row++, to += stride) {
-    bool adds = form == INTEGER_ADDED_BYTES || (form == INTEGER_FLOATS && addend);
-    integer_finish_row(strip, form, to, adds ? addend + row * step : NULL, sums + row * width,
-                       width, columns);
+  const bool adds = form == INTEGER_ADDED_BYTES || (form == INTEGER_FLOATS && addend);
+  const bool has_biases = form != INTEGER_SUMS && strip->has_biases;
+  UNROLL for (int row = 0; row < height; row++, to += stride, sums += width) {
+    UNROLL for (int v = 0; v < width; v++) {
+      if (form != INTEGER_SUMS)
+        sums[v] = (vint)vector_rounded(vector_from_int(sums[v]) * strip->factors[v]);
+    }
+    if (__builtin_expect(has_biases, form == INTEGER_FLOATS)) {
+      UNROLL for (int v = 0; v < width; v++) sums[v] = (vint)((vfloat)sums[v] + strip->biases[v]);
+    }
+    integer_store_row(strip, form, to, adds ? addend + row * step : NULL, sums, width, columns);
   }
 }
 
@@ -138,8 +142,8 @@ ALWAYS_INLINE void integer_start_tile(const integer_strip *strip, size_t first_r
   }
 }
 
-ALWAYS_INLINE void integer_finish_tile(const integer_strip *strip, size_t first_row,
-                                       vint *sums, int height, int width) {
+ALWAYS_INLINE void integer_finish_tile(const integer_strip *strip, size_t first_row, vint *sums,
+                                       int height, int width) {
   /* Without this fence, GCC moves each sum to another register and back in the loop before it. */
   UNROLL for (int i = 0; i < height * width; i++) VECTOR_FENCE(sums[i]);
   if (height < INTEGER_TILE_ROWS) {

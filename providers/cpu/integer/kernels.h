@@ -16,6 +16,7 @@ typedef struct integer_block {
   const int8_t *panels;
   size_t rows, columns, depth; /* the depth is padded */
   integer_target target;
+  int8_t *spread_panels; /* room for a strip's, if the kernels spread */
 } integer_block;
 
 /* Part of a line of a depthwise convolution's output, for one strip of channels. The input under it
@@ -25,8 +26,10 @@ typedef struct integer_line {
   size_t group_count, channel;
   ptrdiff_t first_input, input_count, width, pitch; /* positions, and bytes between two */
   size_t taps, stride, dilation;                    /* along the line */
-  uint8_t flip, padding;                            /* the latter as the input has it */
-  const int8_t *panels;                             /* whose depth is {tap, line} */
+  bool slides; /* three adjacent taps by up to three lines give bytes, at a stride of 1 or 2 */
+  uint8_t flip;
+  vubyte padding;            /* as the input has it */
+  const int8_t *panels;      /* whose depth is {tap, line} */
   const int8_t *zero_panels; /* the same with the weights' zero points; may be null */
   size_t first_row, rows;
   void *scratch; /* `spread` words for each input position, channel of a strip and group */
@@ -34,6 +37,9 @@ typedef struct integer_line {
 
 typedef struct integer_kernels {
   void (*multiply)(const integer_block *block);
+  /* May be null. It is faster, takes rows that are not spread, and is exact if no two weights
+   * that share half a group add up to more than 128 in magnitude. */
+  void (*multiply_small)(const integer_block *block);
   void (*convolve_line)(const integer_line *line, const integer_strip *strip);
   /* Where it is 2, `multiply` takes rows that are two halves of the padded depth each: the even
    * bytes, widened to 16 bits, and then the odd ones. */

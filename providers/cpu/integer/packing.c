@@ -13,13 +13,17 @@ typedef struct packing {
   size_t bands_per_matrix, stride;
 } packing;
 
-static uint32_t sign_and_sum(uint8_t *column, size_t size, uint8_t flip) {
+static uint32_t sign_and_sum(uint8_t *column, size_t size, uint8_t flip, uint32_t *out_is_large) {
   vint sums = {0};
+  vshort large = {0};
   for (size_t k = 0; k < size; k += VECTOR_BYTES) {
     vubyte bytes = (vubyte)vector_load(column + k) ^ flip;
     vector_store(column + k, (vfloat)bytes);
-    sums = dot_small_bytes(sums, (vbyte){0} + 1, (vbyte)bytes);
+    vshort pairs = ((vshort)((vushort)bytes << 8) >> 8) + ((vshort)bytes >> 8);
+    large |= (vshort)((vushort)(pairs + 128) > 256);
+    sums = dot_shorts(sums, pairs, (vshort){0} + 1);
   }
+  *out_is_large = vector_any((vint)large != 0);
   return vector_sum_wrapping(sums);
 }
 
@@ -35,10 +39,10 @@ static void pack_bands(const cpu_call *call, uint64_t band, uint64_t end, void *
     size_t columns = MIN(BAND, width - first), size = round_up(padded, VECTOR_BYTES);
     cpu_tile from = dense_tile(source, call->inputs[0], matrix, 0, first);
     cpu_copy_tile(&(cpu_tile){staged, 1, (ptrdiff_t)plan->stride}, &from, 1, depth, columns);
-    uint32_t *sums = (uint32_t *)call->outputs[1] + matrix * width + first;
+    uint32_t *sums = (uint32_t *)call->outputs[1] + 2 * matrix * width + first;
     for (size_t i = 0; i < columns; i++) {
       if (depth < size) memset(staged + i * plan->stride + depth, flip, size - depth);
-      sums[i] = sign_and_sum(staged + i * plan->stride, size, flip);
+      sums[i] = sign_and_sum(staged + i * plan->stride, size, flip, &sums[width + i]);
     }
     if (columns < BAND) memset(staged + columns * plan->stride, 0, (BAND - columns) * plan->stride);
     for (size_t i = 0; i < BAND; i += panel_columns) {
@@ -81,7 +85,7 @@ integer_packed integer_emit_packing(cpu_compiler *compiler, const ir_view *sourc
 
   const uint64_t matrix_size = saturating_multiply(plan->bands_per_matrix * BAND, layout.depth);
   ir_view outputs[] = {dense_new_buffer(compiler, saturating_multiply(matrices, matrix_size) / 4),
-                       dense_new_buffer(compiler, matrices * width)};
+                       dense_new_buffer(compiler, 2 * matrices * width)};
   ir_step step = {
       IR_CUSTOM,
       1,
@@ -91,7 +95,7 @@ integer_packed integer_emit_packing(cpu_compiler *compiler, const ir_view *sourc
       .variant = {PACK_BYTE_PANELS, (uint32_t)layout.panel_columns, (uint32_t)layout.depth}};
   cpu_emit_units(compiler, &step, &plan->units, ir_view_element_count(&distinct) / 2);
   integer_packed packed = {by_matrix(outputs[0], source, matrix_size),
-                           by_matrix(outputs[1], source, width)};
+                           by_matrix(outputs[1], source, 2 * (uint64_t)width)};
   packed.panels.type = PML_INT8;
   return packed;
 }

@@ -10,7 +10,7 @@ typedef struct integer_layout {
 } integer_layout;
 
 /* The views {matrix..., 1, bytes} and {matrix..., 1, column}, which repeat where the source does.
- */
+ After a matrix's sums comes a word for each column, which is 0 if it suits multiply_small. */
 typedef struct integer_packed {
   ir_view panels, column_sums;
 } integer_packed;

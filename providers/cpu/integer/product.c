@@ -7,9 +7,9 @@
 typedef struct product_plan {
   integer_plan base; /* its grid's rows are counted in tiles */
   size_t rows, tile_rows, depth, padded_depth;
-  size_t staged_stride, sums_offset;
+  size_t staged_stride, panels_offset, sums_offset;
   size_t input_size;
-  bool reads_in_place;
+  bool keeps_pitch; /* the kernel can take rows as far apart as they lie in the input */
 } product_plan;
 
 static uint32_t sum_row(const uint8_t *row, size_t depth) {
@@ -36,8 +36,23 @@ static void spread_row(uint8_t *row, size_t depth) {
   vector_store(row + depth + k, (vfloat)(pairs >> 8));
 }
 
-static void find_rows(const cpu_call *call, size_t matrix, size_t first_row, uint8_t *scratch,
-                      integer_block *block) {
+static void flip_signs(uint8_t *to, const uint8_t *from, size_t size) {
+  size_t i = 0;
+  for (; i + VECTOR_BYTES <= size; i += VECTOR_BYTES)
+    vector_store(to + i, (vfloat)((vubyte)vector_load(from + i) ^ 0x80));
+  if (i < size)
+    vector_store(to + i, (vfloat)((vubyte)vector_load_bytes(from + i, size - i) ^ 0x80));
+}
+
+static bool are_small(const product_plan *plan, const integer_block *block) {
+  const uint32_t *marks = block->target.column_sums + plan->base.blocks.grid.columns;
+  uint32_t large = 0;
+  for (size_t i = 0; i < block->columns; i++) large |= marks[i];
+  return !large;
+}
+
+static void find_rows(const cpu_call *call, size_t matrix, size_t first_row, bool spreads,
+                      uint8_t *scratch, integer_block *block) {
   const product_plan *plan = call->kernel;
   const dense_geometry *geometry = &plan->base.geometry;
   const ir_view *left = call->step->inputs;
@@ -45,9 +60,12 @@ static void find_rows(const cpu_call *call, size_t matrix, size_t first_row, uin
   const uint8_t *input =
       start + (call->step->kind == IR_MATMUL ? dense_offset(left, 0, left->rank - 2, matrix)
                                              : (ptrdiff_t)(matrix * geometry->input_channels));
-  if (plan->reads_in_place && block->rows % plan->base.kernels->row_unit == 0) {
-    block->left_stride = (size_t)geometry->axes[WIDTH].pitch;
-    block->left = input + first_row * block->left_stride;
+  const size_t pitch = (size_t)geometry->axes[WIDTH].pitch;
+  if (plan->keeps_pitch && !spreads && block->rows % plan->base.kernels->row_unit == 0) {
+    const uint8_t *first = input + first_row * pitch;
+    block->left_stride = pitch;
+    block->left = plan->base.flip ? scratch : first;
+    if (plan->base.flip) flip_signs(scratch, first, (block->rows - 1) * pitch + plan->depth);
     return;
   }
   block->left = scratch;
@@ -70,19 +88,24 @@ static void multiply_block(const cpu_call *call, const dense_plan *blocks, size_
   integer_block block = {.panels = panels + place.first_column * plan->padded_depth,
                          .rows = place.rows,
                          .columns = place.columns,
-                         .depth = plan->padded_depth};
+                         .depth = plan->padded_depth,
+                         .spread_panels = (int8_t *)scratch + plan->panels_offset};
   uint8_t *staged = (uint8_t *)scratch;
-  find_rows(call, matrix, place.first_row, staged, &block);
+  const size_t first_row = place.first_row;
   block.target = integer_open_block(call, matrix, &place, scratch);
+  const integer_kernels *kernels = plan->base.kernels;
+  const bool is_small = kernels->multiply_small && are_small(plan, &block);
+  const bool spreads = kernels->spread == 2 && !is_small;
+  find_rows(call, matrix, first_row, spreads, staged, &block);
   if (block.target.b_zeros) {
     uint32_t *sums = (uint32_t *)(staged + plan->sums_offset);
     for (size_t row = 0; row < block.rows; row++)
       sums[row] = sum_row(block.left + row * block.left_stride, plan->depth);
     block.target.row_sums = sums;
   }
-  for (size_t row = 0; plan->base.kernels->spread == 2 && row < block.rows; row++)
+  for (size_t row = 0; spreads && row < block.rows; row++)
     spread_row(staged + row * block.left_stride, block.depth);
-  plan->base.kernels->multiply(&block);
+  (is_small ? kernels->multiply_small : kernels->multiply)(&block);
   integer_close_block(call, &place, &block.target);
 }
 
@@ -123,9 +146,10 @@ static void plan_rows(const ir_step *step, product_plan *plan) {
   if (kernels->spread == 2) size = 2 * plan->padded_depth + VECTOR_BYTES;
   plan->staged_stride = (divide_up(size, CPU_CACHE_LINE) | 1) * CPU_CACHE_LINE;
   /* A tile's sixteen rows must not fight for the same few sets of the cache. */
-  bool suits_tiles = kernels->row_unit == 1 || (pitch % CPU_CACHE_LINE == 0 && pitch % 512 != 0);
-  plan->reads_in_place = step->kind == IR_MATMUL && !plan->base.flip && kernels->spread == 1 &&
-                         plan->depth == plan->padded_depth && suits_tiles;
+  bool suits_tiles =
+      kernels->row_unit == 1 || (pitch % CPU_CACHE_LINE == 0 && pitch % 512 != 0);
+  plan->keeps_pitch = step->kind == IR_MATMUL && plan->depth == plan->padded_depth && suits_tiles &&
+                      (!plan->base.flip || (pitch == plan->depth && kernels->row_unit == 1));
 }
 
 static void plan_blocks(const cpu_compiler *compiler, size_t matrices, bool uses_amx,
@@ -133,8 +157,10 @@ static void plan_blocks(const cpu_compiler *compiler, size_t matrices, bool uses
   const integer_epilogue *epilogue = &plan->base.epilogue;
   const size_t columns = plan->base.geometry.output_channels, depth = plan->padded_depth;
   const size_t unit = uses_amx ? 4 * AMX_COLUMNS : MAX(STRIP_COLUMNS, 16);
-  size_t rows = MIN(192, compiler->level2_size / 4 / plan->staged_stride);
-  if (columns * depth <= compiler->level2_size / 8)
+  size_t rows =
+      MIN(192, compiler->level2_size / 4 / plan->staged_stride);
+  if (plan->base.kernels->spread == 1 &&
+      columns * depth <= compiler->level2_size / 8)
     rows = MIN(rows, MAX(compiler->level1_size / 2 / plan->staged_stride, 48));
   dense_grid *grid = &plan->base.blocks.grid;
   *grid = (dense_grid){matrices, divide_up(plan->rows, plan->tile_rows), columns, 0, columns};
@@ -174,7 +200,8 @@ void integer_select_product(cpu_compiler *compiler, dense_draft *draft,
   plan_blocks(compiler, shape_element_count(right.rank - 2, right.sizes), uses_amx, plan);
   size_t rows = plan->base.blocks.grid.row_block * plan->tile_rows;
   rows = MIN(rows, round_up(plan->rows, plan->base.kernels->row_unit));
-  plan->sums_offset = rows * plan->staged_stride;
+  plan->sums_offset = plan->panels_offset = rows * plan->staged_stride;
+  if (plan->base.kernels->spread == 2) plan->sums_offset += 2 * layout.depth * STRIP_COLUMNS;
   static const char *const names[2][2] = {{"convolution.int8", "convolution.int8.amx"},
                                           {"matmul.int8", "matmul.int8.amx"}};
   integer_emit(compiler, step, &plan->base, multiply_block, names[is_matmul][uses_amx],

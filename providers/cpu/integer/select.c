@@ -6,9 +6,7 @@
 #include "providers/cpu/rewrite/rewrite.h"
 
 static ir_view stage_left(cpu_compiler *compiler, const ir_view *view, uint32_t axis) {
-  ir_view alike = *view;
-  alike.type = REAL_TYPE;
-  if (dense_is_readable(&alike, axis)) return *view;
+  if (dense_runs_along(view, axis)) return *view;
   uint32_t order[PML_MAX_RANK];
   for (uint32_t i = 0; i < view->rank; i++) order[i] = i + 1 == view->rank ? axis : i + (i >= axis);
   ir_view copy = ir_new_tensor_like(compiler->program, view, view->type, order);

@@ -24,6 +24,10 @@ cpu_selector cpu_select_map, cpu_select_reduce, cpu_select_normalize, cpu_select
 #define cpu_select_integer ISA_SYMBOL(cpu_select_integer)
 cpu_selector cpu_select_integer;
 
+/* Takes the step, and returns true, if it is a max pooling of bytes with adjacent channels. */
+#define cpu_try_byte_pool ISA_SYMBOL(cpu_try_byte_pool)
+bool cpu_try_byte_pool(cpu_compiler *compiler, const ir_step *step);
+
 /* A kernel whose work is equal units, of which any run can be done by one call. */
 typedef struct cpu_unit_kernel {
   cpu_kernel kernel;

@@ -273,6 +273,7 @@ void cpu_select_pool(cpu_compiler *compiler, const ir_step *step) {
                                                   [IR_POOL_SUM_SQUARE] = PML_REDUCE_SUM_SQUARE,
                                                   [CPU_POOL_SUM] = PML_REDUCE_SUM,
                                                   [CPU_POOL_ARGMAX] = PML_REDUCE_ARGMAX};
+  if (cpu_try_byte_pool(compiler, step)) return;
   pool_kernel *pool = CPU_NEW(compiler, pool_kernel);
   if (!pool) return;
   pool->fold = cpu_find_fold(functions[step->window.function], step->inputs[0].type);
