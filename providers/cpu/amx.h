@@ -19,10 +19,12 @@ enum {
 
 /* As the processor reads it. */
 typedef struct amx_shapes {
-  _Alignas(64) uint8_t palette, reserved[15];
+  _Alignas(64) uint8_t palette;
+  uint8_t reserved[15];
   uint16_t row_bytes[16];
   uint8_t rows[16];
 } amx_shapes;
+_Static_assert(sizeof(amx_shapes) == 64, "the processor reads one cache line");
 
 /* Every tile at its full size. */
 static inline amx_shapes amx_full_shapes(void) {

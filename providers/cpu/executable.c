@@ -73,7 +73,7 @@ static bool select_kernels(cpu_compiler *compiler, cpu_selector *select) {
       (void)ARENA_PUSH(&program->arena, &program->steps, step);
     } else {
       program->origin = step->origin;
-      if (!cpu_rewrite(program, step)) select(compiler, step);
+      select(compiler, step);
       selected = true;
     }
   }

@@ -159,3 +159,30 @@ def test_convolution(device, tail, depthwise):
         reals = x.astype(int) - x_zero, filters.astype(int) - zeros.swapaxes(0, 1)
         sums = correlate(*reals, groups, strides, dilations, start, end)
         case.finish(tail, value, sums, 1, case.pick(last, last, None))
+
+
+@pytest.mark.parametrize("count", [15, 64, 65, 40001])
+def test_the_range_of_a_tensor_counts_every_element(device, count):
+    builder = pml.Builder(device)
+    x = builder.input("x", F32, (count,))
+    ends = {name: builder.node("Reduce", x, function=name, axes=(0,)) for name in ("min", "max")}
+    graph = builder.compile(ends)
+    for place in (0, count // 2, count - 1):
+        for oddity in (-9, 9, np.nan):
+            values = np.random.default_rng(count).uniform(1, 2, count).astype(F32)
+            values[place] = oddity
+            np.testing.assert_array_equal(
+                graph.run({"x": values}), [[values.min()], [values.max()]]
+            )
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("channels", [8, 70])
+def test_max_pooling(device, dtype, channels):
+    case, last = Case(device, channels), (0, 2, 3, 1)
+    x = case.bytes((2, channels, 9, 12), dtype)
+    fields = dict(strides=(2, 1), window_size=(3, 2), start_padding=(1, 1), end_padding=(1, 0))
+    padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 0)], constant_values=np.iinfo(dtype).min)
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 2), (2, 3))[:, :, ::2]
+    value = case.builder.node("MaxPooling", case.input(x, last), **fields)
+    case.check(value, windows.max((4, 5)), last)

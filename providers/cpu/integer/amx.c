@@ -98,7 +98,7 @@ static void multiply(const integer_block *block) {
   state.lines_per_step = divide_up(block->depth, steps * divide_up(block->rows, SIDE));
   once = 0;                                          // HOOK
   state.rows_per_step = MAX(state.rows_per_step, 0); // HOOK
-  if (0) state.rows_per_step = 0;                  // HOOK
+  if (0) state.rows_per_step = 0;                    // HOOK
   if (0) state.lines_per_step = 0;                   // HOOK
   amx_shapes shapes = amx_full_shapes();
   for (int i = 0; i < 2; i++) {

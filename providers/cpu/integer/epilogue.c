@@ -30,7 +30,8 @@ static bool varies_by_column(const ir_step *step, uint32_t term) {
   return holds[term];
 }
 
-static ir_view emit_columns(cpu_compiler *compiler, const ir_step *step, uint32_t term) {
+static ir_view emit_columns(cpu_compiler *compiler, const ir_step *step, uint32_t term,
+                            bool may_be_single) {
   ir_expression part = step->expression;
   part.instruction_count = term + 1;
   const ir_instruction *value = ir_expression_value(&part);
@@ -39,6 +40,8 @@ static ir_view emit_columns(cpu_compiler *compiler, const ir_step *step, uint32_
     operands[i] = integer_first_rows(step, &part.operands[i]);
   if (value->opcode == IR_LOAD) {
     const ir_view *view = &operands[value->operand];
+    ir_view distinct = ir_view_without_repeats(view);
+    if (may_be_single && ir_view_element_count(&distinct) == 1) view = &distinct;
     if (view->type == value->type && ir_view_has_memory(view) && ir_view_is_dense(view))
       return *view;
   }
@@ -55,7 +58,7 @@ static void pass_columns(cpu_compiler *compiler, dense_draft *draft, cpu_cursor 
                          ir_opcode opcode, integer_slot slot) {
   uint32_t term = cpu_partner(*at, opcode);
   if (term == PML_NONE || !varies_by_column(&draft->step, term)) return;
-  draft->inputs[slot] = emit_columns(compiler, &draft->step, term);
+  draft->inputs[slot] = emit_columns(compiler, &draft->step, term, slot == INTEGER_FACTOR);
   at->value = cpu_sole_user(*at);
 }
 
@@ -113,6 +116,7 @@ static pml_data_type absorb(cpu_compiler *compiler, dense_draft *draft, cpu_curs
   if (!cpu_pass_conversion(at, PML_FLOAT32)) return PML_INT32;
   pass_columns(compiler, draft, at, IR_MULTIPLY, INTEGER_FACTOR);
   pass_columns(compiler, draft, at, IR_ADD, INTEGER_FLOAT_BIAS);
+  epilogue->has_one_factor = ir_view_element_count(&draft->inputs[INTEGER_FACTOR]) == 1;
   if (cpu_pass_quantizer(at, &epilogue->first)) {
     epilogue->form = INTEGER_BYTES;
     pass_quantized_addition(&draft->step, at, epilogue);

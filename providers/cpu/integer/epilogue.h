@@ -29,6 +29,7 @@ typedef enum integer_slot {
 /* The output is a matrix, as cpu_compile_epilogue defines it. Strides are in bytes. */
 typedef struct integer_epilogue {
   integer_form form;
+  bool has_one_factor; /* at most, for all columns */
   cpu_quantizer first, second;
   cpu_dequantizer own, other;
   uint32_t addend; /* an operand, or PML_NONE */

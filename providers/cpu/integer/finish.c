@@ -46,7 +46,7 @@ void integer_move_strip(integer_strip *strip, const integer_target *target, size
     strip->b_zeros[v] = b_zeros;
     strip->offsets[v] = (vuint)load_columns(target->biases, first, count, 0) -
                         target->a_zero * (sums - target->depth * b_zeros);
-    strip->factors[v] = load_columns(target->factors, first, count, 1);
+    strip->factors[v] = load_columns(target->factors, first, count, target->factor);
     strip->biases[v] = load_columns(target->float_biases, first, count, 0);
   }
 }

@@ -24,6 +24,7 @@ typedef struct integer_target {
   size_t stride;
   uint32_t a_zero, depth;
   const uint32_t *column_sums, *b_zeros, *biases;
+  float factor; /* where there is no vector of them */
   const float *factors, *float_biases;
   const uint32_t *row_sums; /* null if the kernel's sums need no third term */
 } integer_target;

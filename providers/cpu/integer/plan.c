@@ -77,6 +77,7 @@ integer_target integer_open_block(const cpu_call *call, size_t matrix, dense_blo
   const integer_epilogue *epilogue = &plan->epilogue;
   const size_t first = matrix * plan->blocks.grid.columns + block->first_column;
   const uint8_t zero = integer_left_zero(call, matrix) ^ plan->flip;
+  const float *factors = call->inputs[INTEGER_FACTOR];
   integer_target target = {
       .epilogue = epilogue,
       .a_zero = DOT_LEFT_IS_SIGNED ? (uint32_t)(zero ^ 0x80) - 0x80 : zero,
@@ -86,7 +87,8 @@ integer_target integer_open_block(const cpu_call *call, size_t matrix, dense_blo
                          .data,
       .b_zeros = columns_from(call, INTEGER_B_ZERO, first),
       .biases = columns_from(call, INTEGER_BIAS, first),
-      .factors = columns_from(call, INTEGER_FACTOR, first),
+      .factor = factors ? *factors : 1,
+      .factors = epilogue->has_one_factor ? NULL : columns_from(call, INTEGER_FACTOR, first),
       .float_biases = columns_from(call, INTEGER_FLOAT_BIAS, first)};
   if (call->step->kind == IR_MATMUL)
     block->first_row += matrix * dense_position_count(&plan->geometry);

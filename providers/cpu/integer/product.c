@@ -146,8 +146,7 @@ static void plan_rows(const ir_step *step, product_plan *plan) {
   if (kernels->spread == 2) size = 2 * plan->padded_depth + VECTOR_BYTES;
   plan->staged_stride = (divide_up(size, CPU_CACHE_LINE) | 1) * CPU_CACHE_LINE;
   /* A tile's sixteen rows must not fight for the same few sets of the cache. */
-  bool suits_tiles =
-      kernels->row_unit == 1 || (pitch % CPU_CACHE_LINE == 0 && pitch % 512 != 0);
+  bool suits_tiles = kernels->row_unit == 1 || (pitch % CPU_CACHE_LINE == 0 && pitch % 512 != 0);
   plan->keeps_pitch = step->kind == IR_MATMUL && plan->depth == plan->padded_depth && suits_tiles &&
                       (!plan->base.flip || (pitch == plan->depth && kernels->row_unit == 1));
 }
@@ -157,10 +156,8 @@ static void plan_blocks(const cpu_compiler *compiler, size_t matrices, bool uses
   const integer_epilogue *epilogue = &plan->base.epilogue;
   const size_t columns = plan->base.geometry.output_channels, depth = plan->padded_depth;
   const size_t unit = uses_amx ? 4 * AMX_COLUMNS : MAX(STRIP_COLUMNS, 16);
-  size_t rows =
-      MIN(192, compiler->level2_size / 4 / plan->staged_stride);
-  if (plan->base.kernels->spread == 1 &&
-      columns * depth <= compiler->level2_size / 8)
+  size_t rows = MIN(192, compiler->level2_size / 4 / plan->staged_stride);
+  if (plan->base.kernels->spread == 1 && columns * depth <= compiler->level2_size / 8)
     rows = MIN(rows, MAX(compiler->level1_size / 2 / plan->staged_stride, 48));
   dense_grid *grid = &plan->base.blocks.grid;
   *grid = (dense_grid){matrices, divide_up(plan->rows, plan->tile_rows), columns, 0, columns};

@@ -1,5 +1,6 @@
 #include "providers/cpu/blockwise/select.h"
 #include "providers/cpu/kernels/selectors.h"
+#include "providers/cpu/rewrite/rewrite.h"
 
 static void run_share(const void *context, uint32_t task, uint32_t thread) {
   const cpu_call *call = context;
@@ -37,6 +38,7 @@ static cpu_selector *selector_of_product(const ir_step *step) {
 }
 
 void ISA_SYMBOL(cpu_select)(cpu_compiler *compiler, const ir_step *step) {
+  if (cpu_try_range(compiler, step) || cpu_rewrite(compiler->program, step)) return;
   switch (step->kind) {
     case IR_MAP: cpu_select_map(compiler, step); break;
     case IR_REDUCE: cpu_select_reduce(compiler, step); break;

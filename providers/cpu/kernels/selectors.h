@@ -28,6 +28,10 @@ cpu_selector cpu_select_integer;
 #define cpu_try_byte_pool ISA_SYMBOL(cpu_try_byte_pool)
 bool cpu_try_byte_pool(cpu_compiler *compiler, const ir_step *step);
 
+/* The same for a whole tensor's minimum, with the next step if that is its maximum. */
+#define cpu_try_range ISA_SYMBOL(cpu_try_range)
+bool cpu_try_range(cpu_compiler *compiler, const ir_step *step);
+
 /* A kernel whose work is equal units, of which any run can be done by one call. */
 typedef struct cpu_unit_kernel {
   cpu_kernel kernel;
