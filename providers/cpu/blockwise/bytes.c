@@ -91,14 +91,12 @@ ALWAYS_INLINE void add_record(vfloat *totals, const blockwise_layout *layout, co
   const int run_lines = kind == NIBBLES ? RUN / 8 : RUN / 4;
   const char *runs = (const char *)(roundings + height), *lines = record;
   do {
-    UNROLL for (int line = 0; line < run_lines; line++) {
-      if (!is_unpacked(kind)) blockwise_read_ahead(lines + line * LINE_BYTES);
-    }
+    if (!is_unpacked(kind)) read_ahead(lines, READ_AHEAD_BYTES, run_lines * LINE_BYTES);
     add_run(sums, lines, runs, column, height, kind);
     runs += height * RUN;
     lines += run_lines * LINE_BYTES;
   } while (lines < record + layout->scales_offset);
-  if (!is_unpacked(kind)) blockwise_read_ahead(lines);
+  if (!is_unpacked(kind)) read_ahead(lines, READ_AHEAD_BYTES, LINE_BYTES);
 
   UNROLL for (int v = 0; v < STRIP_VECTORS; v++) {
     size_t at = column + v * VECTOR_LANES;

@@ -22,7 +22,7 @@ ALWAYS_INLINE void add_record(vfloat *totals, const blockwise_layout *layout, co
   }
   const char *line = record;
   for (; line < record + layout->scales_offset; line += LINE_BYTES, left += 32 / bits) {
-    blockwise_read_ahead(line);
+    read_ahead(line, READ_AHEAD_BYTES, LINE_BYTES);
     UNROLL for (int k = 0; k < 32 / bits; k++) {
       UNROLL for (int v = 0; v < STRIP_VECTORS; v++) {
         vfloat weights = blockwise_values(blockwise_words(line, 0, column + v * LANES), k, bits);
@@ -34,7 +34,7 @@ ALWAYS_INLINE void add_record(vfloat *totals, const blockwise_layout *layout, co
       }
     }
   }
-  blockwise_read_ahead(line);
+  read_ahead(line, READ_AHEAD_BYTES, LINE_BYTES);
   UNROLL for (int i = count; i < ways * count; i++) sums[i % count] += sums[i];
   UNROLL for (int v = 0; v < STRIP_VECTORS; v++) {
     vfloat scales = blockwise_scales(layout, record, column + v * LANES);

@@ -5,6 +5,7 @@
 
 #include "providers/cpu/blockwise/weights.h"
 #include "providers/cpu/dense/finish.h"
+#include "providers/cpu/read_ahead.h"
 
 /* Registers hold the sums for a strip of a panel's columns. */
 enum { STRIP_VECTORS = 2, STRIP = STRIP_VECTORS * VECTOR_LANES };
@@ -60,12 +61,6 @@ DECLARE_FOR_FEATURES(const blockwise_method, blockwise_amx);
 ir_view blockwise_emit_rows(cpu_compiler *compiler, const ir_step *step,
                             const blockwise_layout *layout, const blockwise_form *form,
                             const blockwise_tiling *tiling);
-
-ALWAYS_INLINE void blockwise_read_ahead(const char *line) {
-  UNROLL for (int i = 0; i < LINE_BYTES; i += CPU_CACHE_LINE) {
-    dense_read_ahead(line, READ_AHEAD_BYTES + i);
-  }
-}
 
 ALWAYS_INLINE void blockwise_fetch_upcoming(const blockwise_part *part, size_t first, size_t size) {
   for (size_t i = 0; i < size; i += CPU_CACHE_LINE)

@@ -64,8 +64,7 @@ static void multiply_block(const cpu_call *call, const dense_plan *grid_plan, si
   const product *plan = (const product *)grid_plan;
   blockwise_layout layout = blockwise_open(&plan->layout, call->inputs[WEIGHTS]);
   size_t start = blockwise_offset(&layout, tiles->first_column / WIDTH, 0);
-  for (size_t at = 0; at < READ_AHEAD_BYTES; at += CPU_CACHE_LINE)
-    dense_read_ahead(call->inputs[WEIGHTS], start + at);
+  read_ahead(call->inputs[WEIGHTS], start, READ_AHEAD_BYTES);
   dense_block block = *tiles;
   block.first_row *= plan->tiling.height;
   block.rows = MIN(tiles->rows * plan->tiling.height, plan->rows - block.first_row);

@@ -34,14 +34,6 @@ ALWAYS_INLINE void dense_prefetch_far(const void *address) {
   __builtin_prefetch(address, 0, 2);
 }
 
-/* For a long run of memory that is read once. The processor's own prefetching reaches about half of
- * the speed, and fills the caches with it. */
-enum { READ_AHEAD_BYTES = 6 << 10 };
-
-ALWAYS_INLINE void dense_read_ahead(const void *address, size_t distance) {
-  __builtin_prefetch((const void *)((uintptr_t)address + distance), 0, 0);
-}
-
 ALWAYS_INLINE vreal real_load(const real *from) {
   return (vreal)vector_load(from);
 }

@@ -2,6 +2,7 @@
  * read in order and asked for well ahead, a little at a time, so that arithmetic hides behind
  * memory. A batch of them stays in the first cache while the rows take it, a few at once. */
 #include "providers/cpu/dense/matvec.h"
+#include "providers/cpu/read_ahead.h"
 
 enum { MOST_HEIGHT = VECTOR_REGISTERS / 8, SPAN = 4, BATCH = 16 };
 
@@ -15,12 +16,6 @@ typedef struct batch {
   size_t ahead; /* how far on to fetch, in bytes */
 } batch;
 
-ALWAYS_INLINE vreal load_line(const batch *part, const char *line, size_t at, size_t width,
-                              pml_data_type type) {
-  dense_read_ahead(line + at * real_stored_size(type), part->ahead);
-  return real_load_stored(line, at, width, type);
-}
-
 /* Adds the lines' `vectors` vectors from `at` on, each line times its own factor of a row. */
 ALWAYS_INLINE void add_span(const batch *part, size_t at, int vectors, size_t width, int height,
                             pml_data_type type) {
@@ -29,10 +24,11 @@ ALWAYS_INLINE void add_span(const batch *part, size_t at, int vectors, size_t wi
     sums[i] = real_load(part->sums + i / vectors * part->sums_stride + at + i % vectors * LANES);
   }
   for (size_t line = 0; line < part->count; line++) {
+    const char *from = part->lines + line * part->line_stride + at * real_stored_size(type);
+    read_ahead(from, part->ahead, vectors * LANES * real_stored_size(type));
     vreal values[SPAN];
     UNROLL for (int v = 0; v < vectors; v++) {
-      values[v] =
-          load_line(part, part->lines + line * part->line_stride, at + v * LANES, width, type);
+      values[v] = real_load_stored(from, v * LANES, width, type);
     }
     UNROLL for (int i = 0; i < height * vectors; i++) {
       vreal factor = real_splat(part->left[i / vectors * part->left_stride + line]);
@@ -54,7 +50,10 @@ ALWAYS_INLINE void add_lines(const batch *part, int height, pml_data_type type) 
 ALWAYS_INLINE void dot_vectors(vreal *lanes, const batch *part, const char *const *lines, size_t at,
                                size_t width, int height, pml_data_type type) {
   vreal values[SPAN];
-  UNROLL for (int i = 0; i < SPAN; i++) values[i] = load_line(part, lines[i], at, width, type);
+  UNROLL for (int i = 0; i < SPAN; i++) {
+    read_ahead(lines[i], part->ahead + at * real_stored_size(type), 1);
+    values[i] = real_load_stored(lines[i], at, width, type);
+  }
   UNROLL for (int i = 0; i < height * SPAN; i++) {
     vreal factors = real_load_up_to(part->left + i / SPAN * part->left_stride + at, width);
     lanes[i] = real_fma(factors, values[i % SPAN], lanes[i]);
