@@ -164,6 +164,34 @@ ALWAYS_INLINE vfloat vector_permute_pair(vfloat a, vfloat b, vint indices) {
 #endif
 }
 
+typedef float four_floats __attribute__((vector_size(16)));
+
+/* The vector_sum, or the vector_greatest, of each of four vectors. */
+ALWAYS_INLINE four_floats vector_fold_four(const vfloat *vectors, bool greatest) {
+#if defined(CPU_VECTOR_AVX512) || defined(CPU_VECTOR_AVX2)
+#define FOLD(a, b) (greatest ? _mm256_max_ps(a, b) : _mm256_add_ps(a, b))
+  __m256 parts[4];
+  UNROLL for (int i = 0; i < 4; i++) {
+#ifdef CPU_VECTOR_AVX512
+    parts[i] = FOLD(_mm512_castps512_ps256(vectors[i]), _mm512_extractf32x8_ps(vectors[i], 1));
+#else
+    parts[i] = vectors[i];
+#endif
+  }
+  __m256 low = FOLD(_mm256_unpacklo_ps(parts[0], parts[1]), _mm256_unpackhi_ps(parts[0], parts[1]));
+  __m256 high =
+      FOLD(_mm256_unpacklo_ps(parts[2], parts[3]), _mm256_unpackhi_ps(parts[2], parts[3]));
+  __m256 all = FOLD(_mm256_shuffle_ps(low, high, 0x44), _mm256_shuffle_ps(low, high, 0xee));
+  return _mm256_castps256_ps128(FOLD(all, _mm256_permute2f128_ps(all, all, 1)));
+#undef FOLD
+#else
+  vfloat rows[] = {vectors[0], vectors[1], vectors[2], vectors[3]};
+  vector_transpose(rows);
+  return greatest ? vector_max(vector_max(rows[0], rows[1]), vector_max(rows[2], rows[3]))
+                  : (rows[0] + rows[1]) + (rows[2] + rows[3]);
+#endif
+}
+
 /* Keeps the first `count` lanes, and sets the rest to `filler`. */
 ALWAYS_INLINE vfloat vector_keep_first(vfloat a, size_t count, float filler) {
   return vector_select(vector_lane_indices() < (int32_t)count, a, vector_splat(filler));

@@ -15,27 +15,66 @@ typedef struct rounding {
   int32_t start; /* the sum of the values times -middle, which undoes the weights' bias */
 } rounding;
 
+typedef int32_t four_ints __attribute__((vector_size(16)));
+
+enum { ROUNDING_BATCH = 32 };
+
+ALWAYS_INLINE rounding *rounding_of(const blockwise_tiling *tiling, char *tile, size_t record,
+                                    size_t row) {
+  return (rounding *)(tile + record * tiling->record_size) + row;
+}
+
+/* In passes, since the processor cannot overlap chains as long as one record's whole work. */
+ALWAYS_INLINE void round_batch(blockwise_tiling tiling, const float *values, char *tile, size_t row,
+                               size_t run, size_t span, size_t count, float middle) {
+  vfloat lanes[ROUNDING_BATCH];
+  float greatest[ROUNDING_BATCH], factors[ROUNDING_BATCH];
+  for (size_t i = 0; i < round_up(count, 4); i++) {
+    lanes[i] = vector_zero();
+    for (size_t k = 0; i < count && k < span; k += VECTOR_LANES)
+      lanes[i] = vector_max_magnitude(lanes[i], vector_load(values + i * span + k));
+  }
+  for (size_t i = 0; i < count; i += 4) {
+    four_floats found = vector_fold_four(lanes + i, true);
+    four_ints inverses = (four_ints)(127 / found) & (found > 128 * FLT_MIN);
+    memcpy(greatest + i, &found, sizeof found);
+    memcpy(factors + i, &inverses, sizeof inverses);
+  }
+  for (size_t i = 0; i < count; i++) {
+    char *runs = (char *)rounding_of(&tiling, tile, i, tiling.height) + row * run;
+    vfloat sums = vector_zero();
+    for (size_t k = 0; k < span; k += VECTOR_LANES) {
+      vfloat rounded = vector_round(vector_load(values + i * span + k) * factors[i]);
+      size_t within = k & (run - 1);
+      vector_store_8(runs + (k - within) * tiling.height + within, vector_to_int(rounded));
+      sums += rounded;
+    }
+    lanes[i] = sums;
+  }
+  float starts[ROUNDING_BATCH];
+  for (size_t i = 0; i < count; i += 4) {
+    four_floats found = vector_fold_four(lanes + i, false) * -middle;
+    memcpy(starts + i, &found, sizeof found);
+  }
+  for (size_t i = 0; i < count; i++)
+    *rounding_of(&tiling, tile, i, row) =
+        isnan(starts[i]) ? (rounding){NAN, 0}
+                         : (rounding){greatest[i] * (1.0f / 127), (int32_t)starts[i]};
+}
+
 /* A blockwise_preparer. A record with an infinity or a NaN gets NaN as its scale. */
 ALWAYS_INLINE void round_records(const blockwise_layout *layout, const blockwise_tiling *tiling,
                                  const float *values, char *tile, size_t row, size_t run) {
-  size_t span = layout->span, height = tiling->height, record_size = tiling->record_size;
+  enum { USUAL_SPAN = 32 };
   float middle = (float)blockwise_middle(layout->bits);
-  for (size_t left = layout->record_count; left; left--, values += span, tile += record_size) {
-    vfloat magnitudes = vector_zero(), sums = vector_zero();
-    for (size_t k = 0; k < span; k += VECTOR_LANES)
-      magnitudes = vector_max_magnitude(magnitudes, vector_load(values + k));
-    float greatest = vector_greatest(magnitudes);
-    float factor = greatest > 128 * FLT_MIN ? 127 / greatest : 0;
-    char *runs = tile + height * sizeof(rounding) + row * run;
-    for (size_t k = 0; k < span; k += VECTOR_LANES) {
-      vfloat rounded = vector_round(vector_load(values + k) * factor);
-      size_t within = k & (run - 1);
-      vector_store_8(runs + (k - within) * height + within, vector_to_int(rounded));
-      sums += rounded;
-    }
-    float start = vector_sum(sums) * -middle;
-    ((rounding *)tile)[row] =
-        isnan(start) ? (rounding){NAN, 0} : (rounding){greatest * (1.0f / 127), (int32_t)start};
+  for (size_t first = 0; first < layout->record_count; first += ROUNDING_BATCH) {
+    size_t count = MIN(layout->record_count - first, ROUNDING_BATCH);
+    const float *from = values + first * layout->span;
+    char *to = tile + first * tiling->record_size;
+    if (layout->span == USUAL_SPAN)
+      round_batch(*tiling, from, to, row, run, USUAL_SPAN, count, middle);
+    else
+      round_batch(*tiling, from, to, row, run, layout->span, count, middle);
   }
 }
 

@@ -145,21 +145,11 @@ ALWAYS_INLINE vreal real_accumulate(vreal sum, vreal a, vreal b) {
 
 /* The real_sum of each of four vectors. */
 ALWAYS_INLINE void real_store_four_sums(real *to, const vreal *vectors) {
-#if (defined(CPU_VECTOR_AVX512) || defined(CPU_VECTOR_AVX2)) && !defined(DENSE_FLOAT64)
-  __m256 halves[4];
-  UNROLL for (int i = 0; i < 4; i++) {
-#ifdef CPU_VECTOR_AVX512
-    halves[i] = _mm512_castps512_ps256(vectors[i]) + _mm512_extractf32x8_ps(vectors[i], 1);
-#else
-    halves[i] = vectors[i];
-#endif
-  }
-  __m256 low = _mm256_unpacklo_ps(halves[0], halves[1]) + _mm256_unpackhi_ps(halves[0], halves[1]);
-  __m256 high = _mm256_unpacklo_ps(halves[2], halves[3]) + _mm256_unpackhi_ps(halves[2], halves[3]);
-  __m256 sums = _mm256_shuffle_ps(low, high, 0x44) + _mm256_shuffle_ps(low, high, 0xee);
-  _mm_storeu_ps(to, _mm256_castps256_ps128(sums) + _mm256_extractf128_ps(sums, 1));
-#else
+#ifdef DENSE_FLOAT64
   UNROLL for (int i = 0; i < 4; i++) to[i] = real_sum(vectors[i]);
+#else
+  four_floats sums = vector_fold_four(vectors, false);
+  memcpy(to, &sums, sizeof sums);
 #endif
 }
 
