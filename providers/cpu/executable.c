@@ -147,12 +147,6 @@ static pml_status build(ir_program *program, pml_executable_info *out_info) {
   while (select_kernels(&compiler, device->isa->select) || cpu_share_tables(program)) continue;
   TRY(ir_plan(program, out_info));
 
-  if (getenv("I_DUMP"))
-    for (uint32_t i = 0; i < program->phases[2].count; i++) {
-      text t = {.allocator = program->arena.allocator};
-      ir_print_step(program->phases[2].items[i], &t);
-      printf("%s", t.bytes);
-    } // HOOK
   cpu_executable *executable = CPU_NEW(&compiler, cpu_executable);
   if (executable && (compiler.flags & PML_EXECUTION_PROFILE))
     executable->timings =
