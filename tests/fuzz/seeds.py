@@ -171,9 +171,35 @@ def structured_models():
     yield model
 
 
+QUANTIZED = (
+    """q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  f = DequantizeLinear(k, s)
+    c = DequantizeLinear(b, s)  v = ConvTranspose<strides = [2]>(d, f, c)  r = Relu(v)
+    p = QuantizeLinear(r, s, z)  y = com.microsoft.QLinearAdd(p, s, z, p, s, z, s)""",
+    """q = QuantizeLinear<output_dtype = 22>(m, s)  w = DequantizeLinear<axis = 0>(q, s)
+    y = MatMul(x, w)""",
+    "y = com.microsoft.MatMulNBits<K = 16, N = 2, block_size = 16>(x, n, t)",
+    "y = com.microsoft.GatherBlockQuantized<block_size = 16>(n, b, t)",
+    "y = com.microsoft.Attention<num_heads = 1>(x, m)",
+)
+
+
+def quantized_models():
+    arrays = {"s": np.float32(1), "z": np.uint8(3), "k": np.ones([2, 2, 3], np.int8)}
+    arrays |= {"b": np.int32([1, 0]), "m": np.ones([16, 6], np.float32)}
+    arrays |= {"n": np.ones([2, 8], np.uint8), "t": np.ones([2, 1], np.float32)}
+    header = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
+    for nodes in QUANTIZED:
+        model = onnx.parser.parse_model(f"{header} g (float[N, 2, 16] x) => (y) {{ {nodes} }}")
+        model.graph.initializer.extend(
+            numpy_helper.from_array(x, name) for name, x in arrays.items()
+        )
+        yield model
+
+
 def onnx_files():
     yield numpy_helper.from_array(np.ones([2, 3], np.float16)).SerializeToString()
     yield from (model.SerializeToString() for model in structured_models())
+    yield from (model.SerializeToString() for model in quantized_models())
     seen = set()
     for latest, opset, every in itertools.product(
         onnx.defs.get_all_schemas(), OPSETS, (False, True)

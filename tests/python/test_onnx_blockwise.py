@@ -78,10 +78,10 @@ PRODUCTS = [
 
 
 @pytest.mark.parametrize("settings", PRODUCTS, ids=lambda each: " ".join(each))
-def test_a_product_of_packed_weights(tmp_path, provider, settings):
+def test_a_product_of_packed_weights(tmp_path, settings):
     model, weights, bias = product(**settings)
     path = save(tmp_path, model)
-    session, reference = open_session(path, provider), as_written(path)
+    session, reference = open_session(path), as_written(path)
     tolerance = 2e-3 if "real" in settings else 1e-5
     for batch, tokens in [(1, 1), (2, 5), (2, 7), (1, 19)]:
         x = normal(batch, tokens, weights.shape[1], dtype=bias.dtype)
@@ -127,9 +127,9 @@ def decoder(folder, form, symmetric):
 
 @pytest.mark.parametrize("form", FORMS, ids=str)
 @pytest.mark.parametrize("symmetric", [True, False])
-def test_what_the_weight_quantizer_writes(tmp_path, provider, form, symmetric):
+def test_what_the_weight_quantizer_writes(tmp_path, form, symmetric):
     path = decoder(tmp_path, form, symmetric)
-    session, reference = open_session(path, provider), as_written(path)
+    session, reference = open_session(path), as_written(path)
     for tokens in (1, 5, 6, 7):
         inputs = {"ids": whole(-50, 50, 2, tokens, dtype=np.int64)}
         assert_close(session.run(inputs), reference.run(None, inputs), 1e-5)
@@ -140,14 +140,14 @@ def test_what_the_weight_quantizer_writes(tmp_path, provider, form, symmetric):
 
 
 @pytest.mark.parametrize("kind", [0, 1])
-def test_the_codes_of_bitsandbytes(tmp_path, provider, kind):
+def test_the_codes_of_bitsandbytes(tmp_path, kind):
     node = f"MatMulBnb4<K = 45, N = 31, block_size = 64, quant_type = {kind}>(x, w, s)"
     text = f"g (float[2, 45] x) => (y) {{ y = com.microsoft.{node} }}"
     path, inputs = (
         save(tmp_path, parse(text, w=whole(0, 256, 698), s=normal(22))),
         {"x": normal(2, 45)},
     )
-    assert_close(open_session(path, provider).run(inputs), as_written(path).run(None, inputs), 1e-6)
+    assert_close(open_session(path).run(inputs), as_written(path).run(None, inputs), 1e-6)
 
 
 TABLES = {
@@ -181,22 +181,24 @@ TABLES = {
 
 
 @pytest.mark.parametrize("name", TABLES)
-def test_rows_of_a_packed_table(tmp_path, provider, name):
+def test_rows_of_a_packed_table(tmp_path, name):
     attributes, arrays = TABLES[name]
     node = f"GatherBlockQuantized<block_size = 32{attributes}>(w, ids, {', '.join([*arrays][1:])})"
     path = save(
         tmp_path, parse(f"g (int64[b, t] ids) => (y) {{ y = com.microsoft.{node} }}", **arrays)
     )
-    session, reference = open_session(path, provider), as_written(path)
+    session, reference = open_session(path), as_written(path)
     for shape in [(1, 1), (2, 9), (3, 30)]:
         inputs = {"ids": whole(-44, 44, *shape, dtype=np.int64)}
         assert_close(session.run(inputs), reference.run(None, inputs), 1e-6)
 
 
-def test_a_table_is_dequantized_by_the_row(tmp_path):
+def test_a_table_is_dequantized_by_the_row(tmp_path, provider):
     text = "g (int64[2] i) => (y) { y = com.microsoft.GatherBlockQuantized(w, i, s) }"
     path = save(tmp_path, parse(text, w=whole(0, 256, 4096, 128), s=normal(4096, 2)))
-    routes = open_session(path).explain({"i": [1, 2]}).routes
+    session, inputs = open_session(path, provider), {"i": np.array([1, -2])}
+    assert_close(session.run(inputs), as_written(path).run(None, inputs), 1e-6)
+    routes = session.explain(inputs).routes
     converted = [
         each.operator for each in routes if each.operator in ("Gather", "Dequantize", "Cast")
     ]

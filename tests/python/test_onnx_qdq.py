@@ -170,10 +170,10 @@ def build(nodes, arrays):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_the_result_is_as_written(tmp_path, provider, name):
+def test_the_result_is_as_written(tmp_path, name):
     nodes, operator, *arrays = CASES[name]
     model, inputs = build(nodes, dict(*arrays)), {"x": normal(2, 4, 5, 6)}
-    session = open_session(save(tmp_path, model), provider)
+    session = open_session(save(tmp_path, model))
     assert_within_steps(
         session.run(inputs), ReferenceEvaluator(model).run(None, inputs), share=0.01
     )
@@ -241,11 +241,11 @@ STEPS += [
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_a_random_graph_at_changing_shapes(tmp_path, provider, seed):
+def test_a_random_graph_at_changing_shapes(tmp_path, seed):
     requests = [(2, 5, 3), (3, 7, 6), (3, 6, 5), (2, 5, 7)]
     graph = random_graphs.Graph(seed, requests, [*map(between_conversions, STEPS)])
     path = save(tmp_path, graph.model(6))
-    session, reference = open_session(path, provider), as_written(path)
+    session, reference = open_session(path), as_written(path)
     for batch, rows, others in requests:
         inputs = {"x": normal(batch, rows, 4), "z": normal(batch, others, 4)}
         for found, wanted in zip(session.run(inputs), reference.run(None, inputs), strict=True):

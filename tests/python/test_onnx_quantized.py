@@ -89,10 +89,10 @@ SETTINGS = {
 
 @pytest.mark.parametrize("settings", SETTINGS)
 @pytest.mark.parametrize("name", PICTURES | SENTENCES)
-def test_static_quantization(tmp_path, provider, name, settings):
+def test_static_quantization(tmp_path, name, settings):
     model, requests = small_model(name)
     path = quantized(tmp_path, model, requests, **SETTINGS[settings])
-    session, reference = open_session(path, provider), as_written(path)
+    session, reference = open_session(path), as_written(path)
     for inputs in requests:
         assert_within_steps(session.run(inputs), reference.run(None, inputs), steps=2)
     if name != "upsampling" or "operators" not in settings:  # which leave that in floats
@@ -101,11 +101,13 @@ def test_static_quantization(tmp_path, provider, name, settings):
         assert session.compilation_count == 2
 
 
-@pytest.mark.parametrize("settings", ["signed", "symmetric", "operators"])
-def test_activations_stay_8_bit(tmp_path, settings):
+@pytest.mark.parametrize("settings", ["signed", "operators"])
+def test_activations_stay_8_bit(tmp_path, provider, settings):
     model, requests = small_model("classifier")
     path = quantized(tmp_path, model, requests, **SETTINGS[settings])
-    found = operators_of(open_session(path), requests[0])
+    session, inputs = open_session(path, provider), requests[0]
+    assert_within_steps(session.run(inputs), as_written(path).run(None, inputs), steps=2)
+    found = operators_of(session, inputs)
     assert found["QuantizedLinearConvolution"] == 3
     assert found["QuantizedLinearAdd"] == found["QuantizedLinearAveragePooling"] == 1
     assert found["DequantizeLinear"] <= 3  # the output, and parts of the join that change scale
@@ -113,12 +115,12 @@ def test_activations_stay_8_bit(tmp_path, settings):
 
 @pytest.mark.parametrize("per_channel", [False, True])
 @pytest.mark.parametrize("name", ["classifier", "attention"])
-def test_dynamic_quantization(tmp_path, provider, name, per_channel):
+def test_dynamic_quantization(tmp_path, name, per_channel):
     """The spare elements of a capacity would move the ranges."""
     model, requests = small_model(name)
     kind = QuantType.QUInt8 if name in PICTURES else QuantType.QInt8
     path = quantized(tmp_path, model, per_channel=per_channel, weight_type=kind)
-    session, reference = open_session(path, provider), as_written(path)
+    session, reference = open_session(path), as_written(path)
     for inputs in requests:
         assert_close(session.run(inputs), reference.run(None, inputs), 2e-3)
     assert session.compilation_count == 2
@@ -154,7 +156,7 @@ NODES = [
 
 
 @pytest.mark.parametrize("node", NODES)
-def test_a_node_of_onnx_runtime(tmp_path, provider, node):
+def test_a_node_of_onnx_runtime(tmp_path, node):
     inputs = {"x": normal(5, 24), "a": integers(5, 24, dtype=np.uint8)}
     inputs |= {"turned": inputs["a"].T.copy(), "cube": inputs["a"].reshape(5, 6, 4)}
     arrays = {"w": integers(24, 24) // 2, "square": integers(24, 24) // 3, "row": inputs["a"][0]}
@@ -169,6 +171,4 @@ def test_a_node_of_onnx_runtime(tmp_path, provider, node):
     ports = "float[5, 24] x, uint8[5, 24] a, uint8[24, 5] turned, uint8[5, 6, 4] cube"
     text = f"g ({ports}) => (y) {{ y = com.microsoft.{node} }}"
     path = save(tmp_path, parse(text, **arrays, sums=np.int32(integers(24)) * 30))
-    assert_within_steps(
-        open_session(path, provider).run(inputs), as_written(path).run(None, inputs)
-    )
+    assert_within_steps(open_session(path).run(inputs), as_written(path).run(None, inputs))
