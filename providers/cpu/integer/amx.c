@@ -3,7 +3,6 @@
 #include "providers/cpu/amx.h"
 
 #include "providers/cpu/integer/kernels.h"
-static size_t once; // HOOK
 
 enum { SIDE = 2 * AMX_ROWS, SPAN = 4 * AMX_COLUMNS, STRIPS = SPAN / STRIP_COLUMNS };
 enum { SUMS = 0, LEFT = 4, RIGHT = 6 };
@@ -53,24 +52,12 @@ ALWAYS_INLINE void multiply_tiles(amx_unit *unit, work *state, const uint8_t *le
   if (tall) AMX_ZERO(unit, SUMS + 2);
   if (tall && wide) AMX_ZERO(unit, SUMS + 3);
   for (size_t k = 0; k < depth; k += state->chunk) {
-    if (1 && (once & 1))
-      AMX_LOAD_ONCE(unit, LEFT, left + k, stride);
-    else // HOOK
-      AMX_LOAD(unit, LEFT, left + k, stride);
-    if (1 && (once & 2))
-      AMX_LOAD_ONCE(unit, RIGHT, panels + k * AMX_COLUMNS, AMX_ROW_BYTES);
-    else // HOOK
-      AMX_LOAD(unit, RIGHT, panels + k * AMX_COLUMNS, AMX_ROW_BYTES);
+    AMX_LOAD(unit, LEFT, left + k, stride);
+    AMX_LOAD(unit, RIGHT, panels + k * AMX_COLUMNS, AMX_ROW_BYTES);
     DOT(unit, SUMS, LEFT, RIGHT);
-    if (wide && (once & 2))
-      AMX_LOAD_ONCE(unit, RIGHT + 1, panels + (depth + k) * AMX_COLUMNS, AMX_ROW_BYTES);
-    else // HOOK
-      if (wide) AMX_LOAD(unit, RIGHT + 1, panels + (depth + k) * AMX_COLUMNS, AMX_ROW_BYTES);
+    if (wide) AMX_LOAD(unit, RIGHT + 1, panels + (depth + k) * AMX_COLUMNS, AMX_ROW_BYTES);
     if (wide) DOT(unit, SUMS + 1, LEFT, RIGHT + 1);
-    if (tall && (once & 1))
-      AMX_LOAD_ONCE(unit, LEFT + 1, left + AMX_ROWS * stride + k, stride);
-    else // HOOK
-      if (tall) AMX_LOAD(unit, LEFT + 1, left + AMX_ROWS * stride + k, stride);
+    if (tall) AMX_LOAD(unit, LEFT + 1, left + AMX_ROWS * stride + k, stride);
     if (tall) DOT(unit, SUMS + 2, LEFT + 1, RIGHT);
     if (tall && wide) DOT(unit, SUMS + 3, LEFT + 1, RIGHT + 1);
     for (size_t line = 0; line < state->lines_per_step; line++, state->upcoming += CPU_CACHE_LINE)
@@ -96,10 +83,6 @@ static void multiply(const integer_block *block) {
   size_t steps = 2 * block->depth / state.chunk;
   state.rows_per_step = MAX(divide_up(SIDE, steps), LEAST_ROWS_PER_STEP);
   state.lines_per_step = divide_up(block->depth, steps * divide_up(block->rows, SIDE));
-  once = 0;                                          // HOOK
-  state.rows_per_step = MAX(state.rows_per_step, 0); // HOOK
-  if (0) state.rows_per_step = 0;                    // HOOK
-  if (0) state.lines_per_step = 0;                   // HOOK
   amx_shapes shapes = amx_full_shapes();
   for (int i = 0; i < 2; i++) {
     shapes.row_bytes[LEFT + i] = (uint16_t)state.chunk;
@@ -119,8 +102,6 @@ static void multiply(const integer_block *block) {
     for (size_t row = 0; row < block->rows; row += SIDE, turn ^= 1) {
       const uint8_t *left = block->left + row * block->left_stride;
       const size_t end = MIN(row + SIDE, block->rows);
-      if (0)
-        for (size_t r = row; r < end; r++) integer_prefetch_rows(columns->strips, r, 1); // HOOK
       for (size_t at = 0; at < columns->columns; at += SIDE) {
         const int8_t *panels = block->panels + (column + at) * block->depth;
         bool tall = end - row > AMX_ROWS, wide = columns->columns - at > AMX_COLUMNS;
