@@ -144,6 +144,8 @@
   X(LP_NORMALIZATION, lp_normalization, lp_normalization)                                          \
   X(RNN, recurrent, recurrent)                                                                     \
   X(GRU, recurrent, recurrent)                                                                     \
+  X(RNN1, recurrent, recurrent)                                                                    \
+  X(GRU1, recurrent, recurrent)                                                                    \
   X(LSTM, recurrent, recurrent)                                                                    \
   X(ATTENTION, attention, attention)                                                               \
   X(MATRIX_MULTIPLY_INTEGER, integer_product, integer_matmul)                                      \

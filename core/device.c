@@ -88,13 +88,30 @@ pml_status pml_device_create(pml_instance *instance, const pml_device_desc *desc
   return object_publish(device_result(device, status), device, out_device);
 }
 
-pml_status pml_device_get_adapter(pml_device *device, uint32_t position,
-                                  pml_adapter_info *out_info) {
+static pml_status open_adapter_at(pml_device *device, uint32_t position) {
   TRY(object_check(device, OBJECT_DEVICE));
   if (position >= device->adapter_count)
     return pml_fail(PML_ERROR_NOT_FOUND, "the device has no adapter at position %u", position);
-  adapter *found = &device->adapters[position];
-  TRY(adapter_open(found, NULL));
+  return adapter_open(&device->adapters[position], NULL);
+}
+
+pml_status pml_device_get_native_device(pml_device *device, uint32_t position,
+                                        pml_native_handle *out_native) {
+  REQUIRE(out_native);
+  *out_native = (pml_native_handle){0};
+  TRY(open_adapter_at(device, position));
+  TRY(device_check(device));
+  const adapter *found = &device->adapters[position];
+  if (!found->table->native_device)
+    return pml_fail(PML_ERROR_UNSUPPORTED, "provider '%s' has no native device", found->name);
+  *out_native = found->table->native_device(&found->context);
+  return PML_OK;
+}
+
+pml_status pml_device_get_adapter(pml_device *device, uint32_t position,
+                                  pml_adapter_info *out_info) {
+  TRY(open_adapter_at(device, position));
+  const adapter *found = &device->adapters[position];
   pml_adapter_info info = plugin_adapter_info(found->plugin, found->device_index, &found->info);
   return sized_write(&info, sizeof info, out_info);
 }

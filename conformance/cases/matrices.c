@@ -81,7 +81,8 @@ static void add_recurrent_outputs(draft *d, uint32_t steps, shape state) {
 
 /* The recurrence is weak enough that the bounds do not grow from step to step. */
 void recurrent_recipe(draft *d) {
-  bool lstm = d->desc->type == PML_OPERATOR_LSTM, gru = d->desc->type == PML_OPERATOR_GRU;
+  bool lstm = d->desc->type == PML_OPERATOR_LSTM;
+  bool gru = d->desc->type == PML_OPERATOR_GRU || d->desc->type == PML_OPERATOR_GRU1;
   uint32_t directions = get(d, "direction") == PML_RECURRENT_BIDIRECTIONAL ? 2 : 1;
   uint32_t most = d->budget > 10000 ? 200 : d->budget > 100 ? 40 : 4;
   uint32_t steps = between(d, 1, 6), batch = PICK(d, uint32_t, 1, 1, 2, 3, 5, 17);

@@ -42,6 +42,12 @@ static array *gate_sum(const sequence *s, size_t gate, const number *x, const ar
 }
 
 static array *activated(const sequence *s, size_t activation, array *values) {
+  enum { CELL_ACTIVATION = 2 };
+  bool clips = uint_field(s->e, "use_clip_threshold") && activation != CELL_ACTIVATION;
+  number limit = float_field(s->e, "clip_threshold");
+  for (size_t unit = 0; clips && unit < s->width; unit++)
+    values->items[unit] = number_min(
+        PML_FLOAT64, number_max(PML_FLOAT64, values->items[unit], number_negate(limit)), limit);
   reference_activate(s->e, &s->activations[activation], values);
   return values;
 }
@@ -76,16 +82,11 @@ static void gru_step(sequence *s) {
 }
 
 static array *lstm_gate(const sequence *s, size_t gate) {
-  const pml_lstm_desc *lstm = s->e->desc->desc;
   const array *peephole = s->e->inputs[PEEPHOLE];
   array *values = gate_sum(s, gate, s->x, s->hidden);
   if (peephole && gate != LSTM_CANDIDATE)
     values =
         multiply_add(s, peephole->items + (3 * s->direction + gate) * s->width, s->cell, values);
-  number limit = number_exact(lstm->clip_threshold);
-  for (size_t unit = 0; lstm->use_clip_threshold && unit < s->width; unit++)
-    values->items[unit] = number_min(
-        PML_FLOAT64, number_max(PML_FLOAT64, values->items[unit], number_negate(limit)), limit);
   return activated(s, gate == LSTM_CANDIDATE, values);
 }
 
@@ -125,7 +126,7 @@ static void run_sequence(sequence *s, size_t entry, bool backward) {
     s->x = e->input->items + (t * batch + entry) * s->input_width;
     if (lstm)
       lstm_step(s);
-    else if (e->desc->type == PML_OPERATOR_GRU)
+    else if (s->gate_count > 1)
       gru_step(s);
     else
       s->hidden = activated(s, 0, gate_sum(s, 0, s->x, s->hidden));

@@ -178,6 +178,8 @@ static const char *const mask_types[] = {
 #define RNN_FIELDS(T) RECURRENT_INPUTS(T), MAYBE(T, sequence_lengths, INPUT), \
   RECURRENT_OUTPUTS(T), GATES(T)
 #define GRU_FIELDS(T) RNN_FIELDS(T), FIELD(T, linear_before_reset, BOOL)
+#define GRU1_FIELDS(T) GRU_FIELDS(T), FIELD(T, clip_threshold, FLOAT), \
+  FIELD(T, use_clip_threshold, BOOL)
 #define LSTM_FIELDS(T) RECURRENT_INPUTS(T), MAYBE(T, cell_mem_init, INPUT), \
   MAYBE(T, sequence_lengths, INPUT), MAYBE(T, peephole, INPUT), RECURRENT_OUTPUTS(T), \
   MAYBE(T, output_cell_single, OUTPUT), GATES(T), FIELD(T, clip_threshold, FLOAT), \

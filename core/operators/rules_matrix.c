@@ -46,7 +46,7 @@ static pml_status check_recurrent_fields(rule_check *check, uint32_t activations
 
 pml_status rule_recurrent(rule_check *check) {
   bool lstm = check->schema->type == PML_OPERATOR_LSTM,
-       gru = check->schema->type == PML_OPERATOR_GRU;
+       gru = check->schema->type == PML_OPERATOR_GRU || check->schema->type == PML_OPERATOR_GRU1;
   uint32_t gates = lstm ? 4 : gru ? 3 : 1, activations = lstm ? 3 : gru ? 2 : 1;
   uint32_t directions = rule_uint(check, "direction") == PML_RECURRENT_BIDIRECTIONAL ? 2 : 1;
   TRY(expect_rank(check, 4, 4));

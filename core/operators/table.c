@@ -400,6 +400,10 @@ static const operator_row rows[] = {
         2, BLOCKWISE_GEMM, blockwise_gemm, "BlockwiseGemm", BLOCKWISE_GEMM, PML_FAMILY_GEMM, 0,
         SCALE_TYPES, rule_blockwise_gemm,
         "a ((b - b_zero_point) * b_scale)' + c, with parameters for each block of a row of b"),
+    ROW_SINCE(2, RNN1, rnn1, "Rnn1", GRU1, PML_FAMILY_RECURRENT, 0, FLOATS, rule_recurrent,
+              "Rnn with a bound on its activation's argument"),
+    ROW_SINCE(2, GRU1, gru1, "Gru1", GRU1, PML_FAMILY_RECURRENT, 0, FLOATS, rule_recurrent,
+              "Gru with a bound on its activations' arguments"),
 };
 
 static int compare_with_row(const void *type, const void *row) {

@@ -186,7 +186,7 @@ typedef struct ir_recurrence {
   enum { IR_RNN, IR_GRU, IR_LSTM } cell;
   pml_recurrent_direction direction;
   bool linear_before_reset, couple_input_forget;
-  float clip; /* infinity for none */
+  float clip; /* IR_LSTM; infinity for none */
   /* By direction: F, G and Q, as far as the cell has them. They read IR_RESULT and no operand. */
   const ir_expression *activations[2][3];
 } ir_recurrence;

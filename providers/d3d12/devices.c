@@ -180,10 +180,15 @@ static pml_status open_queue(gpu_instance *instance, const pml_open_info *info, 
     close_queue(queue);
     return status;
   }
+  queue->native = (pml_d3d12_device_desc){queue->device, queue->queue};
   queue->software = used.hardware->software;
   report(&used, out_info, out_capabilities);
   *out_queue = queue;
   return PML_OK;
+}
+
+static pml_native_handle native_device(gpu_queue *queue) {
+  return (pml_native_handle){PML_NATIVE_D3D12_DEVICE, &queue->native};
 }
 
 void d3d12_add_device_entries(gpu_driver *driver) {
@@ -192,4 +197,5 @@ void d3d12_add_device_entries(gpu_driver *driver) {
   driver->describe_device = describe_device;
   driver->open = open_queue;
   driver->close = close_queue;
+  driver->native_device = native_device;
 }

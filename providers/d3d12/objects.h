@@ -17,6 +17,7 @@ struct gpu_queue {
   gpu_cache *cache;
   ID3D12Device *device;
   ID3D12CommandQueue *queue;
+  pml_d3d12_device_desc native;
   D3D12_COMMAND_LIST_TYPE list_type;
   bool software;
   ID3D12Fence *fence;   /* its value is the last finished ticket */

@@ -159,6 +159,8 @@ typedef struct gpu_driver {
   pml_status (*submit)(gpu_queue *queue, gpu_recording *recording, uint64_t *out_ticket);
   pml_status (*wait)(gpu_queue *queue, uint64_t ticket, uint64_t timeout_ns);
 
+  pml_native_handle (*native_device)(gpu_queue *queue);
+
   /* Optional. Pages a buffer of the default heap out or back in; calls nest. */
   pml_status (*set_resident)(gpu_queue *queue, gpu_buffer *buffer, bool resident);
 } gpu_driver;

@@ -168,6 +168,11 @@ static pml_status set_resident(const pml_context *context, void *handle, pml_boo
   return gpu_set_weights_resident(context->device, ((executable *)handle)->program, resident);
 }
 
+static pml_native_handle native_device(const pml_context *context) {
+  const gpu_device *device = context->device;
+  return driver->native_device(device->queue);
+}
+
 static pml_status record_command(gpu_recorder *recorder, const pml_command *command) {
   if (command->kind == PML_COMMAND_COPY) {
     gpu_record_copy(recorder, command->outputs, command->inputs);
@@ -311,7 +316,8 @@ static void fill_table(void) {
                          .wait = wait_for,
                          .describe_kernel = describe_kernel,
                          .set_resident = set_resident,
-                         .estimate_device_kind = estimate_device_kind};
+                         .estimate_device_kind = estimate_device_kind,
+                         .native_device = native_device};
 }
 
 const pml_provider *gpu_provider_of(const gpu_driver *plugin_driver) {

@@ -155,9 +155,14 @@ static pml_status open_queue(gpu_instance *instance, const pml_open_info *info, 
     close_queue(queue);
     return status;
   }
+  queue->native.queue = queue->queue;
   report(&queue->device, out_info, out_capabilities);
   *out_queue = queue;
   return PML_OK;
+}
+
+static pml_native_handle native_device(gpu_queue *queue) {
+  return (pml_native_handle){PML_NATIVE_OPENCL_DEVICE, &queue->native};
 }
 
 void opencl_add_device_entries(gpu_driver *driver) {
@@ -166,4 +171,5 @@ void opencl_add_device_entries(gpu_driver *driver) {
   driver->describe_device = describe_device;
   driver->open = open_queue;
   driver->close = close_queue;
+  driver->native_device = native_device;
 }

@@ -33,6 +33,7 @@ struct gpu_queue {
   opencl_device device;
   cl_context context;
   cl_command_queue queue;
+  pml_opencl_device_desc native;
   cl_command_queue timed_queue; /* profiling can slow every launch, so it has its own */
   bool out_of_order;            /* an application's queue may be */
 

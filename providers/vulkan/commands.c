@@ -109,7 +109,7 @@ static pml_status record_operations(gpu_queue *queue, uint32_t count,
                                     const gpu_operation *operations, gpu_recording *recording,
                                     VkCommandBuffer commands) {
   TRY(create_descriptor_pool(queue, count, operations, recording));
-  stages outside = queue->borrowed.device ? VK_PIPELINE_STAGE_ALL_COMMANDS_BIT : 0;
+  stages outside = queue->shared ? VK_PIPELINE_STAGE_ALL_COMMANDS_BIT : 0;
   stages before = outside;
   for (uint32_t i = 0; i < count; i++) {
     const gpu_operation *operation = &operations[i];
@@ -149,11 +149,11 @@ static pml_status record_native(gpu_queue *queue, uint32_t count, const gpu_oper
                                 const pml_native_handle *native, gpu_recording *recording) {
   const pml_vulkan_command_buffer_desc *desc = native->desc;
   if (native->type != PML_NATIVE_VULKAN_COMMAND_BUFFER || !desc || !desc->command_buffer ||
-      !queue->borrowed.device)
+      !queue->shared)
     return queue->host->fail(
         PML_ERROR_INVALID_ARGUMENT,
         "vulkan needs a PML_NATIVE_VULKAN_COMMAND_BUFFER handle with a command "
-        "buffer, and a device made on the application's own VkDevice");
+        "buffer, of a VkDevice that was given as the native device, or asked for");
   return record_operations(queue, count, operations, recording, desc->command_buffer);
 }
 
@@ -200,14 +200,15 @@ static pml_status submit(gpu_queue *queue, gpu_recording *recording, uint64_t *o
   VkSubmitInfo info = {VK_STRUCTURE_TYPE_SUBMIT_INFO, &ticket,
                        .commandBufferCount = 1,       .pCommandBuffers = &recording->commands,
                        .signalSemaphoreCount = 1,     .pSignalSemaphores = &queue->timeline};
-  const pml_vulkan_device_desc *application = &queue->borrowed;
-  if (application->lock_queue) application->lock_queue(application->user_data);
+  const pml_vulkan_device_desc *application = &queue->native;
+  bool shares_lock = queue->borrowed && application->lock_queue;
+  if (shares_lock) application->lock_queue(application->user_data);
   pthread_mutex_lock(&queue->submit_lock);
   *out_ticket = queue->last_ticket + 1;
   VkResult result = queue->api.vkQueueSubmit(queue->queue, 1, &info, VK_NULL_HANDLE);
   if (result == VK_SUCCESS) queue->last_ticket++;
   pthread_mutex_unlock(&queue->submit_lock);
-  if (application->unlock_queue) application->unlock_queue(application->user_data);
+  if (shares_lock) application->unlock_queue(application->user_data);
   return vulkan_check(queue->host, result, "vkQueueSubmit");
 }
 

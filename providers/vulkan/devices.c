@@ -102,11 +102,27 @@ static pml_status describe_device(gpu_instance *instance, uint32_t index, pml_de
   return PML_OK;
 }
 
+static void lock_queue(void *queue) {
+  pthread_mutex_lock(&((gpu_queue *)queue)->submit_lock);
+}
+
+static void unlock_queue(void *queue) {
+  pthread_mutex_unlock(&((gpu_queue *)queue)->submit_lock);
+}
+
 static pml_status create_own_device(gpu_instance *instance, uint32_t index, gpu_queue *queue) {
   queue->hardware = instance->devices.items[index];
   TRY(vulkan_create_device(queue->host, &instance->api, &queue->hardware, &queue->device));
   TRY(vulkan_load_device_api(queue->host, &instance->api, queue->device, &queue->api));
   queue->api.vkGetDeviceQueue(queue->device, queue->hardware.queue_family, 0, &queue->queue);
+  queue->native = (pml_vulkan_device_desc){.instance = instance->api.instance,
+                                           .physical_device = queue->hardware.handle,
+                                           .device = queue->device,
+                                           .queue = queue->queue,
+                                           .queue_family = queue->hardware.queue_family,
+                                           .lock_queue = lock_queue,
+                                           .unlock_queue = unlock_queue,
+                                           .user_data = queue};
   return PML_OK;
 }
 
@@ -120,7 +136,9 @@ static pml_status adopt_device(gpu_instance *instance, const pml_native_handle *
     return host->fail(PML_ERROR_INVALID_ARGUMENT,
                       "vulkan needs a PML_NATIVE_VULKAN_DEVICE handle with an instance, a physical "
                       "device, a device, its create info, a queue, and both locks or neither");
-  queue->borrowed = *desc;
+  queue->shared = queue->borrowed = true;
+  queue->native = *desc;
+  queue->native.create_info = NULL;
   queue->device = desc->device;
   queue->queue = desc->queue;
   vulkan_instance_api api = {desc->instance, instance->api.vkGetInstanceProcAddr};
@@ -152,7 +170,7 @@ static void close_queue(gpu_queue *queue) {
     vulkan_free_blocks(queue);
     queue->api.vkDestroySemaphore(queue->device, queue->timeline, NULL);
   }
-  if (queue->api.vkDestroyDevice && !queue->borrowed.device)
+  if (queue->api.vkDestroyDevice && !queue->borrowed)
     queue->api.vkDestroyDevice(queue->device, NULL);
   pthread_mutex_destroy(&queue->lock);
   pthread_mutex_destroy(&queue->submit_lock);
@@ -177,10 +195,16 @@ static pml_status open_queue(gpu_instance *instance, const pml_open_info *info, 
   return status;
 }
 
+static pml_native_handle native_device(gpu_queue *queue) {
+  queue->shared = true;
+  return (pml_native_handle){PML_NATIVE_VULKAN_DEVICE, &queue->native};
+}
+
 void vulkan_add_device_entries(gpu_driver *driver) {
   driver->create = create;
   driver->destroy = destroy;
   driver->describe_device = describe_device;
   driver->open = open_queue;
   driver->close = close_queue;
+  driver->native_device = native_device;
 }

@@ -134,9 +134,10 @@ static pml_status wrap(gpu_queue *queue, pml_buffer_info *info) {
     return queue->host->fail(PML_ERROR_INVALID_ARGUMENT,
                              "vulkan needs a PML_NATIVE_VULKAN_BUFFER handle with a buffer, and a "
                              "size that is a multiple of 4");
-  if (!queue->borrowed.device)
-    return queue->host->fail(PML_ERROR_INVALID_ARGUMENT,
-                             "a VkBuffer can be wrapped only on the application's own VkDevice");
+  if (!queue->shared)
+    return queue->host->fail(
+        PML_ERROR_INVALID_ARGUMENT,
+        "a VkBuffer must be of a VkDevice that was given as the native device, or asked for");
   VkBuffer handle = VULKAN_HANDLE(VkBuffer, desc->buffer);
   pthread_mutex_lock(&queue->lock);
   gpu_buffer *buffer = queue->wrapped_buffers;

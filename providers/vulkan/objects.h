@@ -4,6 +4,7 @@
 
 #include <portml/interop.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "base/try.h"
 #include "providers/vulkan/hardware.h"
@@ -15,7 +16,9 @@ struct gpu_queue {
   vulkan_device_api api;
   VkDevice device;
   VkQueue queue;
-  pml_vulkan_device_desc borrowed; /* zeroed unless the device is the application's */
+  pml_vulkan_device_desc native;
+  bool borrowed;      /* the device is the application's, and so are the locks in `native` */
+  atomic_bool shared; /* the application has the device: it lent it, or asked for it */
 
   VkSemaphore timeline;        /* its value is the last finished ticket */
   pthread_mutex_t submit_lock; /* guards the queue and last_ticket */

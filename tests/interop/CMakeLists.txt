@@ -6,3 +6,7 @@ if(TARGET portml_d3d12 AND UNIX)
   portml_add_test(d3d12_interop SOURCES test_d3d12.c
     LIBRARIES PortML::portml portml_d3d12_headers ${CMAKE_DL_LIBS})
 endif()
+find_package(Vulkan QUIET)
+if(TARGET portml_vulkan AND Vulkan_FOUND)
+  portml_add_test(vulkan_interop SOURCES test_vulkan.c LIBRARIES PortML::portml Vulkan::Vulkan)
+endif()

@@ -141,6 +141,13 @@ static void work_keeps_its_place_in_the_queue(void **state) {
   pml_release(list);
 }
 
+static void the_device_comes_back(void **state) {
+  const application *app = *state;
+  const pml_d3d12_device_desc *desc = native_desc_of(app->portml, PML_NATIVE_D3D12_DEVICE);
+  assert_ptr_equal(desc->device, app->device);
+  assert_ptr_equal(desc->queue, app->queue);
+}
+
 static void unfit_resources_are_refused(void **state) {
   application *app = *state;
   pml_buffer *buffer;
@@ -156,6 +163,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test_setup_teardown(work_goes_into_the_applications_list, start, end),
       cmocka_unit_test_setup_teardown(work_keeps_its_place_in_the_queue, start, end),
+      cmocka_unit_test_setup_teardown(the_device_comes_back, start, end),
       cmocka_unit_test_setup_teardown(unfit_resources_are_refused, start, end)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -55,6 +55,18 @@ static void an_out_of_order_queue_gets_barriers(void **state) {
   run_between_transfers(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
 }
 
+static void the_queue_comes_back(void **state) {
+  (void)state;
+  application app = start(0);
+  const pml_opencl_device_desc *desc = native_desc_of(app.device, PML_NATIVE_OPENCL_DEVICE);
+  assert_ptr_equal(desc->queue, app.queue);
+  pml_native_handle none;
+  assert_fails(pml_device_get_native_device(app.device, 1, &none), PML_ERROR_UNSUPPORTED, "'cpu'");
+  assert_fails(pml_device_get_native_device(app.device, 2, &none), PML_ERROR_NOT_FOUND,
+               "position 2");
+  end(&app);
+}
+
 static void unfit_handles_are_refused(void **state) {
   (void)state;
   application app = start(0), other = start(0);
@@ -76,6 +88,7 @@ static void unfit_handles_are_refused(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(work_keeps_its_place_in_the_queue),
                                      cmocka_unit_test(an_out_of_order_queue_gets_barriers),
+                                     cmocka_unit_test(the_queue_comes_back),
                                      cmocka_unit_test(unfit_handles_are_refused)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

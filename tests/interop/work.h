@@ -24,6 +24,13 @@ static inline pml_status create_device_on(const char *provider, pml_native_handl
   return status;
 }
 
+static inline const void *native_desc_of(pml_device *device, uint32_t type) {
+  pml_native_handle native;
+  assert_ok(pml_device_get_native_device(device, 0, &native));
+  assert_int_equal(native.type, type);
+  return native.desc;
+}
+
 static inline pml_compiled_operator *compile_product(pml_device *device) {
   pml_tensor plain, owned;
   assert_ok(pml_tensor_init(PML_FLOAT32, 4, (uint32_t[]){1, 1, 2, 2}, PML_FORMAT_NCHW, &plain));

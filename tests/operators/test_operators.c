@@ -12,7 +12,8 @@
 
 #define TANH "{'type':'ActivationTanh'}"
 
-/* Where a sample cannot do with tensors of one element, ones and zeros. A null operator is any. */
+/* Where a sample cannot do with tensors of one element, ones and zeros. An operator is named by
+ * the start of its name, and a null one is any. */
 static const struct {
   const char *op, *field, *json;
 } exceptions[] = {
@@ -48,15 +49,13 @@ static const struct {
     {NULL, "stacked_query_key", "null"},
     {NULL, "stacked_key_value", "null"},
     {NULL, "stacked_query_key_value", "null"},
-    {NULL, "past_sequence_lengths", TENSOR(int32, 1)},
     {"RandomGenerator", "output", TENSOR(uint32, 3)},
+    {NULL, "past_sequence_lengths", "null"},
     {"MultiheadAttention", "bias", F32(3)},
     {"MultiheadAttention", "mask", TENSOR(int32, 1)},
     {"MultiheadAttention", "relative_position_bias", F32(2)},
     {"MultiheadAttention", "output_present_key", F32(2, 1)},
     {"MultiheadAttention", "output_present_value", F32(2, 1)},
-    {"MultiheadAttention1", "bias", F32(3)},
-    {"MultiheadAttention1", "mask", TENSOR(int32, 1)},
     {"Rnn", "bias", F32(1, 1, 1, 2)},
     {"Rnn", "activation_descs", "[" TANH "]"},
     {"Gru", "weight", F32(1, 1, 3, 1)},
@@ -96,7 +95,8 @@ static void write_sample_field(text *out, const pml_operator_schema *schema,
   text_format(out, ",'%s':", field->name);
   for (size_t index = 0; index < COUNT_OF(exceptions); index++) {
     if (strcmp(exceptions[index].field, field->name) != 0) continue;
-    if (exceptions[index].op && strcmp(exceptions[index].op, schema->name) != 0) continue;
+    if (exceptions[index].op && strstr(schema->name, exceptions[index].op) != schema->name)
+      continue;
     text_append(out, exceptions[index].json);
     return;
   }

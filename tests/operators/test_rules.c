@@ -19,12 +19,21 @@
   ",'input_window_sizes':" sizes ",'input_window_strides':" strides
 #define RNN(weight, activations) OP(Rnn, F32(1,5,2,3)) "'weight':" weight ",'recurrence':" F32(1,1,4,4) \
   ",'direction':'forward','activation_descs':" activations
+#define WINDOWS(type, input) OP(type, input) "'window_sizes':[3,2],'strides':[2,1],'dilations':[1,2]," PADS("[1,0]", "[1,0]")
+#define ALIGN(roi, function, least) OP(RoiAlign, F32(2,3,8,8)) "'roi':" roi ",'batch_indices':" TENSOR(uint32,5) \
+  ",'output':" F32(5,3,2,2) ",'reduction_function':'" #function "','interpolation_mode':'linear','spatial_scale_x':1," \
+  "'spatial_scale_y':1,'out_of_bounds_input_value':0,'minimum_samples_per_output':" #least ",'maximum_samples_per_output':4"
+#define HEADS(inputs) "'type':'MultiheadAttention1'," inputs ",'output':" F32(2,3,8) \
+  ",'scale':1,'mask_filter_value':-1,'query_head_count':2,'key_value_head_count':2,'mask_type':'none'"
+#define STACKED "'stacked_query_key_value':" F32(2,3,2,3,4)
 #define ADD(a, b) "'type':'Add','a':" a ",'b':" b
 
 static const struct {
   const char *json, *sizes;
   pml_data_type type;
 } inferences[] = {
+    {WINDOWS(Unfold, F32(2,3,7,5)), "2,18,12", PML_FLOAT32},
+    {OP(BitCount, TENSOR(int64,2,3)) "'output':null", "2,3", PML_UINT32},
     {CONVOLUTION(F32(1,4,9,9), F32(6,2,3,3), forward, 2), "1,6,5,7", PML_FLOAT32},
     {CONVOLUTION(F32(1,6,5,7), F32(6,2,3,3), backward, 2), "1,4,9,9", PML_FLOAT32},
     {GEMM(F32(7,2,3), F32(7,5,3), transpose), "7,2,5", PML_FLOAT32},
@@ -51,6 +60,18 @@ static const struct {
 static const struct {
   const char *json, *message;
 } refusals[] = {
+    {WINDOWS(Fold, F32(2,18,11)) ",'output':" F32(2,3,7,5), "input has sizes [2,18,11]; they must be [2,18,12]"},
+    {WINDOWS(Unfold, F32(2,2,3,7,5)), "input has sizes [2,2,3,7,5]; they must be [2,3,7,5]"},
+    {ALIGN(F32(1,4,4), max, 1), "roi has sizes [1,4,4]; they must be [5,4]"},
+    {ALIGN(F32(5,4), sum, 1), "reduction_function is 10; it must be average or max"},
+    {ALIGN(F32(5,4), max, 5), "maximum_samples_per_output is 4; it must be from 5"},
+    {OP(NonZeroCoordinates, F32(2,3)) "'output_coordinates':" TENSOR(uint32,6,1), "all but the last 1 must be 1"},
+    {"'type':'RandomGenerator','generator_type':'philox_4x32_10','input_state':" TENSOR(uint32,2,3) ",'output':" TENSOR(uint32,9),
+     "input_state has sizes [2,3]; they must be [6]"},
+    {HEADS(STACKED ",'key':" F32(2,3,8)), "key and stacked_query_key_value are both given"},
+    {HEADS("'stacked_query_key':" F32(2,3,2,2,4)), "value is null, and no stacked tensor holds it"},
+    {HEADS(STACKED ",'mask':" TENSOR(int32,2)), "mask must be null if mask_type is none"},
+    {HEADS(STACKED ",'past_sequence_lengths':" TENSOR(int32,2)), "past_key has 0 rows; with past_sequence_lengths"},
     {ADD(F32(2,3), F32(1,3)), "Add: b has sizes [1,3]; they must be [2,3]"},
     {ADD(F32(2,3), F32(3)), "Add: b has sizes [3]; its rank must be 2"},
     {ADD(F32(3), TENSOR(int32,3)), "Add: b is int32; it must be float32"},

@@ -26,7 +26,7 @@ def cases_of(path):
 
 
 def test_the_provider_passes_without_its_faults(faulty):
-    assert " 0 failed" in faulty("none", "--filter", "Add,Abs,Gemm,gemm-tiles", status=0)
+    assert " 0 failed" in faulty("none", "--filter", "Add,Abs,Gemm,gemm-tiles,*Integer", status=0)
 
 
 @pytest.mark.parametrize(
@@ -38,6 +38,8 @@ def test_the_provider_passes_without_its_faults(faulty):
         ("spoiled-input", "Add/float32/0", "wrote to input"),
         ("ignored-strides", "Add", ", expected "),
         ("half-accumulation", "Gemm", " +- "),
+        ("saturated-pairs", "MatrixMultiplyInteger", ", expected "),
+        ("one-zero-point", "MatrixMultiplyInteger", ", expected "),
         ("false-claim", "Abs", "it is claimed, but every case was declined"),
         ("late-refusal", "Add/float32/0", "on second thoughts"),
     ],

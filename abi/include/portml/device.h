@@ -90,6 +90,13 @@ PML_API pml_status pml_device_create(pml_instance *instance, const pml_device_de
 PML_API pml_status pml_device_get_adapter(pml_device *device, uint32_t position,
                                           pml_adapter_info *out_info);
 
+/* The objects of another API that an adapter runs on, whoever made them. They and the desc last as
+ * long as the device, and no reference is added. PML_ERROR_UNSUPPORTED if it has none, as on the
+ * CPU.
+ */
+PML_API pml_status pml_device_get_native_device(pml_device *device, uint32_t position,
+                                                pml_native_handle *out_native);
+
 /* Answers for the device as a whole: what at least one of its adapters can do. */
 PML_API pml_status pml_device_check_feature_support(pml_device *device, pml_feature feature,
                                                     size_t query_size, const void *query,

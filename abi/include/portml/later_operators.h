@@ -1,6 +1,7 @@
-/* Descs of the operators that complete DirectML's feature level 6.4, and that providers see from
- * ABI 1.2 on. The conventions are those of operators.h. Where a comment gives a tensor's sizes, it
- * may add or leave out leading axes of size 1, whatever the rank of the others. */
+/* Descs of the operators that providers see from ABI 1.2 on, other than the quantized ones. They
+ * complete DirectML's feature level 6.4. The conventions are those of operators.h. Where a comment
+ * gives a tensor's sizes, it may add or leave out leading axes of size 1, whatever the rank of the
+ * others. */
 #ifndef PORTML_LATER_OPERATORS_H
 #define PORTML_LATER_OPERATORS_H
 
@@ -160,5 +161,25 @@ typedef struct pml_multihead_attention_desc {
   uint32_t head_count;
   pml_multihead_attention_mask_type mask_type;
 } pml_multihead_attention_desc;
+
+/* PortML's own: Gru and Rnn, which may clamp the argument of each activation as Lstm does. */
+typedef struct pml_gru1_desc {
+  const pml_tensor_desc *input;
+  const pml_tensor_desc *weight;
+  const pml_tensor_desc *recurrence;
+  const pml_tensor_desc *bias;             /* optional */
+  const pml_tensor_desc *hidden_init;      /* optional */
+  const pml_tensor_desc *sequence_lengths; /* optional */
+  const pml_tensor_desc *output_sequence;  /* optional */
+  const pml_tensor_desc *output_single;    /* optional */
+  uint32_t activation_desc_count;
+  const pml_operator_desc *activation_descs;
+  pml_recurrent_direction direction;
+  pml_bool linear_before_reset; /* has no effect on Rnn1 */
+  float clip_threshold;
+  pml_bool use_clip_threshold;
+} pml_gru1_desc;
+
+typedef pml_gru1_desc pml_rnn1_desc;
 
 #endif

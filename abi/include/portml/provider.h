@@ -303,6 +303,9 @@ typedef struct pml_provider {
    * before `create`, which a provider that then ranks behind another is spared until it has work.
    */
   pml_device_kind (*estimate_device_kind)(const pml_host *host);
+
+  /* Since 1.2. The objects that the device runs on, in a desc that lasts until it is closed. */
+  pml_native_handle (*native_device)(const pml_context *context);
 } pml_provider;
 
 /* Returns a table that lives as long as the plugin is loaded. It must do nothing costly, and may

@@ -14,11 +14,14 @@ static ir_view trailing(const ir_view *view, uint32_t rank) {
 }
 
 static const ir_expression *keep_activation(ir_program *program, const pml_operator_desc *desc,
-                                            pml_data_type type) {
+                                            pml_data_type type, float bound) {
   ir_formula f;
   formula_start(&f, program);
   ir_expression expression;
-  formula_finish(&f, lower_activation(&f, desc, formula_result(&f, type)), &expression);
+  ir_term x = formula_result(&f, type);
+  if (bound < INFINITY)
+    x = formula_with_number(&f, IR_MIN, formula_with_number(&f, IR_MAX, x, -bound), bound);
+  formula_finish(&f, lower_activation(&f, desc, x), &expression);
   ir_keep_expression(program, &expression);
   return arena_copy(&program->arena, &expression, 1, sizeof expression);
 }
@@ -26,9 +29,11 @@ static const ir_expression *keep_activation(ir_program *program, const pml_opera
 static ir_recurrence recurrence_of(const lowering *node) {
   const pml_rnn_desc *rnn = node->desc;
   const pml_gru_desc *gru = node->desc;
+  const pml_gru1_desc *bounded = node->desc;
   const pml_lstm_desc *lstm = node->desc;
   ir_recurrence result = {.clip = INFINITY};
   const pml_operator_desc *activations;
+  float bound = INFINITY; /* Lstm's spares its last activation, and so is the step's to apply */
   if (node->type == PML_OPERATOR_RNN) {
     result.cell = IR_RNN;
     result.direction = rnn->direction;
@@ -38,6 +43,12 @@ static ir_recurrence recurrence_of(const lowering *node) {
     result.direction = gru->direction;
     result.linear_before_reset = gru->linear_before_reset;
     activations = gru->activation_descs;
+  } else if (node->type != PML_OPERATOR_LSTM) {
+    result.cell = node->type == PML_OPERATOR_GRU1 ? IR_GRU : IR_RNN;
+    result.direction = bounded->direction;
+    result.linear_before_reset = result.cell == IR_GRU && bounded->linear_before_reset;
+    if (bounded->use_clip_threshold) bound = bounded->clip_threshold;
+    activations = bounded->activation_descs;
   } else {
     result.cell = IR_LSTM;
     result.direction = lstm->direction;
@@ -49,7 +60,7 @@ static ir_recurrence recurrence_of(const lowering *node) {
   for (uint32_t direction = 0; direction < node->inputs[WEIGHT].sizes[1]; direction++)
     for (uint32_t i = 0; i < per_direction; i++)
       result.activations[direction][i] =
-          keep_activation(node->program, activations++, node->inputs[INPUT].type);
+          keep_activation(node->program, activations++, node->inputs[INPUT].type, bound);
   return result;
 }
 
