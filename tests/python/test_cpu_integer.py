@@ -131,7 +131,7 @@ def test_convolution(device, tail, depthwise):
     for seed in range(8):
         case = Case(device, TAILS.index(tail), depthwise, seed)
         sizes = case.pick((7, 7), (9, 14), (5, 31), (150,), (4, 5, 8))
-        groups = case.pick(2, 16, 24, 40, 64, 70) if depthwise else case.pick(1, 1, 1, 2, 5)
+        groups = case.pick(2, 16, 24, 40, 64, 70) if depthwise else case.pick(1, 1, 1, 2, 6)
         inputs, outputs = case.pick(1, 3, 4, 16, 24, 64, 70), case.pick(2, 4, 16, 40, 72)
         if depthwise:
             inputs = outputs = 1

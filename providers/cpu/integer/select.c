@@ -67,6 +67,33 @@ static void select_matmul(cpu_compiler *compiler, dense_draft *draft) {
   integer_select_product(compiler, draft, &geometry);
 }
 
+/* Groups with fewer outputs than a vector has lanes are joined. Between the channels of two, the
+ * new filter has its zero point. */
+static void join_groups(ir_program *program, dense_draft *draft) {
+  ir_view *filter = &draft->inputs[IR_PRODUCT_B];
+  const uint32_t groups = filter->sizes[0], outputs = filter->sizes[1], inputs = filter->sizes[2];
+  uint32_t count = MIN(VECTOR_LANES / outputs, groups);
+  while (count > 1 && groups % count) count--;
+  if (count < 2 || !ir_is_weight(program, filter)) return;
+  ir_view joined = *filter, zero = draft->inputs[IR_PRODUCT_B_ZERO];
+  joined.sizes[0] /= count, joined.sizes[1] *= count, joined.sizes[2] *= count;
+  joined = ir_new_tensor_like(program, &joined, filter->type, (const uint32_t[]){0, 1, 3, 4, 5, 2});
+  if (ir_view_present(&zero)) {
+    zero = ir_view_permute(&zero, 5, (const uint32_t[]){1, PML_NONE, PML_NONE, PML_NONE, PML_NONE});
+    zero = ir_view_split_axis(&zero, 0, joined.sizes[1]);
+    zero = ir_view_broadcast(&zero, joined.rank, joined.sizes);
+    ir_emit_copy(program, &joined, &zero);
+  } else {
+    ir_emit_fill(program, &joined, 0);
+  }
+  ir_view diagonal = ir_view_split_axis(&joined, 1, outputs);
+  diagonal.sizes[3] = inputs;
+  diagonal.strides[1] += inputs;
+  ir_view own = ir_view_split_axis(filter, 0, count);
+  ir_emit_copy(program, &diagonal, &own);
+  *filter = joined;
+}
+
 void cpu_select_integer(cpu_compiler *compiler, const ir_step *step) {
   dense_draft draft;
   dense_start_draft(&draft, step);
@@ -75,9 +102,9 @@ void cpu_select_integer(cpu_compiler *compiler, const ir_step *step) {
     return;
   }
   draft.inputs[IR_PRODUCT_A] = stage_left(compiler, &step->inputs[IR_PRODUCT_A], 1);
+  const uint32_t *sizes = step->inputs[IR_PRODUCT_B].sizes;
+  const bool is_depthwise = sizes[0] > 1 && sizes[1] == 1 && sizes[2] == 1;
+  if (!is_depthwise) join_groups(compiler->program, &draft);
   dense_geometry geometry = dense_describe_convolution(&draft.step);
-  if (geometry.groups > 1 && geometry.input_channels == 1 && geometry.output_channels == 1)
-    integer_select_depthwise(compiler, &draft, &geometry);
-  else
-    integer_select_product(compiler, &draft, &geometry);
+  (is_depthwise ? integer_select_depthwise : integer_select_product)(compiler, &draft, &geometry);
 }
