@@ -145,6 +145,21 @@ def test_a_node_agrees_with_what_it_replaces(tmp_path, node):
     assert_close([found], [wanted], 1e-6)
 
 
+@pytest.mark.parametrize("both_ways", [0, 1])
+def test_the_relative_positions_of_t5(tmp_path, both_ways):
+    text = f"""g (float[n] x) => (y) {{ n = Size(x)  y = com.microsoft.RelativePositionBias
+        <is_bidirectional = {both_ways}, max_distance = 21>(table, n, n) }}"""
+    by_head = normal(3, 16)
+    path = save(tmp_path, parse(text, table=by_head.reshape(16, 3)))
+    session, count = portml.Session(path, ["cpu"]), 16 >> both_ways
+    starts = np.r_[: count // 2, np.geomspace(count // 2, 21, count // 2, endpoint=False)]
+    for length in (1, 5, 30, 27):
+        ahead = np.arange(length) - np.arange(length)[:, None]
+        distance = abs(ahead) if both_ways else np.maximum(-ahead, 0)
+        buckets = np.searchsorted(starts, distance, "right") - 1 + (ahead > 0) * count * both_ways
+        np.testing.assert_array_equal(session.run({"x": normal(length)})[0], [by_head[:, buckets]])
+
+
 @pytest.mark.parametrize(
     ("ending", "words"),
     [

@@ -179,6 +179,46 @@ FLEXIBLE_RULE(map_embedding_norm) {
                      to_rank(m, embedding_weights(m, BETA, 1, variant), 3));
 }
 
+/* T5's buckets: one for each short distance, and then ever wider ones up to `reach`. */
+static int32_t bucket_of(uint32_t distance, uint32_t count, uint32_t reach) {
+  uint32_t exact = count / 2;
+  if (distance < exact) return (int32_t)distance;
+  float share = logf((float)distance / (float)exact) / logf((float)reach / (float)exact);
+  return (int32_t)MIN(exact + (uint32_t)(share * (float)(count - exact)), count - 1);
+}
+
+/* The table has the shape {bucket, head}, but its elements lie head by head. */
+FLEXIBLE_RULE(map_relative_bias) {
+  enum { LONGEST_REACH = 1 << 16 };
+  operand *table = input_of_rank(m, 0, 2, 2);
+  require_exact(m, table->shape, ALL_AXES);
+  uint32_t reach = attribute_positive(m, "max_distance", 0), buckets = table->shape.sizes[0];
+  bool both_ways = attribute_int(m, "is_bidirectional", 0);
+  uint32_t each_way = both_ways ? buckets / 2 : buckets;
+  if (reach > LONGEST_REACH) UNSUPPORTED(m, "a 'max_distance' above %d", LONGEST_REACH);
+  REQUIRE(m, each_way > 1 && reach > each_way / 2, "%u buckets do not suit a distance of %u",
+          buckets, reach);
+  int32_t *by_offset = NEW(m, int32_t, 2 * reach + 1);
+  for (uint32_t distance = 0; distance <= reach; distance++) {
+    by_offset[reach + distance] =
+        both_ways ? (int32_t)each_way + bucket_of(distance, each_way, reach) : 0;
+    by_offset[reach - distance] = bucket_of(distance, each_way, reach);
+  }
+  dims scores = DIMS(1);
+  for (uint32_t slot = 1; slot <= 2; slot++) {
+    REQUIRE(m, count_of(input_at(m, slot)) == 1, "'%s' must be one number", input_name(m, slot));
+    dims_append_size(m, &scores,
+                     size_for(m, length_at(known_or_lengths(m, input_at(m, slot)), 0), INT64_MAX));
+  }
+  operand *keys = cast(m, positions_along(m, scores, 2), PML_INT32);
+  operand *places = binary(m, OP(SUBTRACT), with_scalar(m, OP(ADD), keys, reach),
+                           cast(m, positions_along(m, scores, 1), PML_INT32));
+  places = with_scalar(m, OP(MIN), with_scalar(m, OP(MAX), places, 0), 2.0 * reach);
+  table = gather(m, reshape(m, table, DIMS(table->shape.sizes[1], buckets)), 1,
+                 constant(m, PML_INT32, DIMS(2 * reach + 1), by_offset));
+  return move_axis(m, gather(m, table, 1, places), 1, 0);
+}
+
 #define CONVOLUTION WINDOW_ATTRIBUTES " dilations group"
 #define GROUP_NORM "activation=0|1 channels_last=0|1 epsilon groups"
 
@@ -211,6 +251,8 @@ const onnx_rule fused_rules[] = {
      "position_zero_point segment_zero_point gamma_zero_point beta_zero_point",
      "epsilon mask_index_type=0|1", map_embedding_norm, true},
     {"com.microsoft.QuickGelu", 1, 1, "X", "alpha", map_quick_gelu},
+    {"com.microsoft.RelativePositionBias", 1, 1, "bias_table query_length key_length",
+     "is_bidirectional=0|1 max_distance", map_relative_bias},
     {"com.microsoft.SkipGroupNorm", 1, 1, "X gamma beta skip bias", GROUP_NORM, map_group_norm},
     {"com.microsoft.TransposeMatMul", 1, 1, "A B", "alpha transA transB", map_turned_matmul},
     {NULL},
