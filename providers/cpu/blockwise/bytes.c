@@ -177,4 +177,4 @@ static const blockwise_form any_height = {round_row, 1, MOST_HEIGHT, 1, sizeof(r
 const blockwise_family FEATURE_SYMBOL(blockwise_bytes) = {
     {"matmul.blockwise.int8.stream", &any_height, multiply_few, 0, 4 * VECTOR_LANES},
     {"matmul.blockwise.int8", &full_height, multiply_many, 1, 6 * VECTOR_LANES},
-    (size_t)4 * MOST_HEIGHT};
+    (size_t)8 * MOST_HEIGHT};
