@@ -199,3 +199,20 @@ def test_a_shape_may_have_as_many_sizes_as_an_axis_is_long(tmp_path, poisoning):
     session = portml.Session(save(tmp_path, parse(text)), device=poisoning)
     for size in (2, 3, 4, 3):
         assert session.run({"x": normal(size)})[0].shape == (size, *[1] * size)
+
+
+def test_a_large_decoder_compiles_once_for_its_prompt_and_once_for_its_tokens(tmp_path):
+    text = """g (float[T] mask, float[P,4] past, float[S,4] rows, float[S,4096] x)
+        => (hidden, present, y) {
+        hidden = Neg(mask)
+        present = Concat<axis = 0>(past, rows)
+        y = com.microsoft.MatMulNBits<K = 4096, N = 6000, block_size = 32>(x, levels, scales)
+    }"""
+    levels, scales = np.ones((6000, 128, 16), np.uint8), np.ones((6000, 128), np.float32)
+    path = save(tmp_path, parse(text, levels=levels, scales=scales))
+    session, past = portml.Session(path, ["cpu"]), normal(0, 4)
+    for count in 40, 1, 1, 1, 1:
+        inputs = {"mask": normal(past.shape[0] + count), "past": past, "rows": normal(count, 4)}
+        _, past, _ = session.run(inputs | {"x": normal(count, 4096)}, resident=True)
+    assert past.shape == (44, 4)
+    assert session.compilation_count == 2

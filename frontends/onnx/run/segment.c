@@ -199,15 +199,20 @@ static bool is_worth_replacing(const run *r, segment *self, const frame *values,
                        work_of(own, NULL) - work, own->compile_cost);
 }
 
-/* For a request that no variant serves, takes its work to grow with its first input. */
+/* For a request that no variant serves, takes its work to follow the inputs that changed most, up
+ * and down. A cache that grows in place does not count. */
 static fit guess_closeness(const run *r, const variant *latest, const frame *values) {
   if (!latest) return r->desc->flags & PML_ONNX_RUN_EXPECT_CHANGE ? FIT_LOOSE : FIT_EXACT;
-  double work = work_of(latest, NULL);
-  uint64_t before = latest->input_count ? pml_onnx_tensor_size(&latest->inputs->form) : 0;
-  if (before)
-    work *= (double)pml_onnx_tensor_size(&frame_find(values, latest->inputs->ref)->tensor) /
-            (double)before;
-  return fit_for(work, latest->compile_cost);
+  double shrinking = 1, growth = 1;
+  for (uint32_t i = 0; i < latest->input_count; i++) {
+    const variant_input *input = &latest->inputs[i];
+    double before = (double)pml_onnx_tensor_size(&input->form);
+    double now = (double)pml_onnx_tensor_size(&frame_find(values, input->ref)->tensor);
+    if (before == 0 || now == 0 || input->replaced) continue;
+    shrinking = MIN(shrinking, now / before);
+    growth = MAX(growth, now / before);
+  }
+  return fit_for(work_of(latest, NULL) * shrinking * growth, latest->compile_cost);
 }
 
 /* Makes it the most recently used, and retains it for the caller. */
