@@ -23,7 +23,8 @@ add_library(portml_onnx_mapping OBJECT
   operators/matrix.c operators/movement.c operators/normalization.c operators/pooling.c
   operators/quantization.c operators/recurrent.c operators/reduction.c operators/resize.c
   operators/rules.c operators/sampling.c operators/shape.c operators/signal.c
-  operators/fourier.c operators/sequence.c operators/signature.c operators/window.c)
+  operators/fourier.c operators/grams.c operators/other_attention.c operators/packing.c
+  operators/random.c operators/sequence.c operators/signature.c operators/window.c)
 target_compile_definitions(portml_onnx_mapping PUBLIC PML_BUILDING_ONNX)
 target_include_directories(portml_onnx_mapping PUBLIC include)
 target_link_libraries(portml_onnx_mapping PUBLIC portml portml_base)

@@ -12,12 +12,17 @@ from onnx.backend.test.loader import load_node_model_tests
 
 
 def write_values(folder: Path, side: str, values: list[object]) -> None:
-    """Leaves out sequences and optionals, since a model that has them does not open."""
+    """A sequence is a folder of items. An empty optional is a file with the suffix "none"."""
     for index, value in enumerate(values):
         if isinstance(value, np.ndarray | np.generic):
             value = onnx.numpy_helper.from_array(np.asarray(value))
         if isinstance(value, onnx.TensorProto):
             onnx.save_tensor(value, folder / f"{side}_{index}.pb")
+        elif isinstance(value, list):
+            (folder / f"{side}_{index}").mkdir()
+            write_values(folder / f"{side}_{index}", "item", value)
+        else:
+            (folder / f"{side}_{index}.none").touch()
 
 
 def write_cases(root: Path) -> None:

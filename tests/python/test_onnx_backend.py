@@ -18,7 +18,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 from onnx_support import reference_session
 
-LEAST_PASSED = {"node": 1906, "simple": 7}
+LEAST_PASSED = {"node": 2048, "simple": 15}
 
 # The inputs that decide a shape or stand for an attribute, by operator.
 DECIDING_SLOTS = {
@@ -34,6 +34,8 @@ DECIDING_SLOTS = {
     "If|NonZero|.*Window": {0},
     "Loop": {0, 1},
     "MaxUnpool": {2},
+    "MelWeightMatrix": {0, 1, 2, 3, 4},
+    "Unpack": {1},
     "Pad|Resize|Upsample": {1, 2, 3},
     "Range": {0, 1, 2},
     "Slice": {1, 2, 3, 4},
@@ -50,9 +52,15 @@ class Outcomes:
     frozen_data: dict = field(default_factory=dict)
 
 
+def stored_value(path):
+    if path.is_dir():
+        return tensors(path, "item")
+    return onnx.numpy_helper.to_array(onnx.load_tensor(path)) if path.suffix == ".pb" else None
+
+
 def tensors(folder, kind):
-    paths = sorted(folder.glob(f"{kind}_*.pb"), key=lambda path: int(path.stem.split("_")[1]))
-    return [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+    paths = sorted(folder.glob(f"{kind}_*"), key=lambda path: int(path.stem.split("_")[1]))
+    return list(map(stored_value, paths))
 
 
 def exact_inverse_transform(x, *_):
@@ -93,6 +101,22 @@ def deciding_values(graph):
     return names
 
 
+def assert_equal_values(result, expected, tolerances):
+    if isinstance(expected, list):
+        for pair in zip(result, expected, strict=True):
+            assert_equal_values(*pair, tolerances)
+    elif expected is None:
+        assert result is None
+    elif expected.dtype.name == "bfloat16":  # as ONNX's own runner compares them
+        assert result.dtype == expected.dtype
+        wide = [each.astype(np.float32) for each in (result, expected)]
+        np.testing.assert_allclose(*wide, 2**-6, tolerances["atol"], strict=True)
+    elif expected.dtype.kind == "f":
+        np.testing.assert_allclose(result, expected, **tolerances, strict=True)
+    else:
+        np.testing.assert_array_equal(result, expected, strict=True)
+
+
 def check_case(folder, device):
     """Returns the data inputs whose values were compiled in."""
     session = pml.Session(folder / "model.onnx", device=device)
@@ -103,17 +127,13 @@ def check_case(folder, device):
         inputs = dict(
             zip((port.name for port in session.inputs), tensors(data, "input"), strict=True)
         )
-        for result, expected in zip(
-            session.run(inputs), expected_results(data, inputs), strict=True
-        ):
-            if expected.dtype.name == "bfloat16":  # as ONNX's own runner compares them
-                assert result.dtype == expected.dtype
-                wide = [each.astype(np.float32) for each in (result, expected)]
-                np.testing.assert_allclose(*wide, 2**-6, tolerances["atol"], strict=True)
-            elif expected.dtype.kind == "f":
-                np.testing.assert_allclose(result, expected, **tolerances, strict=True)
-            else:
-                np.testing.assert_array_equal(result, expected, strict=True)
+        if "bernoulli" in folder.name:
+            (chances,) = inputs.values()
+            mean = np.mean([session.run(inputs)[0] for _ in range(4000)], 0)
+            chances = 1 - chances if "expanded" in folder.name else chances
+            np.testing.assert_allclose(mean, chances, atol=0.05)
+        else:
+            assert_equal_values(session.run(inputs), expected_results(data, inputs), tolerances)
         frozen |= set(session.explain(inputs).specialized_inputs)
     return frozen and frozen - deciding_values(onnx.load(folder / "model.onnx").graph)
 
@@ -152,9 +172,7 @@ def test_data_inputs_stay_run_time_inputs(suite):
     assert not suite[1].frozen_data
 
 
-def test_refusals_name_an_operator_or_a_type(suite):
-    outcomes = suite[1]
-    for case, message in outcomes.refused.items():
-        graph = onnx.load(outcomes.cases / case / "model.onnx").graph
-        words = {node.op_type for node in graph.node} | {"type", "tensors", "Optional", "Sequence"}
-        assert any(word in message.split("model.onnx")[-1] for word in words), message
+def test_only_strings_images_tiny_types_classical_learning_and_training_are_refused(suite):
+    allowed = r"type (string|float[468]\w+|u?int2)|ImageDecoder|ai\.onnx\.ml|training"
+    others = {case: why for case, why in suite[1].refused.items() if not re.search(allowed, why)}
+    assert not others

@@ -12,13 +12,12 @@ from onnx_support import normal, parse, save
 NEWEST = onnx.defs.onnx_opset_version()
 
 # What ONNX defines and PortML refuses, beside the operators that docs/onnx.md lists.
-REFUSED_VERSIONS = {"Cast-1", "GlobalLpPool-1", "LpPool-1", "Pad-1", "Scan-8", "Selu-1"}
+REFUSED_VERSIONS = {"Cast-1", "GlobalLpPool-1", "LpPool-1", "Pad-1", "Selu-1"}
 REFUSED_VERSIONS |= {"Tile-1", "Upsample-1"}
 REFUSED_PARTS = {
-    "attribute 'clip' of GRU",
-    "attribute 'clip' of RNN",
     "attribute 'value_string' of Constant",
     "attribute 'value_strings' of Constant",
+    "attribute 'pool_strings' of TfIdfVectorizer",
     "input 1 of Split",  # in its first version, which gives it no meaning
 }
 
@@ -33,6 +32,7 @@ SAMPLES = {
     AttributeProto.SPARSE_TENSOR: helper.make_sparse_tensor(
         *(onnx.numpy_helper.from_array(np.int64([0])) for _ in range(2)), [1]
     ),
+    AttributeProto.TYPE_PROTO: helper.make_tensor_type_proto(1, []),
     AttributeProto.GRAPH: helper.make_graph([], "g", [], []),
 }
 

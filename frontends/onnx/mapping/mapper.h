@@ -64,6 +64,16 @@ typedef struct uploads {
   uint32_t port;
 } uploads;
 
+/* What a graph that draws random numbers is given at each run. */
+typedef struct draw_source {
+  uint64_t run_number, key;
+} draw_source;
+
+typedef struct draws {
+  operand *input; /* null until there is one */
+  uint32_t port, count;
+} draws;
+
 /* Initialize the first group of fields, and zero the rest. */
 struct mapper {
   pml_onnx_model *model;
@@ -81,6 +91,7 @@ struct mapper {
   uint32_t port_count; /* of the builder's inputs */
   ARENA_LIST(operand *) inputs;
   uploads uploads;
+  draws draws;
   pending_checks pending;
   length_table lengths;
   symbol_set appended; /* the symbols along which inputs grew in place */

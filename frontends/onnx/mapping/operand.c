@@ -1,8 +1,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include <portml/schema.h>
-
 #include "base/jumps.h"
 #include "frontends/onnx/mapping/compose.h"
 #include "frontends/onnx/mapping/fold.h"

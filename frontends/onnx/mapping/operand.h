@@ -8,6 +8,7 @@
 
 #include <portml/builder.h>
 #include <portml/quantized.h>
+#include <portml/schema.h>
 
 #include "base/shape.h"
 #include "frontends/onnx/mapping/lengths.h"

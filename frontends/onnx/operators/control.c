@@ -163,7 +163,50 @@ static const host_work *offer_scan(mapper *m, const iteration *loop, uint32_t sc
   return offer_to_host(m, work);
 }
 
+/* The first version scans axis 1 of each row of a batch, as far as that row's length. */
+static void scan_batches(mapper *m) {
+  require_exact_inputs(m, 0);
+  uint32_t count = MAX(input_count_of(m), 1) - 1,
+           scanned = attribute_positive(m, "num_scan_inputs", 0);
+  REQUIRE(m, scanned <= count, "it scans %u of %u inputs", scanned, count);
+  uint32_t states = count - scanned, outputs = output_count_of(m);
+  const uint32_t *sizes = input_of_rank(m, 1 + states, 2, PML_MAX_RANK)->shape.sizes;
+  integers lengths = optional_integers(m, NULL, 0),
+           backward = optional_integers(m, "directions", PML_NONE);
+  REQUIRE(m, sizes[0] && (!lengths.items || lengths.count == sizes[0]),
+          "it needs a length for each row");
+  operand **rows = NEW(m, operand *, (uint64_t)outputs * sizes[0]);
+  for (uint32_t row = 0; row < sizes[0]; row++) {
+    iteration loop = start_iteration(m, count, 0, states);
+    REQUIRE(m, outputs <= loop.body->output_count, "its body has too few outputs");
+    uint32_t length = lengths.items ? checked_size(m, lengths.items[row]) : sizes[1];
+    for (uint32_t time = 0; time < MAX(length, 1); time++) {
+      for (uint32_t i = time ? states : 0; i < count; i++) {
+        bool is_state = i < states;
+        operand *x = slice(m, input_of_rank(m, 1 + i, 2 - is_state, PML_MAX_RANK), 0, row, 1);
+        bool reversed =
+            !is_state && length && i - states < backward.count && backward.items[i - states];
+        if (!is_state) x = slice(m, x, 1, reversed ? length - 1 - time : time, 1);
+        loop.arguments[i] = drop_axes(m, x, is_state ? AXIS(0) : AXIS(0) | AXIS(1));
+      }
+      if (length) step(m, &loop);
+    }
+    for (uint32_t i = 0; i < outputs; i++) {
+      operand *result =
+          i < states ? loop.carried[i]
+                     : extend_to(m, stack(m, &loop, i - states, 0, false), 0, EXACTLY(sizes[1]), 0);
+      rows[(size_t)i * sizes[0] + row] = insert_axis(m, result, 0);
+    }
+  }
+  for (size_t i = 0; i < outputs; i++)
+    set_output(m, (uint32_t)i, join(m, 0, sizes[0], rows + i * sizes[0]));
+}
+
 FLEXIBLE_RULE(map_scan) {
+  if (opset_of(m) == 8) {
+    scan_batches(m);
+    return NULL;
+  }
   uint32_t count = input_count_of(m), scanned = attribute_positive(m, "num_scan_inputs", 0);
   REQUIRE(m, scanned <= count, "it scans %u of %u inputs", scanned, count);
   uint32_t states = count - scanned, length = 0, *axes = NEW(m, uint32_t, scanned);
@@ -199,9 +242,9 @@ FLEXIBLE_RULE(map_scan) {
 const onnx_rule control_rules[] = {
     {"If", 1, 25, "cond", "else_branch then_branch", map_if},
     {"Loop", 1, 25, "M cond v_initial...", "body", map_loop, 0, TAKES_ANY_VALUE},
-    {"Scan", 9, 25, "initial_state_and_scan_inputs...",
-     "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
-     "scan_output_directions",
+    {"Scan", 8, 25, "sequence_lens@8-8 initial_state_and_scan_inputs...",
+     "body directions@8-8 num_scan_inputs scan_input_axes@9 scan_input_directions@9 "
+     "scan_output_axes@9 scan_output_directions@9",
      map_scan},
     {NULL},
 };

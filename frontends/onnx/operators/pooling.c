@@ -31,17 +31,20 @@ FLEXIBLE_RULE(map_max_pool) {
   return values;
 }
 
+/* The indices count in `output_shape` if that is given, as MaxPool's and ONNX Runtime's do. */
 RULE(map_max_unpool) {
-  operand *x = input_at(m, 0);
-  window frame = window_read(m, x, NULL);
+  operand *x = input_of_rank(m, 0, 3, PML_MAX_RANK);
+  uint32_t count = x->shape.rank - 2, sizes[PML_MAX_RANK], strides[PML_MAX_RANK],
+           pads[2 * PML_MAX_RANK];
+  required_attribute(m, "kernel_shape", ONNX_INTS);
+  window_read_list(m, "kernel_shape", count, 1, sizes);
+  window_read_list(m, "strides", count, 1, strides);
+  window_read_list(m, "pads", 2 * count, 0, pads);
   dims shape = x->shape;
-  for (uint32_t axis = 0; axis < frame.count; axis++)
-    shape.sizes[2 + axis] =
-        checked_size(m, ((int64_t)shape.sizes[2 + axis] - 1) * frame.strides[axis] +
-                            frame.sizes[axis] - frame.before[axis] - frame.after[axis]);
-  /* ONNX's reference and ONNX Runtime disagree on which shape the indices then count in. */
-  if (optional_input(m, 2) && !dims_equal(dims_from(m, optional_integers(m, NULL, 2)), shape))
-    UNSUPPORTED(m, "an 'output_shape' other than %s", dims_text(m, shape));
+  for (uint32_t axis = 0; axis < count; axis++)
+    shape.sizes[2 + axis] = checked_size(m, ((int64_t)shape.sizes[2 + axis] - 1) * strides[axis] +
+                                                sizes[axis] - pads[axis] - pads[count + axis]);
+  if (optional_input(m, 2)) shape = dims_from(m, optional_integers(m, NULL, 2));
   operand *zeros = filled(m, x->type, DIMS(count_of(new_operand(m, x->type, shape))), 0);
   pml_scatter_elements_desc desc = {0};
   dims list = DIMS(count_of(x));

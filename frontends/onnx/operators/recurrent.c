@@ -37,9 +37,15 @@ static const pml_operator_desc *gate_activations(mapper *m, uint32_t per_directi
 static operand *slot_input(mapper *m, uint32_t slot) {
   operand *x = optional_input(m, slot);
   bool has_batch = slot == INPUT || slot == HIDDEN || slot == CELL;
-  if (x && slot == LENGTHS) {
-    uint32_t steps = input_at(m, INPUT)->shape.sizes[attribute_int(m, "layout", 0)];
-    x = cast(m, in_range(m, "length", x, up_to(steps)), PML_UINT32);
+  dims data = input_at(m, INPUT)->shape;
+  uint32_t time = (uint32_t)attribute_int(m, "layout", 0);
+  if (x) require_exact(m, x->shape, slot == INPUT ? ~AXIS(time) : ALL_AXES);
+  if (slot == LENGTHS && (x || data.extents[time])) {
+    require_prefix(m, data, AXIS(time));
+    true_length steps = length_along(m, data, time);
+    x = x ? in_range(m, "length", x, (index_range){EXACTLY(0), steps})
+          : broadcast(m, length_scalar(m, PML_INT32, steps), DIMS(data.sizes[1 - time]));
+    x = cast(m, x, PML_UINT32);
   }
   if (x && has_batch && attribute_int(m, "layout", 0))
     x = move_axis(m, input_of_rank(m, slot, 3, 3), 0, 1);
@@ -64,18 +70,22 @@ static void emit_network(mapper *m, pml_operator_type type, pml_recurrent_direct
                  OUTPUT_COUNT, outputs);
     return;
   }
-  /* Gru's desc is Rnn's with one more field. */
-  pml_gru_desc desc = {.activation_desc_count = count,
-                       .activation_descs = activations,
-                       .direction = direction,
-                       .linear_before_reset = attribute_int(m, "linear_before_reset", 0) != 0};
+  /* Each of these descs starts with the fields of the older ones. */
+  pml_gru1_desc desc = {.activation_desc_count = count,
+                        .activation_descs = activations,
+                        .direction = direction,
+                        .linear_before_reset = attribute_int(m, "linear_before_reset", 0) != 0,
+                        .clip_threshold = attribute_float(m, "clip", 0),
+                        .use_clip_threshold = true};
+  if (find_attribute(m, "clip"))
+    type = type == PML_OPERATOR_GRU ? PML_OPERATOR_GRU1 : PML_OPERATOR_RNN1;
   emit_outputs(m, type, &desc,
                OPERANDS(inputs[INPUT], inputs[WEIGHT], inputs[RECURRENCE], inputs[BIAS],
                         inputs[HIDDEN], inputs[LENGTHS]),
                CELL_OUTPUT, outputs);
 }
 
-RULE(map_recurrent) {
+FLEXIBLE_RULE(map_recurrent) {
   pml_recurrent_direction direction = attribute_choice(m, "direction");
   uint32_t directions = direction == PML_RECURRENT_BIDIRECTIONAL ? 2 : 1;
   operand *inputs[PEEPHOLE + 1], *outputs[OUTPUT_COUNT] = {0};
@@ -88,8 +98,9 @@ RULE(map_recurrent) {
   uint32_t count = variant == PML_OPERATOR_LSTM ? OUTPUT_COUNT : CELL_OUTPUT;
   for (uint32_t slot = 0; slot < count; slot++)
     if (output_is_used(m, slot))
-      outputs[slot] = new_operand(m, inputs[INPUT]->type,
-                                  slot == SEQUENCE_OUTPUT ? dims_with(state, 0, sizes[1]) : state);
+      outputs[slot] = new_operand(
+          m, inputs[INPUT]->type,
+          slot == SEQUENCE_OUTPUT ? dims_sized(state, 0, size_at(inputs[INPUT]->shape, 1)) : state);
   emit_network(m, variant, direction, directions, inputs, outputs);
   for (uint32_t slot = 0; slot < count; slot++) {
     operand *y = outputs[slot];
@@ -101,13 +112,13 @@ RULE(map_recurrent) {
 }
 
 #define NETWORK                                                                                    \
-  "activation_alpha activation_beta activations direction=forward|reverse|bidirectional "          \
+  "activation_alpha activation_beta activations clip direction=forward|reverse|bidirectional "     \
   "hidden_size layout@14=0|1 output_sequence@1-6=0|1"
 
 const onnx_rule recurrent_rules[] = {
     {"GRU", 1, 22, "X W R B sequence_lens initial_h", NETWORK " linear_before_reset@3=0|1",
      map_recurrent, PML_OPERATOR_GRU},
-    {"LSTM", 1, 22, "X W R B sequence_lens initial_h initial_c P", NETWORK " clip input_forget=0|1",
+    {"LSTM", 1, 22, "X W R B sequence_lens initial_h initial_c P", NETWORK " input_forget=0|1",
      map_recurrent, PML_OPERATOR_LSTM},
     {"RNN", 1, 22, "X W R B sequence_lens initial_h", NETWORK, map_recurrent, PML_OPERATOR_RNN},
     {NULL},

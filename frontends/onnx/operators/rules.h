@@ -40,7 +40,8 @@ extern const onnx_rule attention_rules[], blockwise_rules[], control_rules[], co
     einsum_rules[], element_wise_rules[], fused_rules[], generation_rules[], indexing_rules[],
     loss_rules[], matrix_rules[], microsoft_rules[], movement_rules[], normalization_rules[],
     pooling_rules[], quantization_rules[], recurrent_rules[], reduction_rules[], resize_rules[],
-    sampling_rules[], sequence_rules[], shape_rules[], signal_rules[];
+    sampling_rules[], gram_rules[], other_attention_rules[], packing_rules[], random_rules[],
+    sequence_rules[], shape_rules[], signal_rules[];
 
 /* `x`, plus the input in a slot if that is there. */
 operand *plus_input(mapper *m, operand *x, uint32_t slot);

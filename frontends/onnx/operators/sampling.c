@@ -149,13 +149,25 @@ static operand *as_samples(mapper *m, operand *x, dims shape, uint32_t batch_axe
       DIMS(dims_product(shape, 0, batch_axes), 1, dims_product(shape, batch_axes, shape.rank)));
 }
 
-RULE(map_roi_align) {
+static bool is_half_pixel(mapper *m) {
+  return opset_of(m) >= 16 && !attribute_choice(m, "coordinate_transformation_mode");
+}
+
+static operand *image_numbers(mapper *m) {
+  true_length count = length_along(m, input_at(m, 0)->shape, 0);
+  operand *images = input_of_rank(m, 2, 1, 1);
+  in_range(m, "batch index", images, (index_range){EXACTLY(0), minus(m, count, EXACTLY(1))});
+  return cast(m, images, PML_UINT32);
+}
+
+/* ONNX's maximum is of the four weighted neighbours of each sample, and not of their sums. */
+static operand *greatest_in_regions(mapper *m) {
   enum { REGION, ROW, COLUMN, ROW_SAMPLE, COLUMN_SAMPLE, RANK };
-  if (attribute_int(m, "sampling_ratio", 0) <= 0) UNSUPPORTED(m, "an adaptive 'sampling_ratio'");
-  bool greatest = attribute_choice(m, "mode");
-  bool half_pixel = opset_of(m) >= 16 && !attribute_choice(m, "coordinate_transformation_mode");
-  sampler s = {.mode = LINEAR, .outside = BORDER, .combine = greatest ? OP(MAX) : OP(ADD)};
-  input_of_rank(m, 0, 4, 4);
+  require_exact_inputs(m, 0);
+  if (attribute_int(m, "sampling_ratio", 0) <= 0)
+    UNSUPPORTED(m, "an adaptive 'sampling_ratio' in mode 'max'");
+  bool half_pixel = is_half_pixel(m);
+  sampler s = {.mode = LINEAR, .outside = BORDER, .combine = OP(MAX)};
   operand *x = image_input(m, 4, &s.image), *boxes = widen(m, input_of_rank(m, 1, 2, 2));
   uint32_t channels = x->shape.sizes[1], ratio = attribute_positive(m, "sampling_ratio", 0);
   s.source =
@@ -163,8 +175,7 @@ RULE(map_roi_align) {
   dims shape = DIMS(boxes->shape.sizes[0], attribute_positive(m, "output_height", 1),
                     attribute_positive(m, "output_width", 1), ratio, ratio);
   boxes = scaled(m, boxes, attribute_float(m, "spatial_scale", 1), half_pixel ? -0.5 : 0);
-  operand *images = in_range(m, "batch index", input_at(m, 2), up_to(x->shape.sizes[0] - 1LL));
-  images = align_at(m, cast(m, images, PML_UINT32), REGION, RANK);
+  operand *images = align_at(m, image_numbers(m), REGION, RANK);
   tap first = {as_samples(m, images, shape, 0)};
   for (uint32_t axis = 0; axis < 2; axis++) {
     uint32_t bins = shape.sizes[ROW + axis], size = s.image.sizes[axis];
@@ -184,8 +195,45 @@ RULE(map_roi_align) {
   dims bins = DIMS(channels, shape.sizes[REGION], shape.sizes[ROW], shape.sizes[COLUMN]);
   dims_append(m, &bins, (int64_t)ratio * ratio);
   operand *samples = reshape(m, sample(m, &s, 0, first), bins);
-  operand *pooled = reduce(m, greatest ? PML_REDUCE_MAX : PML_REDUCE_AVERAGE, samples, AXIS(4));
+  operand *pooled = reduce(m, PML_REDUCE_MAX, samples, AXIS(4));
   return cast(m, move_axis(m, drop_axes(m, pooled, AXIS(4)), 0, 1), x->type);
+}
+
+FLEXIBLE_RULE(map_roi_align) {
+  operand *x = input_of_rank(m, 0, 4, 4), *boxes = input_of_rank(m, 1, 2, 2);
+  if (attribute_choice(m, "mode")) return greatest_in_regions(m);
+  require_exact(m, x->shape, ALL_AXES);
+  require_exact(m, boxes->shape, AXIS(1));
+  operand *images = image_numbers(m);
+  agree(m, &boxes, 0, &images, 0);
+  REQUIRE(m, boxes->shape.sizes[1] == 4, "a region needs 4 numbers");
+  uint32_t ratio = checked_size(m, MAX(attribute_int(m, "sampling_ratio", 0), 0));
+  float scale = attribute_float(m, "spatial_scale", 1);
+  /* A spare region could take any number of samples. */
+  boxes = fill_spare(m, widen(m, boxes), AXIS(0), 0);
+  if (!is_half_pixel(m)) {
+    boxes = with_scalar(m, OP(MULTIPLY), boxes, scale);
+    operand *starts = slice(m, boxes, 1, 0, 2);
+    operand *ends =
+        binary(m, OP(MAX), slice(m, boxes, 1, 2, 2), with_scalar(m, OP(ADD), starts, 1));
+    boxes = join(m, 1, OPERANDS(starts, ends));
+    scale = 1;
+  }
+  pml_roi_align1_desc desc = {.reduction_function = PML_REDUCE_AVERAGE,
+                              .interpolation_mode = PML_INTERPOLATION_LINEAR,
+                              .spatial_scale_x = scale,
+                              .spatial_scale_y = scale,
+                              .input_pixel_offset = is_half_pixel(m) ? 0.5f : 0,
+                              .output_pixel_offset = -0.5f,
+                              .minimum_samples_per_output = ratio,
+                              .maximum_samples_per_output = ratio ? ratio : UINT32_MAX};
+  dims shape = DIMS(0, x->shape.sizes[1], attribute_positive(m, "output_height", 1),
+                    attribute_positive(m, "output_width", 1));
+  shape = dims_sized(shape, 0, size_at(boxes->shape, 0));
+  operand *wide = widen(m, x);
+  return cast(
+      m, emit(m, PML_OPERATOR_ROI_ALIGN1, &desc, wide->type, shape, OPERANDS(wide, boxes, images)),
+      x->type);
 }
 
 /* Samples each window's elements at their offsets, and multiplies them by the filter. */

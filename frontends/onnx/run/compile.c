@@ -117,6 +117,7 @@ static pml_status finish(compilation *c) {
   made->output_port_count += made->indices.extreme_count > 0;
   made->input_port_count = m->port_count;
   made->lengths_port = m->uploads.port;
+  made->draws_port = m->draws.input ? m->draws.port : PML_NONE;
 #define KEEP(count_field, field, list)                                                             \
   (made->count_field = (list).count,                                                               \
    made->field = arena_copy(pool, (list).items, (list).count, sizeof *(list).items))

@@ -158,6 +158,11 @@ static pml_status compute(execution *e) {
   for (uint32_t i = 0; i < own->uploaded_count; i++)
     e->lengths[i] = length_value(own->uploaded[i], e->r->terms);
   if (own->uploaded_count) e->input_ports[own->lengths_port].memory = e->lengths;
+  draw_source source = {.key = e->r->runtime->draw_key};
+  if (own->draws_port != PML_NONE) {
+    source.run_number = e->r->runtime->drawing_runs++;
+    e->input_ports[own->draws_port].memory = &source;
+  }
   if (own->indices.extreme_count) e->output_ports[own->output_port_count - 1].memory = e->extremes;
   TRY(pml_session_execute(own->session, &(pml_run_desc){sizeof(pml_run_desc), 0, e->input_ports,
                                                         e->output_ports, run_is_cancelled, e->r}));

@@ -4,12 +4,16 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/hash.h"
+#include "base/system.h"
 #include "base/try.h"
 
 pml_status runtime_create(pml_onnx_model *model) {
   runtime *self = model->runtime = MEMORY_NEW(&model->allocator, runtime, 1);
   if (!self) return out_of_memory();
   self->pool.allocator = &model->allocator;
+  const uint64_t chance[] = {system_time_ns(), (uintptr_t)self};
+  self->draw_key = hash_64(chance, sizeof chance);
   return block_pool_create(model->device, &model->allocator, &self->blocks);
 }
 

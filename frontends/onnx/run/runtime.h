@@ -9,6 +9,8 @@ typedef struct tailored_graph tailored_graph;
 struct runtime {
   block_pool *blocks;
   _Atomic uint64_t cancellations;
+  _Atomic uint64_t drawing_runs; /* of segments that draw random numbers */
+  uint64_t draw_key;
 
   /* For mapping, which changes the programs and the model. It is taken first. */
   fork_mutex compile_lock;

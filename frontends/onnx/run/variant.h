@@ -73,6 +73,7 @@ typedef struct variant {
   uint32_t input_port_count, output_port_count;
   uint32_t lengths_port, uploaded_count; /* the graph's input of true lengths */
   const true_length *uploaded;
+  uint32_t draws_port; /* of a draw_source, or PML_NONE */
   bounds indices;
 
   uint32_t work_count;

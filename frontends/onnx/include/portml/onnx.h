@@ -245,7 +245,8 @@ PML_ONNX_API pml_status pml_onnx_variant_run(pml_onnx_variant *variant, const vo
  * several segments, they are the last one's.
  *
  * The graph clamps an index that is out of range. If the model computes indices, the graph has one
- * more output at the end, "index extremes", by which pml_onnx_variant_run checks them. */
+ * more output at the end, "index extremes", by which pml_onnx_variant_run checks them. If it
+ * draws random numbers, it has the input "random state": a counter of two words, and a key. */
 PML_ONNX_API pml_graph *pml_onnx_variant_get_graph(pml_onnx_variant *variant);
 PML_ONNX_API pml_compiled_operator *
 pml_onnx_variant_get_compiled_operator(pml_onnx_variant *variant);
