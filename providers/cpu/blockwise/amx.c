@@ -6,8 +6,8 @@
 
 enum { LEAD = 2, SLOTS = 4, ROW_VECTORS = AMX_COLUMNS / VECTOR_LANES };
 
-/* Each is the first of two tiles, for even and odd records. */
-enum { SUMS = 0, LEFT = 2, RIGHT = 4 };
+/* Tiles are not renamed, so records take turns at four for their sums, and at two for each side. */
+enum { SUMS = 0, LEFT = 4, RIGHT = 6 };
 
 static size_t run_of(const blockwise_layout *layout) {
   return MIN(layout->span, AMX_ROW_BYTES);
@@ -22,9 +22,9 @@ static void round_row(const blockwise_layout *layout, const blockwise_tiling *ti
   do {                                                                                             \
     AMX_ZERO(unit, SUMS + (turn));                                                                 \
     for (size_t k = 0, run = run_of(layout); k < (layout)->span; k += run) {                       \
-      AMX_LOAD(unit, LEFT + (turn), (runs) + k * AMX_ROWS, run);                                   \
-      AMX_LOAD(unit, RIGHT + (turn), (lines) + k * WIDTH, LINE_BYTES);                             \
-      AMX_DOT_INT8_INT8(unit, SUMS + (turn), LEFT + (turn), RIGHT + (turn));                       \
+      AMX_LOAD(unit, LEFT + (turn) % 2, (runs) + k * AMX_ROWS, run);                               \
+      AMX_LOAD(unit, RIGHT + (turn) % 2, (lines) + k * WIDTH, LINE_BYTES);                         \
+      AMX_DOT_INT8_INT8(unit, SUMS + (turn), LEFT + (turn) % 2, RIGHT + (turn) % 2);               \
     }                                                                                              \
     AMX_STORE(unit, SUMS + (turn), to, AMX_ROW_BYTES);                                             \
   } while (0)
@@ -60,10 +60,12 @@ ALWAYS_INLINE void multiply_tile(amx_unit *unit, const blockwise_part *part,
     if (i < count) {
       const char *runs = tiles + i * tile_step + AMX_ROWS * sizeof(rounding);
       const char *lines = records + i * layout->record_size + 4 * column;
-      if (i % 2)
-        SUM_RECORD(unit, 1, layout, runs, lines, sums[i % SLOTS]);
-      else
-        SUM_RECORD(unit, 0, layout, runs, lines, sums[i % SLOTS]);
+      switch (i % SLOTS) {
+        case 0: SUM_RECORD(unit, 0, layout, runs, lines, sums[0]); break;
+        case 1: SUM_RECORD(unit, 1, layout, runs, lines, sums[1]); break;
+        case 2: SUM_RECORD(unit, 2, layout, runs, lines, sums[2]); break;
+        default: SUM_RECORD(unit, 3, layout, runs, lines, sums[3]);
+      }
     }
     if (i < LEAD) continue;
     size_t done = i - LEAD;
