@@ -67,7 +67,8 @@ def test_fold_is_col2im_and_unfold_its_transpose(run):
     (folded,) = run("Fold", columns, output=portml.Tensor(np.float32, image.shape), **window)
     expected = onnxruntime_gives(
         """g (float[2,18,16] x) => (y) <int64[2] image = {7, 5}, int64[2] block = {3, 2}> {
-          y = Col2Im<strides = [2, 1], dilations = [1, 2], pads = [1, 0, 1, 1]>(x, image, block) }""",
+          y = Col2Im<strides = [2, 1], dilations = [1, 2], pads = [1, 0, 1, 1]>(
+            x, image, block) }""",
         x=columns,
     )
     assert_close([folded], expected, 1e-6)
@@ -153,8 +154,9 @@ def test_multihead_attention_is_microsofts(run):
         head_count=4,
         mask_type="key_sequence_length",
     )
-    text = """g (float[2,3,32] q, float[2,3,32] k, float[2,3,32] v, float[96] bias, int32[2] lengths,
-        float[2,4,3,8] extra, float[2,4,5,8] old_k, float[2,4,5,8] old_v) => (y, all_k, all_v) {
+    text = """g (float[2,3,32] q, float[2,3,32] k, float[2,3,32] v, float[96] bias,
+        int32[2] lengths, float[2,4,3,8] extra, float[2,4,5,8] old_k, float[2,4,5,8] old_v)
+        => (y, all_k, all_v) {
       y, all_k, all_v = com.microsoft.MultiHeadAttention<num_heads = 4>(
         q, k, v, bias, lengths, extra, old_k, old_v) }"""
     assert_close(results, onnxruntime_gives(text, **inputs))
