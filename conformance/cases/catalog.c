@@ -24,13 +24,11 @@ static uint32_t mode_count(const pml_operator_schema *schema) {
     case PML_OPERATOR_ATTENTION:
     case PML_OPERATOR_CONVOLUTION: return 10;
     case PML_OPERATOR_GEMM: return 6;
-    case PML_OPERATOR_MULTIHEAD_ATTENTION:
-    case PML_OPERATOR_MULTIHEAD_ATTENTION1:
     case PML_OPERATOR_PADDING: return 5;
     case PML_OPERATOR_ROI_ALIGN1:
     case PML_OPERATOR_BLOCKWISE_GEMM:
     case PML_OPERATOR_QUANTIZE: return 4;
-    case PML_OPERATOR_FOLD:
+    case PML_OPERATOR_MULTIHEAD_ATTENTION1:
     case PML_OPERATOR_RESAMPLE3:
     case PML_OPERATOR_DEQUANTIZE:
     case PML_OPERATOR_MATRIX_MULTIPLY_INTEGER:
@@ -38,6 +36,10 @@ static uint32_t mode_count(const pml_operator_schema *schema) {
     case PML_OPERATOR_QUANTIZED_LINEAR_MATRIX_MULTIPLY:
     case PML_OPERATOR_CONVOLUTION_INTEGER:
     case PML_OPERATOR_QUANTIZED_LINEAR_CONVOLUTION: return 3;
+    case PML_OPERATOR_FOLD:
+    case PML_OPERATOR_MULTIHEAD_ATTENTION: return 2;
+    case PML_OPERATOR_RNN1:
+    case PML_OPERATOR_GRU1: return 1;
     default: break;
   }
   if (schema->family == PML_FAMILY_RECURRENT) return 3;

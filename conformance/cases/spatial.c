@@ -119,10 +119,11 @@ void pooling_recipe(draft *d) {
 
 void fold_recipe(draft *d) {
   window w;
-  d->budget /= 4;
+  uint32_t budget = d->budget;
+  if (d->variant % 8 != 1) d->budget /= 4;
   shape image = image_shape(d, 3, unusual(d, 4) ? PML_MAX_RANK : 5),
         windows = pick_window(d, image, &w);
-  d->budget *= 4;
+  d->budget = budget;
   shape columns =
       SHAPE(image.sizes[0], image.sizes[1] * (uint32_t)shape_element_count(w.rank, w.sizes),
             (uint32_t)shape_product(&windows, 2, windows.rank));

@@ -215,9 +215,9 @@ pml_status rule_fold(rule_check *check) {
     TRY(count_windows(check, axis, along, &windows));
     columns.sizes[1] = saturating_multiply(columns.sizes[1], taps);
     columns.sizes[2] = saturating_multiply(columns.sizes[2], windows);
-    largest.sizes[2 + axis] = (along.input + along.padding) * taps;
+    largest.sizes[2 + axis] = MAX(along.input + along.padding, taps * windows);
   }
-  TRY(expect_fitting(check, largest, "the padded image, once for each element of a window,"));
+  TRY(expect_fitting(check, largest, "the image, padded or unfolded along each axis,"));
   return expect_trailing_shape(check, folds ? rule_input(check, 0) : rule_output(check, 0), columns,
                                "as [batch, channels * elements of a window, windows]");
 }

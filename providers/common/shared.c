@@ -42,6 +42,7 @@ static void add_parameters(pml_guid *key, const ir_step *step) {
   double values[5] = {0};
   switch (step->kind) {
     case IR_CONVOLUTION:
+    case IR_FOLD:
     case IR_POOL:
       hash_add(key, window, offsetof(ir_window, transposed));
       values[0] = window->transposed, values[1] = window->function, values[2] = window->p;

@@ -42,6 +42,7 @@ const char *ir_step_kind_name(ir_step_kind kind) {
       [IR_RESAMPLE] = "resample",
       [IR_ROI_POOL] = "roi_pool",
       [IR_ROI_ALIGN] = "roi_align",
+      [IR_FOLD] = "fold",
       [IR_RANDOM] = "random",
       [IR_TOP_K] = "top_k",
       [IR_SCAN] = "scan",
@@ -81,6 +82,7 @@ uint64_t ir_step_flops(const ir_step *step) {
     case IR_RECURRENT: return 2 * input_count * last_size(&inputs[IR_RECURRENT_WEIGHTS]);
     case IR_REDUCE:
     case IR_NORMALIZE:
+    case IR_FOLD:
     case IR_SCAN: return input_count;
     default: return 0;
   }

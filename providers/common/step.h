@@ -1,10 +1,9 @@
 /* The primitives that every operator is lowered to.
  *
  * Views may have any strides, and no output overlaps an input, except that a map's operand may be
- * the very elements of its output. Only a scatter, or a copy onto a fill of the whole buffer,
- * writes an element twice. Each step computes in the register type of its first input. "Rows" are
- * the last `row_rank` axes. An index read from a tensor has the extent added once if it is
- * negative, and is then clamped. */
+ * the very elements of its output. Each step computes in the register type of its first input.
+ * "Rows" are the last `row_rank` axes. An index read from a tensor has the extent added once if it
+ * is negative, and is then clamped. */
 #ifndef COMMON_STEP_H
 #define COMMON_STEP_H
 
@@ -59,6 +58,11 @@ typedef enum ir_step_kind {
 
   /* input {n, c, h, w}, regions {r, 4}, image indices {r} -> output {r, c, h, w}, as RoiAlign1. */
   IR_ROI_ALIGN,
+
+  /* input {outer, taps, lines, windows, inner} -> output {outer, 1, lines, positions, inner}, of
+   * one register type. A position is the sum of the taps that meet it, by the last axis of
+   * `window`. */
+  IR_FOLD,
 
   /* state {6} -> output {count}, as the RandomGenerator operator. */
   IR_RANDOM,

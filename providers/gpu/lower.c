@@ -38,6 +38,7 @@ static bool can_split(const ir_step *step, uint32_t axis) {
     case IR_TOP_K:
     case IR_SCAN: return axis < rank - 1;
     case IR_RESAMPLE: return step->table_starts[axis] == PML_NONE;
+    case IR_FOLD: return axis % 2 == 0;
     case IR_POOL: return axis < 2 && step->output_count == 1;
     case IR_ATTENTION:
       return axis == 0 || (axis == 1 && step->inputs[0].sizes[1] == step->inputs[1].sizes[1]);
@@ -157,6 +158,7 @@ static pml_status lower_primitive(gpu_compiler *compiler, const ir_step *step) {
       [IR_RESAMPLE] = gpu_lower_resample,
       [IR_ROI_POOL] = gpu_lower_roi_pool,
       [IR_ROI_ALIGN] = gpu_lower_roi_align,
+      [IR_FOLD] = gpu_lower_fold,
       [IR_RANDOM] = gpu_lower_random,
       [IR_TOP_K] = gpu_lower_top_k,
       [IR_SCAN] = gpu_lower_scan,

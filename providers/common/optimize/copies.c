@@ -36,45 +36,30 @@ static bool keeps_fastest_axis(const ir_view *source, const ir_view *destination
   return true;
 }
 
-/* Whether its elements are written twice, so that no other buffer can live in it. A scatter's
- * changes would reach that buffer's readers, and a fill would wipe out what was written early. */
-static bool is_rewritten(const dataflow *flow, uint32_t buffer) {
-  const buffer_use *use = &flow->uses[buffer];
-  if (!use->write_count) return false;
-  const ir_step *first = use->accesses->step;
-  uint64_t bytes = ir_view_element_count(first->outputs) * data_type_size(first->outputs->type);
-  return flow->steps.items[use->writer]->kind == IR_SCATTER ||
-         (use->write_count > 1 && first->kind == IR_MAP && !first->expression.operand_count &&
-          bytes >= flow->program->buffers.items[buffer].size);
-}
-
-static bool can_absorb(const ir_program *program, const ir_view *source,
-                       const ir_view *destination) {
-  return ir_is_intermediate(program, source->buffer) && !ir_is_weight(program, source) &&
-         source->buffer != destination->buffer && keeps_fastest_axis(source, destination);
+/* A scatter changes its destination, which other readers of the source must not see. */
+static bool can_absorb(const dataflow *flow, const ir_step *copy) {
+  const ir_program *program = flow->program;
+  const ir_view *source = &copy->expression.operands[0], *destination = &copy->outputs[0];
+  if (!ir_is_intermediate(program, source->buffer) || ir_is_weight(program, source)) return false;
+  const ir_step *last_writer = flow->steps.items[flow->uses[destination->buffer].writer];
+  return (!last_writer || last_writer->kind != IR_SCATTER) &&
+         keeps_fastest_axis(source, destination);
 }
 
 /* A buffer that is copied whole, as into a join or an output, lives at the destination instead.
  * Going backward moves each view once, however deeply joins nest. */
 void write_through_copies(dataflow *flow) {
   bool *settled = ARENA_NEW(&flow->scratch, bool, flow->buffer_count);
-  bool *rewritten = ARENA_NEW(&flow->scratch, bool, flow->buffer_count);
-  if (!settled || !rewritten) return;
-  for (uint32_t buffer = 0; buffer < flow->buffer_count; buffer++)
-    rewritten[buffer] = is_rewritten(flow, buffer);
-  for (uint32_t position = flow->steps.count; position-- > 0;) {
+  for (uint32_t position = flow->steps.count; settled && position-- > 0;) {
     const ir_step *copy = flow->steps.items[position];
     if (!copy || !ir_step_is_copy(copy)) continue;
     const ir_view *source = &copy->expression.operands[0], *destination = &copy->outputs[0];
-    if (settled[source->buffer] || rewritten[destination->buffer] ||
-        !can_absorb(flow->program, source, destination))
+    if (settled[source->buffer] || source->buffer == destination->buffer || !can_absorb(flow, copy))
       continue;
     /* One try for each buffer keeps the work linear. One that others moved into stays put. */
-    uint32_t moved = source->buffer;
-    settled[moved] = true;
+    settled[source->buffer] = true;
     if (!dataflow_move_buffer(flow, source, destination, copy, true)) continue;
     settled[destination->buffer] = true;
-    rewritten[destination->buffer] = rewritten[moved];
     flow->steps.items[position] = NULL;
   }
 }

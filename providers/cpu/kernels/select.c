@@ -46,6 +46,7 @@ void ISA_SYMBOL(cpu_select)(cpu_compiler *compiler, const ir_step *step) {
     case IR_POOL: cpu_select_pool(compiler, step); break;
     case IR_ROI_POOL: cpu_select_roi_pool(compiler, step); break;
     case IR_ROI_ALIGN: cpu_select_roi_align(compiler, step); break;
+    case IR_FOLD: cpu_select_col2im(compiler, step); break;
     case IR_RANDOM: cpu_select_random(compiler, step); break;
     case IR_GATHER:
     case IR_SCATTER: cpu_select_indexed(compiler, step); break;

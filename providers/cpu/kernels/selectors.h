@@ -10,6 +10,7 @@
 #define cpu_select_pool ISA_SYMBOL(cpu_select_pool)
 #define cpu_select_roi_pool ISA_SYMBOL(cpu_select_roi_pool)
 #define cpu_select_roi_align ISA_SYMBOL(cpu_select_roi_align)
+#define cpu_select_col2im ISA_SYMBOL(cpu_select_col2im)
 #define cpu_select_random ISA_SYMBOL(cpu_select_random)
 #define cpu_select_indexed ISA_SYMBOL(cpu_select_indexed)
 #define cpu_select_resample ISA_SYMBOL(cpu_select_resample)
@@ -17,8 +18,8 @@
 #define cpu_select_scan ISA_SYMBOL(cpu_select_scan)
 
 cpu_selector cpu_select_map, cpu_select_reduce, cpu_select_normalize, cpu_select_pool,
-    cpu_select_roi_pool, cpu_select_roi_align, cpu_select_random, cpu_select_indexed,
-    cpu_select_resample, cpu_select_top_k, cpu_select_scan;
+    cpu_select_roi_pool, cpu_select_roi_align, cpu_select_col2im, cpu_select_random,
+    cpu_select_indexed, cpu_select_resample, cpu_select_top_k, cpu_select_scan;
 
 /* For IR_PRODUCT_INTEGER. */
 #define cpu_select_integer ISA_SYMBOL(cpu_select_integer)

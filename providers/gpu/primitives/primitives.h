@@ -17,6 +17,7 @@ pml_status gpu_lower_pool(gpu_compiler *compiler, const ir_step *step);
 pml_status gpu_lower_resample(gpu_compiler *compiler, const ir_step *step);
 pml_status gpu_lower_roi_pool(gpu_compiler *compiler, const ir_step *step);
 pml_status gpu_lower_roi_align(gpu_compiler *compiler, const ir_step *step);
+pml_status gpu_lower_fold(gpu_compiler *compiler, const ir_step *step);
 pml_status gpu_lower_random(gpu_compiler *compiler, const ir_step *step);
 pml_status gpu_lower_recurrent(gpu_compiler *compiler, const ir_step *step);
 

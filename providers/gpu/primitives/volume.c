@@ -1,4 +1,4 @@
-/* Pooling, resampling and region pooling: see volume.kernel. */
+/* Pooling, folding, resampling and region pooling: see volume.kernel. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -237,5 +237,19 @@ pml_status gpu_lower_roi_align(gpu_compiler *compiler, const ir_step *step) {
   gpu_kernel_real(kernel, "outside_value", how->outside);
   gpu_kernel_tensor(kernel, "regions", &step->inputs[1], GPU_READ, &(gpu_axes){2, {1, 1}});
   gpu_kernel_tensor(kernel, "images", &step->inputs[2], GPU_READ | GPU_INDEX, &(gpu_axes){1, {1}});
+  return emit_volume(compiler, kernel, &v, result);
+}
+
+pml_status gpu_lower_fold(gpu_compiler *compiler, const ir_step *step) {
+  const ir_view *source = &step->inputs[0], *result = &step->outputs[0];
+  volume v = new_volume(source, result);
+  for (uint32_t c = OUTER; c <= INNER; c++) add_axis(&v, c, c, result);
+  v.wide = is_inner_in_fours(&v, source);
+  gpu_kernel *kernel = begin_volume(compiler, "fold", &v, source, result, 0);
+  gpu_kernel_argument(kernel, "tap_count", source->sizes[Z]);
+  gpu_kernel_argument(kernel, "window_count", source->sizes[X]);
+  pass_along(kernel, "stride", X, step->window.strides[2], false);
+  pass_along(kernel, "dilation", X, step->window.dilations[2], false);
+  pass_along(kernel, "padding", X, step->window.padding[2], false);
   return emit_volume(compiler, kernel, &v, result);
 }
