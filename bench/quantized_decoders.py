@@ -35,8 +35,9 @@ from workloads import distance
 MODELS = {"135M": "smol-genai-int4", "1B": "random-llama_1b-genai-int4"}
 ORIGINAL = "smol-genai"
 GENAI, PLUGGED = "onnxruntime-genai", "The same with the plugin"
-# Of all logits, by relative L2. One flipped rounding to 8 bits spreads through the later layers.
-TOLERANCE = 0.05
+# Of all logits, by relative L2. Rounding rows to 8 bits moves the random model's by 0.044 in either
+# runtime, and in unrelated directions, since one flipped rounding spreads through the later layers.
+TOLERANCE = 0.1
 Talk = Callable[[], Outcome]
 
 
