@@ -38,7 +38,7 @@ def optimize_encoder(original: Path, model: Path) -> None:
 
 
 def pin_kokoro(original: Path, model: Path) -> None:
-    """Bypasses its two chaotic steps: the scaling of a sine's argument, and the angle of tiny numbers."""
+    """Bypasses its chaotic steps: scaling a sine's argument up, and the angle of tiny numbers."""
     prefix, kokoro = "/decoder/decoder/generator/", onnx.load(original)
     nodes = {node.name.removeprefix(prefix): node for node in kokoro.graph.node}
     nodes["m_source/l_sin_gen/Resize_1"].input[0] = (

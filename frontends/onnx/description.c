@@ -104,6 +104,11 @@ bool is_all_ones(const pml_onnx_tensor *form, const void *elements) {
 }
 
 int64_t integer_in(pml_data_type type, const void *elements, uint64_t index) {
+  if (type == PML_INT64) { /* as nearly all indices are, which each run checks */
+    int64_t value;
+    memcpy(&value, (const char *)elements + index * sizeof value, sizeof value);
+    return value;
+  }
   return scalar_to_int64(type,
                          scalar_load(type, (const char *)elements + index * data_type_size(type)));
 }

@@ -1,8 +1,12 @@
 /* Reads and writes at positions that a tensor gives. */
 #include "frontends/onnx/operators/rules.h"
 
+/* PyTorch expands a few indices to the size of all the data, and those few are enough to check. */
 static operand *indices_along(mapper *m, const operand *x, uint32_t axis) {
-  return in_range(m, "index", input_at(m, 1), either_end(m, x->shape, axis));
+  operand *indices = input_at(m, 1), *distinct = made_from(indices, "Expand", 0);
+  in_range(m, "index", distinct && count_of(indices) ? distinct : indices,
+           either_end(m, x->shape, axis));
+  return indices;
 }
 
 FLEXIBLE_RULE(map_gather) {
