@@ -34,7 +34,8 @@ def quantize_statically(original: Path, model: Path, **options: Any) -> None:
 def optimize_encoder(original: Path, model: Path) -> None:
     from onnxruntime.transformers.optimizer import optimize_model
 
-    optimize_model(str(original), "bert").save_model_to_file(str(model))
+    # Level 0 leaves out only a first pass of constant folding, which needs PyTorch.
+    optimize_model(str(original), "bert", opt_level=0).save_model_to_file(str(model))
 
 
 def pin_kokoro(original: Path, model: Path) -> None:
