@@ -1,13 +1,14 @@
 /* Which nodes PortML takes, and in which groups.
  *
- * A node is taken if the front end maps it. One whose result has a shape that depends on data is
- * left, since it would be compiled again in each run. If, Loop and Scan are taken if all the nodes
- * of their bodies are. */
+ * A node is taken if the front end maps it. That includes those whose results data sizes, as in a
+ * detector's last stage: values that cross between partitions must be dense, and cannot grow in
+ * place. If, Loop and Scan are taken if all the nodes of their bodies are. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "frontends/onnx/mapping/fold.h"
 #include "frontends/onnx/mapping/mapper.h"
+#include "frontends/onnx/run/capacity.h"
 #include "frontends/onnxruntime/describe.h"
 
 /* ONNX Runtime walks the whole graph for each group that it is given, so start-up is linear in the
@@ -78,14 +79,8 @@ static pml_status follow_inputs(claim *c, size_t count, const OrtValueInfo *cons
   return PML_OK;
 }
 
-/* Stands in for an input. One that shapes decide is known in a real run, so it gets values. */
-static pml_status guess_input(const claim *c, arena *pool, const OrtValueInfo *value,
-                              pml_onnx_tensor *tensor) {
-  verdict *producer;
-  TRY(describe_declaration(value, tensor));
-  TRY(producer_of(c, value, &producer));
+static pml_status guess_elements(arena *pool, pml_onnx_tensor *tensor) {
   uint64_t count = shape_element_count(tensor->rank, tensor->sizes);
-  if (!producer || !producer->shapes_decide || count > FOLD_LIMIT) return PML_OK;
   size_t width = data_type_size(tensor->type);
   pml_scalar one = scalar_from_int64(tensor->type, 1);
   char *elements = arena_allocate(pool, count, width);
@@ -93,6 +88,16 @@ static pml_status guess_input(const claim *c, arena *pool, const OrtValueInfo *v
   for (size_t i = 0; i < count; i++) memcpy(elements + i * width, &one, width);
   tensor->data = elements;
   return PML_OK;
+}
+
+/* Stands in for an input. One that shapes decide is known in a real run, so it gets values. */
+static pml_status guess_input(const claim *c, arena *pool, const OrtValueInfo *value,
+                              pml_onnx_tensor *tensor) {
+  verdict *producer;
+  TRY(describe_declaration(value, tensor));
+  TRY(producer_of(c, value, &producer));
+  bool is_small = shape_element_count(tensor->rank, tensor->sizes) <= FOLD_LIMIT;
+  return producer && producer->shapes_decide && is_small ? guess_elements(pool, tensor) : PML_OK;
 }
 
 typedef struct trial {
@@ -111,6 +116,24 @@ static operand *import_guess(mapper *m, UNUSED scope *root, const char *name) {
 
 static void map_alone(mapper *m) {
   map_nodes(m, &(scope){.origin = m}, 1, m->model->graph.nodes);
+}
+
+static bool is_selection(const host_work *work) {
+  host_task task = work ? work->task : HOST_NOTHING;
+  return task == HOST_NONZERO || task == HOST_COMPRESS || task == HOST_UNIQUE ||
+         task == HOST_SUPPRESSION;
+}
+
+/* `out_needs_data` says that the trial stopped early, at a step that ONNX Runtime does as well. */
+static pml_status map_guesses(pml_onnx_model *model, const pml_onnx_tensor *guesses,
+                              bool *out_needs_data) {
+  trial attempt = {{model, import_guess}, guesses};
+  pml_status status = mapper_run(&attempt.m, map_alone);
+  const interruption *why = &attempt.m.interruption;
+  *out_needs_data = why->cause && !(why->cause == NEEDS_HOST && is_selection(why->outermost->host));
+  mapper_release(&attempt.m);
+  /* Guessed sizes need not fit together. ONNX Runtime has checked the node itself. */
+  return status == PML_ERROR_INVALID_ARGUMENT ? PML_OK : status;
 }
 
 static pml_status judge_graph(claim *c, const OrtGraph *graph);
@@ -143,13 +166,15 @@ static pml_status try_mapping(const claim *c, pml_onnx_model *model, const OrtNo
   if (bodies.count) return try_bodies(c, bodies);
   for (size_t i = 0, slot = 0; i < inputs_count; i++)
     if (inputs[i]) TRY(guess_input(c, &model->pool, inputs[i], &guesses[slot++]));
-  trial attempt = {{model, import_guess}, guesses};
-  pml_status status = mapper_run(&attempt.m, map_alone);
-  bool needs_data = attempt.m.interruption.cause;
-  mapper_release(&attempt.m);
-  if (needs_data) return pml_fail(PML_ERROR_UNSUPPORTED, "data decides its shape or an attribute");
-  /* Guessed sizes need not fit together. ONNX Runtime has checked the node itself. */
-  return status == PML_ERROR_INVALID_ARGUMENT ? PML_OK : status;
+  bool needs_data;
+  TRY(map_guesses(model, guesses, &needs_data));
+  if (!needs_data) return PML_OK;
+  /* A few integers can become lengths. Any other value would have each run compile again. */
+  for (pml_onnx_tensor *guess = guesses; guess < guesses + model->graph.input_count; guess++)
+    if (holds_few_integers(guess) && !guess->boolean) TRY(guess_elements(&model->pool, guess));
+  TRY(map_guesses(model, guesses, &needs_data));
+  if (!needs_data) return PML_OK;
+  return pml_fail(PML_ERROR_UNSUPPORTED, "it needs the host, or data decides an attribute");
 }
 
 /* Fails with the reason to leave the node. */

@@ -153,14 +153,27 @@ def test_only_the_heaviest_of_very_many_groups_are_taken(check, tmp_path):
     assert ran == {"PortML": 256, "Inverse": 300, "Neg": 45}
 
 
-def test_shapes_that_data_decides_are_left(check, tmp_path):
+def test_shapes_that_data_decides_are_taken(check, tmp_path):
     text = """g (float[8] x) => (int64[1,M] y) {
         r = Relu(x)
         n = NonZero(r)
         y = Add(n, n)
     }"""
     feeds = [{"x": normal(8)}, {"x": -normal(8)}, {"x": np.zeros(8, np.float32)}]
-    assert check(save(tmp_path, parse(text)), *feeds) == {"PortML": 2, "NonZero": 1}
+    assert check(save(tmp_path, parse(text)), *feeds) == {"PortML": 1}
+
+
+def test_integers_may_decide_a_shape_but_floats_may_not(check, tmp_path):
+    text = """g (float[1,1,8] x, int64[1] k, float[3] scales) => (float[1,1,M] y) {
+        best, places = TopK(x, k)
+        wide = Resize(best, , scales)
+        y = Neg(wide)
+    }"""
+    feeds = [
+        {"x": normal(1, 1, 8), "k": np.int64([k]), "scales": np.float32([1, 1, k])}
+        for k in (2, 5, 3, 8, 1)
+    ]
+    assert check(save(tmp_path, parse(text)), *feeds) == {"PortML": 2, "Resize": 1}
 
 
 def test_an_unsupported_attribute_or_type_is_left(check, tmp_path):
