@@ -132,14 +132,13 @@ def test_weights_and_integers_are_dequantized_by_their_readers(open_session, tmp
 def test_an_operator_that_portml_lacks_is_left(check, provider, tmp_path):
     text = """g (float[N,3,3] x) => (float[N,3,3] y) {
         a = MatMul(x, w)
-        d = Det(a)
+        i = com.microsoft.Inverse(a)
         s = Tanh(a)
-        u = Unsqueeze(d, axes)
-        y = Mul(s, u)
+        y = Mul(s, i)
     }"""
-    path = save(tmp_path, parse(text, w=normal(3, 3), axes=[1, 2]))
-    feeds = [{"x": normal(count, 3, 3)} for count in (2, 5, 2)]
-    assert check(path, *feeds, providers=provider) == {"PortML": 2, "Det": 1}
+    path = save(tmp_path, parse(text, w=normal(3, 3)))
+    feeds = [{"x": normal(count, 3, 3, seed=1) + 3 * np.eye(3, dtype="f")} for count in (2, 5, 2)]
+    assert check(path, *feeds, providers=provider) == {"PortML": 2, "Inverse": 1}
 
 
 @in_host_memory
@@ -177,14 +176,14 @@ def test_integers_may_decide_a_shape_but_floats_may_not(check, tmp_path):
 
 
 def test_an_unsupported_attribute_or_type_is_left(check, tmp_path):
-    text = """g (float[2,1,3] x) => (float[2,1,1,3] y) {
-        r = RNN<hidden_size = 3, clip = 0.5>(x, w, w)
+    text = """g (float[2,3] x, bool training) => (float[2,3] y) <float none = {0}> {
+        r = Dropout(x, none, training)
         s = Cast<to = 8>(r)
         f = Cast<to = 1>(s)
         y = Neg(f)
     }"""
-    counts = check(save(tmp_path, parse(text, w=normal(1, 3, 3))), {"x": normal(2, 1, 3)})
-    assert counts == {"RNN": 1, "Cast": 2, "PortML": 1}
+    counts = check(save(tmp_path, parse(text)), {"x": normal(2, 3), "training": np.array(True)})
+    assert counts == {"Dropout": 1, "Cast": 2, "PortML": 1}
 
 
 def test_branches_are_taken_with_outer_values_and_their_own(check, provider, tmp_path):
@@ -207,12 +206,13 @@ def test_branches_are_taken_with_outer_values_and_their_own(check, provider, tmp
 
 def test_a_branch_with_a_node_that_is_left_still_has_partitions(check, tmp_path):
     text = """g (float[3,3] x, bool c) => (float y) {
-        y = If(c) <then_branch = t () => (float p) { m = Mul(x, w) p = Det(m) },
+        y = If(c) <then_branch = t () => (float p) { m = Mul(x, w) i = com.microsoft.Inverse(m)
+                                                   p = ReduceSum<keepdims = 0>(i) },
                    else_branch = e () => (float q) { q = ReduceSum<keepdims = 0>(x) }>
     }"""
     path = save(tmp_path, parse(text, w=normal(3, seed=1)))
     feeds = [{"x": normal(3, 3), "c": np.array(choice)} for choice in (True, False)]
-    assert set(check(path, *feeds)) == {"If", "Det", "PortML"}
+    assert set(check(path, *feeds)) == {"If", "Inverse", "PortML"}
 
 
 def test_loops_and_scans_are_taken_with_what_they_hold(check, provider, tmp_path):
