@@ -1,3 +1,4 @@
+#include <float.h>
 #include <string.h>
 
 #include "conformance/reference/families.h"
@@ -27,7 +28,8 @@ static number blend(const precision *p, number low, number high, double x) {
                         fmax(low.error, high.error) + p->ulp * (4 + 2 * x) * magnitude, 1);
 }
 
-/* The mean under a triangle, with the row's ends repeated beyond it. */
+/* The mean under a triangle, with the row's ends repeated beyond it. The taps' positions are known
+ * to float64's precision only. */
 static number filtered(const precision *p, const array *source, const rows *r, size_t row, double x,
                        double radius) {
   double last = (double)r->length - 1, weight_sum = 0, peak = 0;
@@ -41,6 +43,7 @@ static number filtered(const precision *p, const array *source, const rows *r, s
     weight_sum += weight.real;
     peak = fmax(peak, fabs(value->real));
   }
+  total.inherited += 2 * DBL_EPSILON * (fabs(x) + radius) * peak * weight_sum;
   return number_widen(p, number_divide(p, sum_result(p, &total), number_exact(weight_sum)), 4,
                       peak);
 }
