@@ -186,3 +186,20 @@ def test_max_pooling(device, dtype, channels):
     windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 2), (2, 3))[:, :, ::2]
     value = case.builder.node("MaxPooling", case.input(x, last), **fields)
     case.check(value, windows.max((4, 5)), last)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_quantizing_divides_exactly_beside_every_tie(device, dtype):
+    builder, zero = pml.Builder(device), np.array([101], dtype)
+    inputs = builder.input("x", F32, (4007,)), builder.input("scale", F32, (1,)), zero
+    graph = builder.compile(
+        {"y": builder.node("Quantize", *inputs, quantization_type="scale_zero_point")}
+    )
+    scales = np.exp2(np.random.default_rng(0).uniform(-90, 90, 300)).astype(F32)
+    for scale in [*scales, np.nextafter(F32(2), 0), F32(1e-42)]:
+        ties = (np.arange(-400, 400, dtype=F32) + 0.5) * scale
+        near = (ties.view(np.int32) + np.arange(-2, 3, dtype=np.int32)[:, None]).view(F32)
+        x = np.append(near, F32([0, 1e-45, 1e-30, 3e38, -3e38, np.inf, -np.inf]))
+        with np.errstate(over="ignore"):
+            expected = quantize(x / scale, zero)
+        np.testing.assert_array_equal(graph.run({"x": x, "scale": [scale]})[0], expected)

@@ -41,6 +41,19 @@ static bool is_trivial(const ir_expression *expression) {
           ir_expression_value(expression)->opcode == IR_CONVERT);
 }
 
+/* Bytes less a constant, times a constant: cheaper for each reader to repeat than to read. */
+static bool dequantizes(const ir_expression *expression) {
+  enum { LONGEST = 6 };
+  if (expression->operand_count != 1 || data_type_size(expression->operands->type) != 1 ||
+      expression->instruction_count > LONGEST ||
+      ir_expression_value(expression)->opcode != IR_MULTIPLY ||
+      ir_expression_value(expression)->type != PML_FLOAT32)
+    return false;
+  for (uint32_t i = 0; i < expression->instruction_count; i++)
+    if (expression->instructions[i].opcode > IR_MULTIPLY) return false;
+  return true;
+}
+
 /* Whether a launch costs more than computing the producer for each of the view's elements. One that
  * could become an epilogue needs no launch. */
 static bool saves_a_launch(const dataflow *flow, const ir_step *producer, const ir_view *view) {
@@ -59,6 +72,7 @@ static bool is_worth_inlining(const dataflow *flow, const ir_step *producer,
   if (ir_step_phase(flow->program, producer) != ir_step_phase(flow->program, consumer))
     return false;
   bool repeats = ir_view_element_count(view) > ir_view_element_count(&producer->outputs[0]);
+  if (!repeats && dequantizes(expression)) return true;
   return dataflow_is_sole_reader(flow, consumer, view) &&
          (!repeats || is_trivial(expression) || saves_a_launch(flow, producer, view));
 }

@@ -20,6 +20,26 @@ cpu_stage_function *cpu_find_dequantize(pml_data_type type) {
   return type == PML_INT8 ? dequantize_int8 : dequantize_uint8;
 }
 
+/* Quotients from 1/4 to 2^24 in magnitude are the correctly rounded ones: with fused operations,
+ * one correction of the product by a divisor's reciprocal is enough (Markstein). The bound on that
+ * product keeps infinities. */
+ALWAYS_INLINE void divide(vfloat *values, const char *divisors, bool is_uniform) {
+#if defined(CPU_VECTOR_AVX512) || defined(CPU_VECTOR_AVX2) || defined(__aarch64__)
+  float divisor;
+  memcpy(&divisor, divisors, sizeof divisor);
+  if (is_uniform && divisor > 0x1p-64f && divisor < 0x1p64f) {
+    const vfloat reciprocal = vector_splat(1 / divisor), negated = vector_splat(-divisor);
+    WHOLE_CHUNK(j, 0) {
+      vfloat near = vector_clamp(values[j] * reciprocal, -0x1p24f, 0x1p24f);
+      values[j] = vector_fma(vector_fma(near, negated, values[j]), reciprocal, near);
+    }
+    return;
+  }
+#endif
+  (void)is_uniform;
+  WHOLE_CHUNK(j, 0) values[j] /= vector_load(divisors + j * VECTOR_BYTES);
+}
+
 /* NaN survives the minimum, and truncates to 0 or to the lowest int32. */
 ALWAYS_INLINE void quantize(char *to, const vfloat *values, const char *zeros, uint8_t sign) {
   UNROLL for (size_t j = 0; j < CHUNK_VECTORS; j += 4) {
@@ -33,17 +53,24 @@ ALWAYS_INLINE void quantize(char *to, const vfloat *values, const char *zeros, u
   }
 }
 
-#define DEFINE_QUANTIZE(type, sign)                                                                \
-  STAGE(quantize_##type) {                                                                         \
+#define DEFINE_QUANTIZE(name, sign, divides)                                                       \
+  STAGE(name) {                                                                                    \
     (void)count;                                                                                   \
-    quantize(stage_address(stage, 0, sources, index), (const vfloat[])STAGE_VALUES,                \
+    vfloat values[] = STAGE_VALUES;                                                                \
+    if (divides)                                                                                   \
+      divide(values, stage_address(stage, 2, sources, index),                                      \
+             sources[stage->places[2].source].is_uniform);                                         \
+    quantize(stage_address(stage, 0, sources, index), values,                                      \
              stage_address(stage, 1, sources, index), sign);                                       \
   }
-DEFINE_QUANTIZE(int8, 0x80)
-DEFINE_QUANTIZE(uint8, 0)
+DEFINE_QUANTIZE(round_to_int8, 0x80, false)
+DEFINE_QUANTIZE(round_to_uint8, 0, false)
+DEFINE_QUANTIZE(divide_to_int8, 0x80, true)
+DEFINE_QUANTIZE(divide_to_uint8, 0, true)
 
-cpu_stage_function *cpu_find_quantize(pml_data_type type) {
-  return type == PML_INT8 ? quantize_int8 : quantize_uint8;
+cpu_stage_function *cpu_find_quantize(pml_data_type type, bool divides) {
+  if (type == PML_INT8) return divides ? divide_to_int8 : round_to_int8;
+  return divides ? divide_to_uint8 : round_to_uint8;
 }
 
 #if defined(CPU_VECTOR_AVX512)

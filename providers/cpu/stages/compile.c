@@ -258,8 +258,12 @@ static bool try_quantize(assembly *code) {
   const ir_instruction *rounding = sum->opcode == IR_ADD ? &all[sum->arguments[0]] : sum;
   if (rounding->opcode != IR_ROUND) return false;
   cpu_place zero = sum == rounding ? new_float(code, 0) : place_of(code, sum->arguments[1]);
-  evaluate(code, rounding->arguments[0]);
-  cpu_stage *stage = append(code, cpu_find_quantize(code->output_type));
+  const ir_instruction *steps = &all[rounding->arguments[0]];
+  const bool divides = steps->opcode == IR_DIVIDE;
+  cpu_place scale = divides ? place_of(code, steps->arguments[1]) : zero;
+  evaluate(code, (divides ? steps : rounding)->arguments[0]);
+  cpu_stage *stage = append(code, cpu_find_quantize(code->output_type, divides));
+  stage->places[2] = scale;
   stage->places[0].source = SOURCE_TILES;
   stage->places[1] = zero;
   code->expression->cycles += 2 * CHUNK_VECTORS;

@@ -120,11 +120,12 @@ cpu_stage_function *cpu_find_store(pml_data_type type);
 cpu_stage_function cpu_save_stage;
 
 /* For int8 and uint8. The first loads bytes, and gives (float32(x) - the second place) * the third,
- * which are uniform. The second stores round(x) + the second place, converted. */
+ * which are uniform. The second stores round(x) + the second place, converted; if it `divides`, x
+ * is first divided by the third. */
 #define cpu_find_dequantize ISA_SYMBOL(cpu_find_dequantize)
 #define cpu_find_quantize ISA_SYMBOL(cpu_find_quantize)
 cpu_stage_function *cpu_find_dequantize(pml_data_type type);
-cpu_stage_function *cpu_find_quantize(pml_data_type type);
+cpu_stage_function *cpu_find_quantize(pml_data_type type, bool divides);
 
 /* A whole chain: stores, for each byte of the second place, its entry in the third, which is a
  * table that has been arranged. */
