@@ -20,6 +20,7 @@ typedef struct winograd {
   dense_geometry geometry;
   bool is_strict;
   size_t strands, parts, channel_block;
+  bool filter_stays_cached;
   /* In a thread's scratch memory. It starts with the transformed inputs, which for each block of
    * channels are {point, strand, tile, channel}. The sums are {point, strand, band, PANEL}. */
   size_t zeros_offset, peaks_offset, filter_offset, sums_offset, spare_offset;
@@ -148,13 +149,51 @@ static void transform_filter(const winograd *kernel, const real *from, size_t co
   }
 }
 
-/* Adds the share of some channels to the sums of one panel. A short last part is 0 at infinity.
- * `upcoming` is the first tap of the weights that come next, or null. */
+/* Memory to fetch while products run: `count` pieces of `size` elements, `stride` apart. */
+typedef struct errand {
+  const real *start;
+  size_t count, size, stride;
+} errand;
+
+/* With a filter that stays in the cache, what misses it is the block's addend and output, and the
+ * next block's input. */
+enum { ADDEND, OUTPUT, NEXT_INPUT, ERRAND_COUNT };
+
+static errand in_pieces(const real *start, size_t size, size_t count) {
+  return (errand){start, start ? count : 0, size / count, size / count};
+}
+
+static void list_errands(const job *work, size_t calls, errand *out_errands) {
+  const winograd *kernel = work->kernel;
+  const dense_epilogue *epilogue = &kernel->direct->epilogue;
+  const dense_axis *axis = &kernel->geometry.axes[WIDTH];
+  dense_block block = outputs_of(work, 0, work->block->rows);
+  block.first_column = 0;
+  dense_target target = dense_open_block(epilogue, work->call, &block, NULL);
+  size_t each = calls / ERRAND_COUNT, known = ((work->tiles + 1) * TILE - 1) * kernel->strands;
+  out_errands[ADDEND] = in_pieces(target.addend, block.rows * target.addend_stride, each);
+  out_errands[OUTPUT] = in_pieces(target.data, block.rows * target.stride, each);
+  const real *next = input_at(work, known), *zeros = work->scratch + kernel->zeros_offset;
+  bool exists = next != zeros && input_at(work, known + block.rows) != zeros;
+  out_errands[NEXT_INPUT] = in_pieces(exists ? next : NULL, block.rows * axis->pitch, each);
+}
+
+static void take_errand(errand *errands, dense_product *product) {
+  product->upcoming_size = 0;
+  for (errand *own = errands; own < errands + ERRAND_COUNT; own++) {
+    if (!own->count) continue;
+    product->upcoming = own->start;
+    product->upcoming_size = own->size * sizeof(real);
+    if (--own->count) own->start += own->stride;
+    return;
+  }
+}
+
+/* Adds the share of some channels to the sums of one panel. A short last part is 0 at infinity. */
 static void multiply_channels(const job *work, const real *panel, size_t first, size_t count,
-                              size_t columns, const real *upcoming) {
+                              size_t columns, errand *errands) {
   const winograd *kernel = work->kernel;
   size_t taps = kernel->geometry.axes[WIDTH].taps, bands = work->block->rows;
-  size_t tap_stride = kernel->geometry.input_channels * PANEL;
   real *filter = work->scratch + kernel->filter_offset, *sums = work->scratch + kernel->sums_offset;
   transform_filter(kernel, panel + first * PANEL, count, filter);
   dense_product product = {.left = work->scratch + first * POINTS * kernel->strands * work->tiles,
@@ -162,14 +201,13 @@ static void multiply_channels(const job *work, const real *panel, size_t first, 
                            .rows = bands,
                            .columns = round_up(columns, LANES),
                            .target = {.stride = PANEL, .addend_stride = PANEL}};
-  for (size_t point = 0, tap = 0; point < POINTS; point++) {
+  for (size_t point = 0; point < POINTS; point++) {
     product.panel = filter + point * kernel->parts * count * PANEL;
     product.depth = (point == AT_INFINITY ? taps / TILE : kernel->parts) * count;
-    for (size_t strand = 0; strand < kernel->strands; strand++, tap++) {
+    for (size_t strand = 0; strand < kernel->strands; strand++) {
       product.target.data = sums;
       product.target.addend = first ? sums : NULL;
-      product.upcoming_size = upcoming && tap < taps ? count * PANEL * sizeof(real) : 0;
-      if (product.upcoming_size) product.upcoming = upcoming + tap * tap_stride;
+      take_errand(errands, &product);
       dense_multiply_panel(&product);
       product.left += work->tiles * count;
       sums += bands * PANEL;
@@ -226,6 +264,9 @@ static bool convolve_transformed(const job *work) {
   size_t channels = kernel->geometry.input_channels, depth = kernel->direct->depth;
   size_t end = work->block->first_column + work->block->columns;
   transform_inputs(work);
+  errand errands[ERRAND_COUNT] = {0};
+  size_t calls = AT_INFINITY * kernel->strands * divide_up(channels, kernel->channel_block);
+  if (kernel->filter_stays_cached) list_errands(work, calls, errands);
   for (size_t column = work->block->first_column; column < end; column += PANEL) {
     const real *panel = (const real *)work->call->inputs[1] + column * depth;
     size_t columns = MIN(PANEL, end - column);
@@ -233,7 +274,9 @@ static bool convolve_transformed(const job *work) {
       count = MIN(kernel->channel_block, channels - first);
       const real *upcoming = column + PANEL < end ? panel + depth * PANEL : NULL;
       if (first + count < channels) upcoming = panel + (first + count) * PANEL;
-      multiply_channels(work, panel, first, count, columns, upcoming);
+      if (upcoming && !kernel->filter_stays_cached)
+        errands[0] = (errand){upcoming, depth / channels, count * PANEL, channels * PANEL};
+      multiply_channels(work, panel, first, count, columns, errands);
     }
     if (!finish_panel(work, column, columns)) return false;
   }
@@ -273,6 +316,7 @@ static void choose_blocks(const cpu_compiler *compiler, winograd *kernel) {
   size_t channels = geometry->input_channels, strands = kernel->strands;
   size_t level2 = compiler->level2_size / sizeof(real);
   kernel->channel_block = dense_even_block(channels, MOST_DEPTH / kernel->parts, LINE_ELEMENTS);
+  kernel->filter_stays_cached = kernel->direct->depth * geometry->output_channels <= level2 / 4;
   size_t bands = level2 / 2 / POINTS / channels / strands / TILE_ROWS * TILE_ROWS;
   bands = MIN(MAX(bands, strands > 2 ? TILE_ROWS : MOST_TILES / 2), MOST_TILES);
   kernel->plan.grid =
