@@ -21,12 +21,12 @@ void integer_start_strips(integer_strip *strip, const integer_target *target) {
   strip->rounding = rounding_of(epilogue->form == INTEGER_BYTES ? first : &epilogue->second);
   if (epilogue->form != INTEGER_ADDED_BYTES) return;
   const int32_t sign = epilogue->addend_is_signed ? 128 : 0;
-  strip->own_low = vector_splat((float)(first->low - first->zero));
-  strip->own_high = vector_splat((float)(first->high - first->zero));
-  strip->own_scale = vector_splat(epilogue->own.scale);
-  strip->other_bits = (vint){0} + (WHOLE_FLOAT_BITS | sign);
-  strip->other_zero = vector_splat((float)(WHOLE_FLOAT + sign + epilogue->other.zero));
-  strip->other_scale = vector_splat(epilogue->other.scale);
+  strip->rounding.own_low = vector_splat((float)(first->low - first->zero));
+  strip->rounding.own_high = vector_splat((float)(first->high - first->zero));
+  strip->rounding.own_scale = vector_splat(epilogue->own.scale);
+  strip->rounding.other_bits = (vint){0} + (WHOLE_FLOAT_BITS | sign);
+  strip->rounding.other_zero = vector_splat((float)(WHOLE_FLOAT + sign + epilogue->other.zero));
+  strip->rounding.other_scale = vector_splat(epilogue->other.scale);
 }
 
 ALWAYS_INLINE vfloat load_columns(const void *values, size_t first, size_t count, float absent) {
@@ -51,9 +51,9 @@ void integer_move_strip(integer_strip *strip, const integer_target *target, size
   }
 }
 
-ALWAYS_INLINE void finish_rows_as(const integer_strip *restrict strip, integer_form form,
-                                  size_t row, size_t end, const int32_t *from, size_t stride,
-                                  int width) {
+ALWAYS_INLINE void finish_rows_as(const integer_strip *given, integer_form form, size_t row,
+                                  size_t end, const int32_t *from, size_t stride, int width) {
+  const integer_strip copy = *given, *strip = &copy; /* which no store can alias */
   for (; row < end; row++, from += stride) {
     vint sums[STRIP_VECTORS];
     UNROLL for (int v = 0; v < width; v++) {
@@ -64,7 +64,7 @@ ALWAYS_INLINE void finish_rows_as(const integer_strip *restrict strip, integer_f
   }
 }
 
-void integer_finish_rows(const integer_strip *restrict strip, size_t first_row, size_t rows,
+void integer_finish_rows(const integer_strip *strip, size_t first_row, size_t rows,
                          const int32_t *sums, size_t stride) {
 #define FINISH(form, width)                                                                        \
   finish_rows_as(strip, form, first_row, first_row + rows, sums, stride, width)

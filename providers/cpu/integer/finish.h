@@ -29,20 +29,21 @@ typedef struct integer_target {
   const uint32_t *row_sums; /* null if the kernel's sums need no third term */
 } integer_target;
 
-/* A quantizer that works on unsigned bytes, whose sign it flips last. */
+/* What takes scaled sums to bytes. They are rounded as unsigned ones, whose sign is flipped last.
+ */
 typedef struct integer_rounding {
   vfloat high; /* less the zero point */
   vshort zero;
   vubyte low, sign;
+  vfloat own_low, own_high, own_scale, other_zero, other_scale;
+  vint other_bits;
 } integer_rounding;
 
-/* The same for up to STRIP_COLUMNS columns, with every constant ready as a vector. */
+/* A target for up to STRIP_COLUMNS columns, with every constant ready as a vector. */
 typedef struct integer_strip {
   vuint offsets[STRIP_VECTORS], b_zeros[STRIP_VECTORS];
   vfloat factors[STRIP_VECTORS], biases[STRIP_VECTORS];
   integer_rounding rounding;
-  vfloat own_low, own_high, own_scale, other_zero, other_scale;
-  vint other_bits;
   integer_form form;
   bool has_biases;
   size_t columns, stride, addend_stride;
@@ -72,18 +73,15 @@ ALWAYS_INLINE vint integer_offsets(const integer_strip *strip, size_t row, int v
 }
 
 /* The addend's byte, under `other_bits`, is a float whose last bit counts 1. */
-ALWAYS_INLINE vfloat integer_add_quantized(const integer_strip *strip, vfloat own,
-                                           const char *addend, size_t count) {
-  own = vector_round(vector_max(strip->own_low, vector_min(strip->own_high, own)));
-  vint bytes =
-      count == VECTOR_LANES ? vector_load_uint8(addend) : bytes_load_widened(addend, count);
-  vfloat other = (vfloat)(bytes ^ strip->other_bits) - strip->other_zero;
-  return vector_rounded(own * strip->own_scale) + vector_rounded(other * strip->other_scale);
+ALWAYS_INLINE vfloat integer_add_quantized(const integer_rounding *by, vfloat own, vint bytes) {
+  own = vector_round(vector_max(by->own_low, vector_min(by->own_high, own)));
+  vfloat other = (vfloat)(bytes ^ by->other_bits) - by->other_zero;
+  return vector_rounded(own * by->own_scale) + vector_rounded(other * by->other_scale);
 }
 
 /* Stores one row of `width` vectors, which are scaled. `columns` is the strip's, and reaches into
  * the last vector. */
-ALWAYS_INLINE void integer_store_row(const integer_strip *strip, integer_form form, char *to,
+ALWAYS_INLINE void integer_store_row(const integer_rounding *by, integer_form form, char *to,
                                      const char *addend, const vint *values, int width,
                                      size_t columns) {
   vint words[4] = {{0}};
@@ -93,35 +91,39 @@ ALWAYS_INLINE void integer_store_row(const integer_strip *strip, integer_form fo
     vfloat value = (vfloat)values[v];
     if (form == INTEGER_FLOATS && addend) value += vector_load_up_to(addend + 4 * first, count);
     if (form == INTEGER_ADDED_BYTES)
-      value = integer_add_quantized(strip, value, addend + first, count);
+      value = integer_add_quantized(by, value,
+                                    v + 1 < width ? vector_load_uint8(addend + first)
+                                                  : bytes_load_widened(addend + first, count));
     if (form >= INTEGER_BYTES)
-      words[v] = vector_round_to_int(vector_min(strip->rounding.high, value));
+      words[v] = vector_round_to_int(vector_min(by->high, value));
     else
       vector_store_up_to(to + 4 * first, value, count);
   }
   if (form < INTEGER_BYTES) return;
   if (width <= 2) words[2] = words[0], words[3] = words[1];
-  vubyte bytes = bytes_max(bytes_narrow(words, strip->rounding.zero), strip->rounding.low);
-  bytes_store(to, bytes ^ strip->rounding.sign, columns, (size_t)width * VECTOR_LANES);
+  vubyte bytes = bytes_max(bytes_narrow(words, by->zero), by->low);
+  bytes_store(to, bytes ^ by->sign, columns, (size_t)width * VECTOR_LANES);
 }
 
 /* Finishes and stores sums that have their offsets. */
-ALWAYS_INLINE void integer_finish_tile_as(const integer_strip *restrict strip, integer_form form,
+ALWAYS_INLINE void integer_finish_tile_as(const integer_strip *strip, integer_form form,
                                           size_t first_row, vint *sums, int height, int width) {
   const size_t columns = strip->columns, stride = strip->stride, step = strip->addend_stride;
   char *to = strip->data + first_row * stride;
   const char *addend = strip->addend ? strip->addend + first_row * step : NULL;
   const bool adds = form == INTEGER_ADDED_BYTES || (form == INTEGER_FLOATS && addend);
-  const bool has_biases = form != INTEGER_SUMS && strip->has_biases;
+  UNROLL for (int i = 0; i < height * width; i++) {
+    if (form != INTEGER_SUMS)
+      sums[i] = (vint)vector_rounded(vector_from_int(sums[i]) * strip->factors[i % width]);
+  }
+  if (form != INTEGER_SUMS && __builtin_expect(strip->has_biases, form == INTEGER_FLOATS)) {
+    UNROLL for (int i = 0; i < height * width; i++) {
+      sums[i] = (vint)((vfloat)sums[i] + strip->biases[i % width]);
+    }
+  }
+  const integer_rounding by = strip->rounding; /* a copy, which no store can alias */
   UNROLL for (int row = 0; row < height; row++, to += stride, sums += width) {
-    UNROLL for (int v = 0; v < width; v++) {
-      if (form != INTEGER_SUMS)
-        sums[v] = (vint)vector_rounded(vector_from_int(sums[v]) * strip->factors[v]);
-    }
-    if (__builtin_expect(has_biases, form == INTEGER_FLOATS)) {
-      UNROLL for (int v = 0; v < width; v++) sums[v] = (vint)((vfloat)sums[v] + strip->biases[v]);
-    }
-    integer_store_row(strip, form, to, adds ? addend + row * step : NULL, sums, width, columns);
+    integer_store_row(&by, form, to, adds ? addend + row * step : NULL, sums, width, columns);
   }
 }
 

@@ -39,9 +39,10 @@ ALWAYS_INLINE void load_words(const line_group *group, ptrdiff_t x, int count, i
 }
 
 /* Three taps by up to three lines slide along in registers. */
-ALWAYS_INLINE void slide(const integer_line *line, const integer_strip *strip, int stride,
+ALWAYS_INLINE void slide(const integer_line *line, const integer_strip *given, int stride,
                          int width) {
   enum { TAPS = 3, MOST_WORDS = SPREAD * STRIP_VECTORS };
+  const integer_strip copy = *given, *strip = &copy; /* which no store can alias */
   const line_group group = find_group(line, 0, strip->columns);
   vint weights[TAPS][MOST_WORDS], window[TAPS][MOST_WORDS];
   UNROLL for (int i = 0; i < SPREAD * width * TAPS; i++) {
@@ -124,7 +125,7 @@ ALWAYS_INLINE void convolve_tiles(const integer_line *line, const integer_strip 
 }
 
 static __attribute__((noinline)) void slide_line(const integer_line *line,
-                                                 const integer_strip *restrict strip) {
+                                                 const integer_strip *strip) {
 #define SLIDE(width)                                                                               \
   (line->stride == 1 ? slide(line, strip, 1, width) : slide(line, strip, 2, width))
   WITH_STRIP_WIDTH(strip, SLIDE);
