@@ -7,11 +7,13 @@
 enum { SIDE = 2 * AMX_ROWS, SPAN = 4 * AMX_COLUMNS, STRIPS = SPAN / STRIP_COLUMNS };
 enum { SUMS = 0, LEFT = 4, RIGHT = 6 };
 
-#ifdef __aarch64__
-#define DOT AMX_DOT_INT8_INT8
-#else
-#define DOT AMX_DOT_UINT8_INT8
-#endif
+#define DOT(...)                                                                                   \
+  do {                                                                                             \
+    if (is_signed)                                                                                 \
+      AMX_DOT_INT8_INT8(__VA_ARGS__);                                                              \
+    else                                                                                           \
+      AMX_DOT_UINT8_INT8(__VA_ARGS__);                                                             \
+  } while (0)
 
 typedef struct span {
   integer_strip strips[STRIPS];
@@ -47,6 +49,7 @@ typedef struct work {
 ALWAYS_INLINE void multiply_tiles(amx_unit *unit, work *state, const uint8_t *left,
                                   const int8_t *panels, int32_t *sums, bool tall, bool wide) {
   const size_t stride = state->block->left_stride, depth = state->block->depth;
+  const bool is_signed = state->block->left_is_signed;
   AMX_ZERO(unit, SUMS);
   if (wide) AMX_ZERO(unit, SUMS + 1);
   if (tall) AMX_ZERO(unit, SUMS + 2);

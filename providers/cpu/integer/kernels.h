@@ -1,7 +1,7 @@
 /* The innermost integer products, which are compiled for each feature.
  *
  * The right operand is signed, and packed in panels: {panel, depth / 4, the panel's columns, 4},
- * padded with zeros. The left one has the sign that dot_bytes takes. */
+ * padded with zeros. The left one has the sign that dot_bytes takes, or for AMX either. */
 #ifndef CPU_INTEGER_KERNELS_H
 #define CPU_INTEGER_KERNELS_H
 
@@ -13,6 +13,7 @@ enum { GROUP = 4 };
 typedef struct integer_block {
   const uint8_t *left;
   size_t left_stride;
+  bool left_is_signed;
   const int8_t *panels;
   size_t rows, columns, depth; /* the depth is padded */
   integer_target target;

@@ -36,6 +36,7 @@ void integer_start_plan(cpu_compiler *compiler, dense_draft *draft, const dense_
   plan->geometry = *geometry;
   plan->kernels = integer_vector_kernels(compiler);
   plan->epilogue = integer_split_epilogue(compiler, draft);
+  plan->left_is_signed = DOT_LEFT_IS_SIGNED;
   plan->flip = (draft->inputs[IR_PRODUCT_A].type == PML_INT8) != DOT_LEFT_IS_SIGNED ? 0x80 : 0;
 }
 
@@ -80,7 +81,7 @@ integer_target integer_open_block(const cpu_call *call, size_t matrix, dense_blo
   const float *factors = call->inputs[INTEGER_FACTOR];
   integer_target target = {
       .epilogue = epilogue,
-      .a_zero = DOT_LEFT_IS_SIGNED ? (uint32_t)(zero ^ 0x80) - 0x80 : zero,
+      .a_zero = plan->left_is_signed ? (uint32_t)(zero ^ 0x80) - 0x80 : zero,
       .depth = (uint32_t)(dense_tap_count(&plan->geometry) * plan->geometry.input_channels),
       .column_sums = dense_tile(&call->step->inputs[INTEGER_COLUMN_SUMS],
                                 call->inputs[INTEGER_COLUMN_SUMS], matrix, 0, block->first_column)

@@ -11,7 +11,8 @@ typedef struct integer_plan {
   dense_geometry geometry;
   const integer_kernels *kernels;
   integer_epilogue epilogue;
-  uint8_t flip; /* gives the left operand's bytes the kernels' sign */
+  uint8_t flip;        /* gives the left operand's bytes the kernels' sign */
+  bool left_is_signed; /* after that */
   size_t spare_offset;
 } integer_plan;
 

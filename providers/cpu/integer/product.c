@@ -12,14 +12,15 @@ typedef struct product_plan {
   bool keeps_pitch; /* the kernel can take rows as far apart as they lie in the input */
 } product_plan;
 
-static uint32_t sum_row(const uint8_t *row, size_t depth) {
-  const vbyte ones = (vbyte){0} + 1;
+static uint32_t sum_row(const uint8_t *row, size_t depth, bool is_signed) {
+  const uint8_t shift = is_signed ? 0 : 128;
   vint sums = {0};
   size_t k = 0;
-  for (; k + VECTOR_BYTES <= depth; k += VECTOR_BYTES)
-    sums = dot_small_bytes(sums, (vbyte)vector_load(row + k), ones);
-  if (k < depth) sums = dot_small_bytes(sums, (vbyte)vector_load_bytes(row + k, depth - k), ones);
-  return vector_sum_wrapping(sums);
+  for (; k < depth; k += VECTOR_BYTES) {
+    vubyte bytes = bytes_load(row + k, MIN(depth - k, VECTOR_BYTES), VECTOR_BYTES);
+    sums = dot_small_bytes(sums, (vbyte){0} + 1, (vbyte)(bytes ^ shift));
+  }
+  return vector_sum_wrapping(sums) + (uint32_t)k * shift;
 }
 
 /* Rising, so that what the odd half spills lies past the row's end. */
@@ -86,6 +87,7 @@ static void multiply_block(const cpu_call *call, const dense_plan *blocks, size_
       dense_tile(&call->step->inputs[INTEGER_PANELS], call->inputs[INTEGER_PANELS], matrix, 0, 0)
           .data;
   integer_block block = {.panels = panels + place.first_column * plan->padded_depth,
+                         .left_is_signed = plan->base.left_is_signed,
                          .rows = place.rows,
                          .columns = place.columns,
                          .depth = plan->padded_depth,
@@ -100,7 +102,7 @@ static void multiply_block(const cpu_call *call, const dense_plan *blocks, size_
   if (block.target.b_zeros) {
     uint32_t *sums = (uint32_t *)(staged + plan->sums_offset);
     for (size_t row = 0; row < block.rows; row++)
-      sums[row] = sum_row(block.left + row * block.left_stride, plan->depth);
+      sums[row] = sum_row(block.left + row * block.left_stride, plan->depth, block.left_is_signed);
     block.target.row_sums = sums;
   }
   for (size_t row = 0; spreads && row < block.rows; row++)
@@ -183,7 +185,11 @@ void integer_select_product(cpu_compiler *compiler, dense_draft *draft,
   plan->rows = dense_position_count(geometry);
   plan->depth = dense_tap_count(geometry) * geometry->input_channels;
   const bool uses_amx = suits_amx(compiler, plan->rows);
-  if (uses_amx) plan->base.kernels = WITH_AMX(integer_tiles);
+  if (uses_amx) {
+    plan->base.kernels = WITH_AMX(integer_tiles);
+    plan->base.flip = 0;
+    plan->base.left_is_signed = step->inputs[IR_PRODUCT_A].type == PML_INT8;
+  }
   plan->tile_rows = uses_amx ? 2 * AMX_ROWS : INTEGER_TILE_ROWS;
 
   const ir_view *given = &draft->inputs[IR_PRODUCT_B];
