@@ -120,12 +120,42 @@ void lower_quantized_add(const lowering *node) {
   formula_emit_map(node->program, &f, lower_rounding(&f, sum, zero_point, output->type), output);
 }
 
-void lower_quantized_pooling(const lowering *node) {
-  enum { OUTPUT_SCALE = 3 };
+/* The size of a window that is the whole of each channel, if int32 holds its sum; else 0. */
+static uint64_t global_window(const lowering *node) {
+  const pml_quantized_linear_average_pooling_desc *desc = node->desc;
+  uint64_t count = 1;
+  for (uint32_t i = 0; i < desc->dimension_count; i++) {
+    if (desc->window_size[i] != node->inputs->sizes[2 + i] || desc->start_padding[i] ||
+        desc->dilations[i] != 1 || node->outputs->sizes[2 + i] != 1)
+      return 0;
+    count *= desc->window_size[i];
+  }
+  return count <= INT32_MAX / UINT8_MAX ? count : 0;
+}
+
+/* Adds up the bytes themselves. */
+static void emit_global_means(const lowering *node, uint64_t count, const ir_view *means) {
+  const ir_view *input = node->inputs;
+  ir_view sums = ir_new_tensor_like(node->program, means, ir_register_type(input->type), NULL);
+  emit_reduction(node->program, input, &sums, (1u << input->rank) - 4,
+                 (ir_reduction){.function = PML_REDUCE_SUM});
+  ir_formula f;
+  formula_start(&f, node->program);
+  ir_term sum = formula_load(&f, &sums), zero = load_parameter(&f, &input[2], means);
+  if (zero != PML_NONE)
+    sum = formula_binary(&f, IR_SUBTRACT, sum,
+                         formula_with_number(&f, IR_MULTIPLY, zero, (double)count));
+  sum = formula_convert(&f, formula_convert(&f, sum, PML_INT32), PML_FLOAT32);
+  ir_term mean = formula_with_number(&f, IR_DIVIDE, sum, (double)count);
+  formula_emit_map(node->program, &f,
+                   formula_binary(&f, IR_MULTIPLY, mean, load_parameter(&f, &input[1], means)),
+                   means);
+}
+
+static void emit_window_means(const lowering *node, ir_view *means) {
   const pml_quantized_linear_average_pooling_desc *desc = node->desc;
   ir_program *program = node->program;
   ir_view reals = ir_new_tensor_like(program, node->inputs, PML_FLOAT32, NULL);
-  ir_view means = ir_new_tensor_like(program, node->outputs, PML_FLOAT32, NULL);
   emit_dequantized(program, node->inputs, &reals);
   pml_average_pooling1_desc pooling = {.dimension_count = desc->dimension_count,
                                        .strides = desc->strides,
@@ -133,8 +163,18 @@ void lower_quantized_pooling(const lowering *node) {
                                        .start_padding = desc->start_padding,
                                        .dilations = desc->dilations,
                                        .include_padding = desc->include_padding};
-  lower_pooling(
-      &(lowering){program, PML_OPERATOR_AVERAGE_POOLING1, &pooling, 1, 1, &reals, &means});
+  lower_pooling(&(lowering){program, PML_OPERATOR_AVERAGE_POOLING1, &pooling, 1, 1, &reals, means});
+}
+
+void lower_quantized_pooling(const lowering *node) {
+  enum { OUTPUT_SCALE = 3 };
+  ir_program *program = node->program;
+  ir_view means = ir_new_tensor_like(program, node->outputs, PML_FLOAT32, NULL);
+  uint64_t count = global_window(node);
+  if (count)
+    emit_global_means(node, count, &means);
+  else
+    emit_window_means(node, &means);
   emit_quantized(program, &means, &node->inputs[OUTPUT_SCALE], node->outputs->type, node->outputs);
 }
 
