@@ -82,7 +82,9 @@ def results_of(workload: "Quantized | Sentences", folder: Path) -> list[Answer]:
     """ONNX Runtime's, without the sums that saturate where a processor has no VNNI."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    # QDQ models run in floats, as they are written. The other setting fails on some of them.
+    setting = "disable_quant_qdq" if "-qdq" in folder.name else "x64quantprecision"
+    options.add_session_config_entry(f"session.{setting}", "1")
     session = onnxruntime.InferenceSession(folder / "model.onnx", options)
     return [session.run(None, workload.request(index)) for index in range(workload.distinct)]
 
