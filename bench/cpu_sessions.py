@@ -14,11 +14,13 @@ Inputs = Mapping[str, Any]
 
 
 class Ours:
-    def __init__(self, path: Path, threads: int, provider: str = "cpu") -> None:
+    def __init__(
+        self, path: Path, threads: int, provider: str = "cpu", reduced: bool = False
+    ) -> None:
         device = portml.Device([provider], threads=threads, fallback=False)
         adapter = device.adapters[0]
         self.device = f"{adapter.name}, {adapter.driver}, PortML {portml.__version__}"
-        self.session = portml.Session(path, device=device)
+        self.session = portml.Session(path, device=device, reduced_precision=reduced)
         self.inputs = {port.name: port.shape or () for port in self.session.inputs}
         self.outputs = [port.name for port in self.session.outputs]
 
@@ -44,7 +46,9 @@ def register_plugin() -> None:
 class Theirs:
     """`plugin` names one of PortML's execution providers."""
 
-    def __init__(self, path: Path, threads: int, plugin: str | None = None) -> None:
+    def __init__(
+        self, path: Path, threads: int, plugin: str | None = None, reduced: bool = False
+    ) -> None:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         options.intra_op_num_threads = 1 if plugin else threads
@@ -53,9 +57,8 @@ class Theirs:
         if plugin:
             register_plugin()
             (device,) = (each for each in onnxruntime.get_ep_devices() if each.ep_name == plugin)
-            options.add_provider_for_devices(
-                [device], {"providers": "cpu", "threads": str(threads)}
-            )
+            settings = {"threads": str(threads), "reduced_precision": str(int(reduced))}
+            options.add_provider_for_devices([device], {"providers": "cpu"} | settings)
             if plugin == "PortMLResident":
                 place = device.memory_info(onnxruntime.OrtDeviceMemoryType.DEFAULT)
                 self.memory = ("gpu", place.device_id)

@@ -47,6 +47,7 @@ class Workload(ABC):
     warm_up = 2  # requests that are checked but not timed
     is_timed = True
     tolerance = 1e-4
+    reduced_precision = False  # for PortML
 
     def __init__(self, label: str, *exports: str) -> None:
         self.label, self.exports = label, exports
@@ -79,12 +80,14 @@ def distance(found: Array, wanted: Array) -> float:
     return float(np.linalg.norm(found - wanted) / (np.linalg.norm(wanted) or 1))
 
 
-def open_model(runtime: str, threads: int, path: Path, shapes: Inputs | None = None) -> Model:
+def open_model(
+    runtime: str, threads: int, reduced: bool, path: Path, shapes: Inputs | None = None
+) -> Model:
     if runtime in PROVIDERS:
-        return Ours(path, threads, runtime)
+        return Ours(path, threads, runtime, reduced)
     if runtime == "openvino":
         return OpenVino(path, threads, shapes)
-    return Theirs(path, threads, "PortML" if runtime == PLUGIN else None)
+    return Theirs(path, threads, "PortML" if runtime == PLUGIN else None, reduced)
 
 
 _opened: list[Workload] = []  # in a runtime's process
@@ -93,7 +96,7 @@ _crashes = Counter[str]()  # by runtime; each takes a new process
 
 def open_in_worker(workload: Workload, runtime: str, threads: int) -> str:
     _opened[:] = [workload]
-    return workload.open(partial(open_model, runtime, threads)).device
+    return workload.open(partial(open_model, runtime, threads, workload.reduced_precision)).device
 
 
 def serve_in_worker(indices: range) -> tuple[list[float], list[Answer]]:

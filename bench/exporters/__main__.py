@@ -14,7 +14,7 @@ MODULES = {
     **dict.fromkeys(["ssdlite", "fasterrcnn", "maskrcnn", "detr"], "detectors"),
     **dict.fromkeys(["piper", "kokoro", "recordings"], "speech"),
     **dict.fromkeys(["unet", "vae"], "diffusion"),
-    "minilm": "encoders",
+    **dict.fromkeys(["minilm", "bert"], "encoders"),
 }
 
 

@@ -181,6 +181,12 @@ static void transposed(draft *d) {
   layer(d, channels, 14, features, window, (convolution){2, window > 2, 1, true});
 }
 
+static void reduced_precision(draft *d) {
+  static void (*const products[])(draft *) = {gemm_tiles, strided, stem, pointwise, winograd};
+  d->test->flags |= PML_EXECUTION_ALLOW_REDUCED_PRECISION;
+  products[d->variant % COUNT_OF(products)](d);
+}
+
 /* A random operator over this shape. */
 static void on_shape(draft *d, pml_operator_type type, shape s) {
   view pattern = dense_view(d->type, s);
@@ -218,6 +224,7 @@ const scenario kernel_scenarios[] = {
     {"kernel/matrix-vector", FLOAT_TYPES, 2, 12, matrix_vector},
     {"kernel/split-k", FLOAT_TYPES, 1, 8, split_k},
     {"kernel/half-arithmetic", SINGLE | HALF, 1, 4, half_arithmetic},
+    {"kernel/reduced-precision", SINGLE, 3, 15, reduced_precision},
     {"kernel/winograd", FLOAT_TYPES, 1, 12, winograd},
     {"kernel/winograd-windows", SINGLE | HALF, 4, 24, winograd_windows},
     {"kernel/sound", SINGLE | HALF, 2, 24, sound},

@@ -73,33 +73,40 @@ static number store_in_16_bits(number x, pml_data_type type, bool fusion) {
   return (number){.real = x.real, .error = x.error + (fusion ? 2 : 1) * rounding};
 }
 
-/* The inputs, with bounds that allow for rounding the factors of a product to bfloat16. */
-static array *const *narrow_factors(arena *scratch, const pml_operator_desc *desc,
-                                    array *const *inputs) {
-  uint32_t count = pml_operator_desc_input_count(desc);
-  array **narrowed = NEW(scratch, array *, count);
-  for (uint32_t slot = 0; slot < count; slot++) {
-    array *x = narrowed[slot] = inputs[slot];
-    if (slot >= reference_factor_count(desc->type) || x->type != PML_FLOAT32) continue;
-    narrowed[slot] = array_create(scratch, x->type, x->shape);
-    for (size_t i = 0; i < x->count; i++) narrowed[slot]->items[i] = reference_narrow(x->items[i]);
-  }
-  return narrowed;
-}
-
-uint32_t reference_factor_count(pml_operator_type type) {
-  if (type == PML_OPERATOR_ATTENTION) return 3;
-  return type == PML_OPERATOR_GEMM || type == PML_OPERATOR_CONVOLUTION ? 2 : 0;
-}
-
 number reference_narrow(number x) {
   return store_in_16_bits(x, PML_BFLOAT16, false);
 }
 
+/* How many of its first inputs reduced precision may round: factors, and in a graph addends. */
+static uint32_t rounded_input_count(const pml_operator_desc *desc, bool in_graph) {
+  if (pml_operator_schema_of(desc->type)->family == PML_FAMILY_RECURRENT) return 3;
+  switch (desc->type) {
+    case PML_OPERATOR_ATTENTION: return 3;
+    case PML_OPERATOR_GEMM: return in_graph ? 3 : 2;
+    case PML_OPERATOR_CONVOLUTION: return 2;
+    case PML_OPERATOR_ELEMENT_WISE_ADD:
+    case PML_OPERATOR_ELEMENT_WISE_ADD1: return in_graph ? 2 : 0;
+    default: return 0;
+  }
+}
+
+/* The inputs, with bounds that allow for that. */
+static array *const *reduce_precision(arena *scratch, const pml_operator_desc *desc, bool in_graph,
+                                      array *const *inputs) {
+  uint32_t count = pml_operator_desc_input_count(desc);
+  array **rounded = NEW(scratch, array *, count);
+  for (uint32_t slot = 0; slot < count; slot++) {
+    array *x = rounded[slot] = inputs[slot];
+    if (slot >= rounded_input_count(desc, in_graph) || !x || x->type != PML_FLOAT32) continue;
+    rounded[slot] = array_create(scratch, x->type, x->shape);
+    for (size_t i = 0; i < x->count; i++) rounded[slot]->items[i] = reference_narrow(x->items[i]);
+  }
+  return rounded;
+}
+
 void reference_evaluate(arena *scratch, const pml_operator_desc *desc, liberties allowed,
                         array *const *inputs, array *const *outputs) {
-  if (allowed.reduced_precision && reference_factor_count(desc->type))
-    inputs = narrow_factors(scratch, desc, inputs);
+  if (allowed.reduced_precision) inputs = reduce_precision(scratch, desc, allowed.fusion, inputs);
   evaluation e = {scratch, desc, allowed, NULL, inputs, outputs, NULL, outputs[0]};
   if (pml_operator_desc_input_count(desc)) e.input = inputs[0];
   bool float_output = e.output && data_type_is_float(e.output->type);

@@ -14,10 +14,7 @@ typedef struct liberties {
   bool reduced_precision; /* rounding the float32 factors of products to bfloat16 */
 } liberties;
 
-/* How many of an operator's first inputs are such factors. */
-uint32_t reference_factor_count(pml_operator_type type);
-
-/* Widens the bound of a float32 that may have been rounded so. */
+/* Widens the bound of a float32 that reduced precision may round. */
 number reference_narrow(number x);
 
 /* Fills `outputs` for a valid desc. Both lists have an array per slot, null where absent. */

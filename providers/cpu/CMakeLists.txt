@@ -72,6 +72,7 @@ cpu_add_isa_sources(epilogue.c expression.c tile.c
   kernels/fold.c kernels/indexed.c kernels/map.c kernels/normalize.c kernels/range.c
   kernels/reduce.c kernels/resample.c kernels/roi_pool.c kernels/scan.c kernels/select.c
   kernels/top_k.c kernels/col2im.c kernels/random.c kernels/roi_align.c kernels/window.c)
+add_subdirectory(bfloat16)
 add_subdirectory(blockwise)
 add_subdirectory(dense)
 add_subdirectory(integer)

@@ -6,6 +6,7 @@
 #include "base/try.h"
 #include "providers/common/plan.h"
 #include "providers/common/shared.h"
+#include "providers/cpu/bfloat16/choice.h"
 #include "providers/cpu/device.h"
 #include "providers/cpu/machine.h"
 #include "providers/cpu/processor.h"
@@ -144,6 +145,7 @@ static pml_status build(ir_program *program, pml_executable_info *out_info) {
                            .features = device->isa->features,
                            .level1_size = device->level1_size,
                            .level2_size = device->level2_size};
+  bfloat16_narrow_tensors(&compiler);
   while (select_kernels(&compiler, device->isa->select) || cpu_share_tables(program)) continue;
   TRY(ir_plan(program, out_info));
 

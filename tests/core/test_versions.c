@@ -60,6 +60,39 @@ static void longer_shorter_and_sparser_tables_work(void **state) {
   assert_table_works();
 }
 
+static pml_execution_flags flags_seen;
+
+static pml_status note_flags(const pml_context *context, const pml_operator_desc *desc,
+                             pml_execution_flags flags) {
+  (void)context;
+  (void)desc;
+  flags_seen |= flags;
+  return PML_OK;
+}
+
+static void a_plugin_before_1_2_meets_neither_bfloat16_nor_reduced_precision(void **state) {
+  (void)state;
+  for (uint32_t minor = 1; minor <= 2; minor++) {
+    new_table_named("skewed")->abi_version = PML_MAKE_ABI_VERSION(1, minor);
+    table.known.data_types |= PML_TYPE_BIT(PML_BFLOAT16);
+    table.known.supports = note_flags;
+    pml_instance *instance;
+    pml_device *device;
+    assert_ok(create_instance(&instance));
+    assert_ok(pml_instance_register_provider(instance, table_main));
+    assert_ok(
+        create_device(instance, (pml_device_desc){0, PML_DEVICE_NO_FALLBACK, "skewed"}, &device));
+    flags_seen = 0;
+    compile_add(device, 2, 0, PML_EXECUTION_ALLOW_REDUCED_PRECISION);
+    assert_int_equal(flags_seen, minor == 2 ? PML_EXECUTION_ALLOW_REDUCED_PRECISION : 0);
+    pml_bool offered;
+    assert_ok(pml_device_check_feature_support(
+        device, PML_FEATURE_TENSOR_DATA_TYPE_SUPPORT, sizeof(pml_data_type),
+        &(pml_data_type){PML_BFLOAT16}, sizeof offered, &offered));
+    assert_int_equal(offered, minor == 2);
+  }
+}
+
 static void unusable_tables_are_refused_with_a_reason(void **state) {
   (void)state;
   pml_instance *instance;
@@ -199,6 +232,7 @@ static void bad_requests_for_a_device_name_their_cause(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(longer_shorter_and_sparser_tables_work),
+      TEST(a_plugin_before_1_2_meets_neither_bfloat16_nor_reduced_precision),
       TEST(unusable_tables_are_refused_with_a_reason),
       TEST(an_application_s_structs_may_be_shorter_or_longer),
       TEST(a_desc_that_sets_an_unknown_field_is_refused),

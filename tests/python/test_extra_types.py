@@ -48,6 +48,44 @@ def test_bfloat16_comes_as_arrays_numbers_or_dlpack(doubler):
         session.run({"x": [3.4e38]})
 
 
+def test_the_onnxruntime_plugin_takes_bfloat16(tmp_path):
+    text = """<ir_version: 10, opset_import: ["": 21]>
+    g (float[2] x) => (float[2] y) {
+      narrow = Cast<to = 16>(x)
+      square = Mul(narrow, narrow)
+      y = Cast<to = 1>(square)
+    }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "square.onnx")
+    code = f"""import onnxruntime as ort, numpy as np, portml
+ort.register_execution_provider_library("PortML", portml.onnxruntime_library())
+options = ort.SessionOptions()
+options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+devices = [each for each in ort.get_ep_devices() if each.ep_name == "PortML"]
+options.add_provider_for_devices(devices, {{"providers": "cpu", "reduced_precision": "1"}})
+session = ort.InferenceSession({str(tmp_path / "square.onnx")!r}, options)
+print(*session.run(None, {{"x": np.float32([3.001, -0.5])}})[0])"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "9.0 0.25\n"
+
+
+def test_four_bit_values_take_a_byte_each():
+    values = np.array([[-8, 7, 0], [-1, 3, 5], [2, -2, 1]], ml_dtypes.int4)
+    builder = portml.Builder(portml.Device(["cpu"]))
+    scale = builder.constant(np.float32([[0.5]]))
+    x = builder.input("x", "int4", values.shape)
+    parameters = {"quantization_type": "scale"}
+    wide = builder.node("Dequantize", x, scale, **parameters)
+    again = builder.node(
+        "Quantize", wide, scale, output=portml.Tensor("int4", x.shape), **parameters
+    )
+    graph = builder.compile({"wide": wide, "again": again})
+    for given in (values, values.astype(int).tolist()):
+        halves, same = graph.run({"x": given})
+        np.testing.assert_array_equal(halves, values.astype(np.float32) / 2)
+        np.testing.assert_array_equal(same, values, strict=True)
+    with pytest.raises(portml.OutOfRangeError, match="8 does not fit int4"):
+        graph.run({"x": [[8] * 3] * 3})
+
+
 def test_without_ml_dtypes_arrays_hold_the_bits(doubler):
     code = f"""import sys; sys.modules["ml_dtypes"] = None
 import portml

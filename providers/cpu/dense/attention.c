@@ -2,6 +2,7 @@
  * cache. Keys that no query of a block sees are left out. */
 #include "providers/cpu/dense/attention.h"
 
+#include "providers/cpu/bfloat16/engine.h"
 #include "providers/cpu/dense/grid.h"
 #include "providers/cpu/dense/packing.h"
 #include "providers/cpu/dense/selectors.h"
@@ -15,12 +16,14 @@ enum {
 typedef struct attention {
   cpu_kernel kernel;
   size_t heads, group_size, queries, keys, depth, value_depth;
+  const bfloat16_engine *engine; /* if the products use one; each element then packs a pair */
+  size_t panel;                  /* its width */
   size_t query_block, blocks_per_head, block_count;
   size_t score_stride, result_stride;
   size_t values_offset, packed_count; /* a group's packed keys are followed by its values */
   uint32_t shared_groups; /* all, packed once into output 1, or none: each thread packs its own */
   /* In a thread's scratch memory. */
-  size_t scores_offset, masks_offset, results_offset;
+  size_t scores_offset, masks_offset, results_offset, staging_offset;
   uint32_t task_count;
 } attention;
 
@@ -37,11 +40,24 @@ typedef struct job {
   real key_magnitude; /* once measured; not finite if a key or a value is not */
 } job;
 
+/* The elements that one packed column of this depth takes. */
+static size_t packed_depth(const attention *plan, size_t depth) {
+  return plan->engine ? round_up(depth, BFLOAT16_RUN) / 2 : depth;
+}
+
+static void pack_panel(const attention *plan, real *panel, const cpu_tile *from, pml_data_type type,
+                       size_t depth, size_t columns) {
+  if (plan->engine)
+    plan->engine->pack_panel(panel, from, type, depth, MIN(columns, plan->panel));
+  else
+    dense_pack_panel(panel, from, type, depth, MIN(columns, plan->panel));
+}
+
 static void open_group(job *work) {
   const attention *plan = work->plan;
   work->limits = dense_key_limits(work->call, work->head / plan->heads);
   work->packed = seen_keys(&work->limits, 0, plan->queries);
-  work->packed.first -= work->packed.first % PANEL;
+  work->packed.first -= work->packed.first % plan->panel;
   work->measured = false;
   work->keys = work->scratch;
   if (plan->shared_groups)
@@ -55,24 +71,29 @@ static void pack_group(const job *work) {
   const ir_view *key = &call->step->inputs[KEY], *value = &call->step->inputs[VALUE];
   size_t group = work->head / plan->group_size;
   key_span span = work->packed;
-  for (size_t column = span.first; column < span.end; column += PANEL) {
+  for (size_t column = span.first; column < span.end; column += plan->panel) {
     cpu_tile rows = dense_tile(key, call->inputs[KEY], group, column, 0);
     cpu_tile transposed = cpu_transposed(&rows);
-    dense_pack_panel(work->keys + (column - span.first) * plan->depth, &transposed, key->type,
-                     plan->depth, MIN(PANEL, span.end - column));
+    pack_panel(plan, work->keys + (column - span.first) * packed_depth(plan, plan->depth),
+               &transposed, key->type, plan->depth, span.end - column);
   }
-  for (size_t column = 0; span.end && column < plan->value_depth; column += PANEL) {
+  for (size_t column = 0; span.end && column < plan->value_depth; column += plan->panel) {
     cpu_tile from = dense_tile(value, call->inputs[VALUE], group, span.first, column);
-    dense_pack_panel(work->keys + plan->values_offset + column * span_length(span), &from,
-                     value->type, span_length(span), MIN(PANEL, plan->value_depth - column));
+    pack_panel(plan,
+               work->keys + plan->values_offset + column * packed_depth(plan, span_length(span)),
+               &from, value->type, span_length(span), plan->value_depth - column);
   }
 }
 
-/* The greatest absolute value, or NaN if one is not finite. */
-static real magnitude(const real *values, size_t count) {
+/* At least the greatest absolute value, or NaN if one is not finite. */
+static real magnitude(const real *values, size_t count, bool are_pairs) {
   vreal greatest = real_splat(0), zero = real_splat(0);
   for (size_t i = 0; i < count; i += LANES) {
     vreal value = real_load_up_to(values + i, count - i);
+    greatest = real_max(real_max(value, -value), greatest);
+    zero += value * 0;
+    if (!are_pairs) continue;
+    value = (vreal)((vuint)value << 16);
     greatest = real_max(real_max(value, -value), greatest);
     zero += value * 0;
   }
@@ -85,12 +106,15 @@ static real score_spread(job *work, const real *query) {
   const attention *plan = work->plan;
   if (!work->measured) {
     size_t count = span_length(work->packed);
+    size_t key_count = round_up(count, plan->panel) * packed_depth(plan, plan->depth);
+    size_t value_count = round_up(plan->value_depth, plan->panel) * packed_depth(plan, count);
     const real *values = work->keys + plan->values_offset;
-    work->key_magnitude = magnitude(work->keys, round_up(count, PANEL) * plan->depth) +
-                          0 * magnitude(values, round_up(plan->value_depth, PANEL) * count);
+    work->key_magnitude = magnitude(work->keys, key_count, plan->engine) +
+                          0 * magnitude(values, value_count, plan->engine);
     work->measured = true;
   }
-  real products = magnitude(query, plan->depth) * work->key_magnitude * (real)(4 * plan->depth);
+  real products =
+      magnitude(query, plan->depth, false) * work->key_magnitude * (real)(4 * plan->depth);
   return products * (real)fabs(work->call->step->attention.scale);
 }
 
@@ -136,12 +160,24 @@ static key_span start_rows(job *work, size_t first, const dense_product *queries
     drop_masked_keys(work, queries->left + i * queries->left_stride, &rows[i]);
     all = (key_span){MIN(all.first, rows[i].seen.first), MAX(all.end, rows[i].seen.end)};
   }
-  return make_span(all.first - all.first % PANEL, all.end);
+  return make_span(all.first - all.first % plan->panel, all.end);
 }
 
 /* Fills whole vectors, so `columns` is rounded up. */
-static void multiply(dense_product product, const real *panels, size_t panel_depth,
+static void multiply(const job *work, dense_product product, const real *panels, size_t panel_depth,
                      size_t columns) {
+  if (work->plan->engine) {
+    work->plan->engine->multiply(
+        &(bfloat16_plain_product){{(real *)product.left, (ptrdiff_t)product.left_stride, 1},
+                                  product.rows,
+                                  columns,
+                                  product.depth,
+                                  panels,
+                                  panel_depth,
+                                  {product.target.data, (ptrdiff_t)product.target.stride, 1},
+                                  work->scratch + work->plan->staging_offset});
+    return;
+  }
   for (size_t column = 0; column < columns; column += PANEL, product.target.data += PANEL) {
     product.panel = panels + column * panel_depth;
     product.columns = columns - column > LANES ? PANEL : LANES;
@@ -167,13 +203,15 @@ static void attend(job *work, size_t first, size_t count) {
   softmax_row rows[MOST_TILES * TILE_ROWS];
   key_span all = start_rows(work, first, &product, rows);
   size_t skipped = all.end ? all.first - work->packed.first : 0;
-  multiply(product, work->keys + skipped * plan->depth, plan->depth, span_length(all));
+  multiply(work, product, work->keys + skipped * packed_depth(plan, plan->depth), plan->depth,
+           span_length(all));
   dense_weigh_keys(&call->step->attention, scores, plan->score_stride, all, rows, count);
 
   product = (dense_product){scores, plan->score_stride, .rows = count, .depth = span_length(all)};
   product.target = (dense_target){results, plan->result_stride};
-  multiply(product, work->keys + plan->values_offset + skipped * PANEL, span_length(work->packed),
-           plan->value_depth);
+  multiply(work, product,
+           work->keys + plan->values_offset + packed_depth(plan, skipped) * plan->panel,
+           span_length(work->packed), plan->value_depth);
   for (size_t i = 0; i < count; i++)
     dense_finish_softmax(&call->step->attention, results + i * plan->result_stride,
                          plan->value_depth, rows[i].sum);
@@ -220,18 +258,23 @@ void dense_select_attention(cpu_compiler *compiler, const ir_step *step) {
   const uint32_t *sizes = step->inputs[QUERY].sizes, *values = step->inputs[VALUE].sizes;
   *plan = (attention){
       .heads = sizes[1], sizes[1] / values[1], sizes[2], values[2], sizes[3], values[3]};
-  plan->score_stride = dense_spread_stride(plan->keys + LANES);
-  plan->result_stride = round_up(MAX(plan->depth, plan->value_depth), VECTOR_LANES);
+  plan->engine = bfloat16_engine_for(compiler, step);
+  plan->panel = plan->engine ? BFLOAT16_RUN : PANEL;
+  size_t unit = plan->engine ? BFLOAT16_RUN : VECTOR_LANES; /* what products write of a row */
+  plan->score_stride = dense_spread_stride(plan->keys + (plan->engine ? unit : LANES));
+  plan->result_stride = round_up(MAX(plan->depth, plan->value_depth), unit);
 
   size_t tiles = compiler->level1_size / 2 / sizeof(real) / plan->score_stride / TILE_ROWS;
   tiles = MIN(MAX(tiles, LEAST_TILES), MOST_TILES);
-  plan->query_block = dense_even_block(plan->queries, tiles * TILE_ROWS, TILE_ROWS);
+  plan->query_block =
+      plan->engine ? BFLOAT16_RUN : dense_even_block(plan->queries, tiles * TILE_ROWS, TILE_ROWS);
   plan->blocks_per_head = divide_up(plan->queries, plan->query_block);
   plan->block_count = (size_t)sizes[0] * sizes[1] * plan->blocks_per_head;
   plan->task_count = cpu_task_count(compiler, plan->block_count, ir_step_flops(step) / LANES);
 
-  plan->values_offset = round_up(plan->keys, PANEL) * plan->depth;
-  plan->packed_count = plan->values_offset + round_up(plan->value_depth, PANEL) * plan->keys;
+  plan->values_offset = round_up(plan->keys, plan->panel) * packed_depth(plan, plan->depth);
+  plan->packed_count = plan->values_offset +
+                       round_up(plan->value_depth, plan->panel) * packed_depth(plan, plan->keys);
   dense_draft draft;
   dense_start_draft(&draft, step);
   uint64_t groups = (uint64_t)values[0] * values[1];
@@ -245,7 +288,10 @@ void dense_select_attention(cpu_compiler *compiler, const ir_step *step) {
   }
   plan->masks_offset = plan->scores_offset + plan->query_block * plan->score_stride;
   plan->results_offset = plan->masks_offset + plan->query_block * plan->score_stride;
-  plan->kernel = dense_kernel(run_attention, "attention",
-                              plan->results_offset + plan->query_block * plan->result_stride);
+  plan->staging_offset = plan->results_offset + plan->query_block * plan->result_stride;
+  size_t staging =
+      plan->engine ? plan->query_block * packed_depth(plan, MAX(plan->keys, plan->depth)) : 0;
+  plan->kernel = dense_kernel(run_attention, plan->engine ? "attention.bfloat16" : "attention",
+                              plan->staging_offset + staging);
   cpu_emit(compiler, &draft.step, &plan->kernel);
 }

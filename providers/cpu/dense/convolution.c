@@ -1,6 +1,7 @@
 /* Chooses a convolution's kernel. A transposed one becomes a forward one for each output phase. */
 #include "providers/cpu/dense/convolution.h"
 
+#include "providers/cpu/bfloat16/engine.h"
 #include "providers/cpu/dense/selectors.h"
 #include "providers/cpu/rewrite/rewrite.h"
 
@@ -30,9 +31,9 @@ void dense_start_convolution(cpu_compiler *compiler, dense_draft *draft,
   gemm->depth = dense_tap_count(geometry) * geometry->input_channels;
   gemm->side_by_side = gemm->packed = true;
   ir_view filter = ir_view_permute(&draft->inputs[1], 6, order);
-  ir_view packed = dense_emit_packing(compiler, &filter, 4);
-  dense_use_packed(draft, &packed);
-  draft->inputs[1].strides[0] = (int64_t)(round_up(geometry->output_channels, PANEL) * gemm->depth);
+  gemm->engine = bfloat16_engine_for(compiler, &draft->step);
+  int64_t stride = dense_pack_right(compiler, draft, gemm, &filter, 4);
+  draft->inputs[1].strides[0] = stride;
 }
 
 /* A small channel multiplier makes that many convolutions, whose output channels interleave. */
@@ -61,9 +62,12 @@ static void select_forward(cpu_compiler *compiler, const ir_step *step,
   dense_start_draft(&draft, step);
   dense_gemm *direct = dense_plan_patches(compiler, &draft, geometry);
   if (!direct) return;
-  dense_plan *plan = dense_plan_winograd(compiler, &draft, geometry, direct);
-  if (plan == &direct->plan) plan = dense_plan_winograd_1d(compiler, &draft, geometry, direct);
-  plan = dense_plan_sparse(compiler, geometry, direct, plan);
+  dense_plan *plan = &direct->plan;
+  if (!direct->engine) {
+    plan = dense_plan_winograd(compiler, &draft, geometry, direct);
+    if (plan == &direct->plan) plan = dense_plan_winograd_1d(compiler, &draft, geometry, direct);
+    plan = dense_plan_sparse(compiler, geometry, direct, plan);
+  }
   cpu_emit(compiler, &draft.step, &plan->kernel);
 }
 
@@ -197,6 +201,10 @@ static bool try_planar_blocks(cpu_compiler *compiler, const ir_step *step) {
 
 void dense_select_convolution(cpu_compiler *compiler, const ir_step *step) {
   if (try_planar_product(compiler, step) || try_planar_blocks(compiler, step)) return;
+  if (bfloat16_suits_images(compiler, step)) {
+    bfloat16_engine_for(compiler, step)->select_convolution(compiler, step);
+    return;
+  }
   dense_draft draft;
   dense_start_draft(&draft, step);
   bool in_strips = dense_suits_strips(compiler, step);

@@ -44,24 +44,64 @@ static uint32_t absorb(dense_epilogue *epilogue, const ir_expression *expression
   return value;
 }
 
-dense_epilogue dense_split_epilogue(cpu_compiler *compiler, const ir_step *step,
-                                    uint32_t column_axis, bool sums_in_parts) {
+static dense_epilogue start_epilogue(const ir_step *step, uint32_t column_axis) {
   dense_epilogue epilogue = {.bias = PML_NONE, .addend = PML_NONE};
   epilogue.low = -INFINITY;
   epilogue.high = INFINITY;
   if (dense_is_matrix(&step->outputs[0], column_axis, &epilogue.output_stride))
     epilogue.output_stride = MAX(epilogue.output_stride, 1); /* a lone row has any stride */
+  return epilogue;
+}
 
+static void compile_rest(cpu_compiler *compiler, const ir_step *step, uint32_t column_axis,
+                         uint32_t absorbed, dense_epilogue *epilogue) {
   uint32_t count = step->expression.instruction_count;
-  bool may_add = !sums_in_parts || !ir_is_strict(compiler->program->origin);
-  uint32_t absorbed = absorb(&epilogue, &step->expression, column_axis, may_add);
-  if (absorbed == count - 1 && epilogue.output_stride) return epilogue;
-
+  if (absorbed == count - 1 && epilogue->output_stride) return;
   ir_instruction code[IR_MAX_INSTRUCTIONS];
   ir_step rest = *step;
   rest.expression =
       cpu_expression_after((cpu_cursor){&step->expression, absorbed}, REAL_TYPE, code);
-  epilogue.rest = cpu_compile_epilogue(compiler, &rest, column_axis);
+  epilogue->rest = cpu_compile_epilogue(compiler, &rest, column_axis);
+}
+
+dense_epilogue dense_split_epilogue(cpu_compiler *compiler, const ir_step *step,
+                                    uint32_t column_axis, bool sums_in_parts) {
+  dense_epilogue epilogue = start_epilogue(step, column_axis);
+  bool may_add = !sums_in_parts || !ir_is_strict(compiler->program->origin);
+  uint32_t absorbed = absorb(&epilogue, &step->expression, column_axis, may_add);
+  compile_rest(compiler, step, column_axis, absorbed, &epilogue);
+  return epilogue;
+}
+
+static bool applies(const ir_instruction *instruction, ir_opcode opcode, uint32_t argument) {
+  return instruction->opcode == opcode && instruction->arguments[0] == argument;
+}
+
+/* The activation of `value` that is all the rest of the expression, if there is one. */
+static dense_activation find_activation(const ir_expression *expression, uint32_t value) {
+  const ir_instruction *last = ir_expression_value(expression);
+  if (applies(last, IR_GELU, value)) return DENSE_GELU;
+  for (int i = 0; i < 2 && last->opcode == IR_MULTIPLY; i++)
+    if (last->arguments[i] == value &&
+        applies(&expression->instructions[last->arguments[!i]], IR_SIGMOID, value))
+      return DENSE_SWISH;
+  return DENSE_NO_ACTIVATION;
+}
+
+dense_epilogue dense_split_bfloat16_epilogue(cpu_compiler *compiler, const ir_step *step,
+                                             uint32_t column_axis) {
+  dense_draft widened;
+  dense_start_draft(&widened, step);
+  ir_view *view;
+  for (uint32_t i = 0; (view = dense_epilogue_view(&widened, i)); i++)
+    if (view->type == PML_BFLOAT16) view->type = REAL_TYPE;
+  dense_epilogue epilogue = start_epilogue(&widened.step, column_axis);
+  uint32_t absorbed = absorb(&epilogue, &widened.step.expression, column_axis, true);
+  uint32_t last = step->expression.instruction_count - 1;
+  epilogue.activation = find_activation(&step->expression, absorbed);
+  if (epilogue.activation) absorbed = last;
+  if (absorbed != last && step->outputs->type != REAL_TYPE) epilogue.output_stride = 0;
+  compile_rest(compiler, step, column_axis, absorbed, &epilogue);
   return epilogue;
 }
 

@@ -6,13 +6,16 @@
 #include "providers/cpu/dense/real.h"
 #include "providers/cpu/expression.h"
 
+typedef enum dense_activation { DENSE_NO_ACTIVATION, DENSE_GELU, DENSE_SWISH } dense_activation;
+
 /* The output is a matrix, as cpu_compile_epilogue defines it. */
 typedef struct dense_epilogue {
   uint32_t bias, addend; /* operands, or PML_NONE */
   size_t addend_stride;
   bool clamps;
   real low, high;
-  const cpu_epilogue *rest; /* null if nothing is left to do */
+  dense_activation activation; /* after the clamp; for bfloat16 kernels only */
+  const cpu_epilogue *rest;    /* null if nothing is left to do */
   size_t output_stride; /* 0 unless the output can hold results: rows of `real`, evenly spaced */
 } dense_epilogue;
 
@@ -37,6 +40,12 @@ typedef struct dense_block {
 #define dense_split_epilogue REAL_SYMBOL(dense_split_epilogue)
 dense_epilogue dense_split_epilogue(cpu_compiler *compiler, const ir_step *step,
                                     uint32_t column_axis, bool sums_in_parts);
+
+/* The same for kernels that also take activations, and whose bias, addend and output may be
+ * bfloat16. Such an output holds results only if there is no rest. */
+#define dense_split_bfloat16_epilogue REAL_SYMBOL(dense_split_bfloat16_epilogue)
+dense_epilogue dense_split_bfloat16_epilogue(cpu_compiler *compiler, const ir_step *step,
+                                             uint32_t column_axis);
 
 /* How many elements dense_open_block needs as `spare`. */
 static inline size_t dense_spare_count(const dense_epilogue *epilogue, size_t rows,

@@ -1,5 +1,7 @@
 #include "providers/cpu/dense/gemm.h"
 
+#include "providers/cpu/bfloat16/engine.h"
+
 /* The rest of an epilogue runs on about this many results at a time. */
 enum { EPILOGUE_ELEMENTS = 4096 };
 
@@ -171,8 +173,31 @@ static void choose_blocks(const cpu_compiler *compiler, dense_gemm *gemm) {
   gemm->target_is_cold = gemm->epilogue.output_stride;
 }
 
+/* Weights so small that they stay in the cache are better widened once. */
+static bool stays_half(const cpu_compiler *compiler, const ir_view *source) {
+  return real_is_half(source->type) && ir_is_weight(compiler->program, source) &&
+         ir_view_element_count(source) * sizeof(real) > compiler->level2_size / 8;
+}
+
+int64_t dense_pack_right(cpu_compiler *compiler, dense_draft *draft, const dense_gemm *gemm,
+                         const ir_view *source, uint32_t depth_rank) {
+  ir_view packed = gemm->engine ? gemm->engine->emit_packing(compiler, source, depth_rank)
+                   : !gemm->side_by_side && stays_half(compiler, source)
+                       ? dense_emit_half_packing(compiler, source)
+                       : dense_emit_packing(compiler, source, depth_rank);
+  dense_use_packed(draft, &packed);
+  size_t columns = gemm->plan.grid.columns;
+  return (int64_t)(gemm->engine
+                       ? round_up(columns, BFLOAT16_RUN) * round_up(gemm->depth, BFLOAT16_RUN)
+                       : round_up(columns, PANEL) * gemm->depth);
+}
+
 void dense_plan_gemm(cpu_compiler *compiler, const ir_step *step, dense_gemm *gemm,
                      uint32_t column_axis, const char *name) {
+  if (gemm->engine) {
+    gemm->engine->plan_gemm(compiler, step, gemm, column_axis);
+    return;
+  }
   size_t most_depth = 2 * compiler->level1_size / sizeof(real) / PANEL;
   gemm->depth_block =
       gemm->line_rows ? gemm->depth : dense_even_block(gemm->depth, most_depth, VECTOR_LANES);

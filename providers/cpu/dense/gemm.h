@@ -28,7 +28,10 @@ struct dense_gemm {
    * rows from one line, and may write `overrun` elements past the start of a further row. */
   size_t line_rows, overrun;
 
+  const struct bfloat16_engine *engine; /* which then has packed input 1, and does the work */
+
   /* Set by dense_plan_gemm. */
+  struct bfloat16_gemm *narrow; /* the engine's */
   dense_epilogue epilogue;
   size_t row_block, depth_block;
   size_t panel_offset, spare_offset; /* in a thread's scratch memory */
@@ -42,6 +45,12 @@ static inline bool dense_rows_collide(const dense_gemm *gemm) {
   return gemm->left_stride * sizeof(real) % (SET_PERIOD / 2) == 0 &&
          MIN(gemm->plan.grid.rows, TILE_ROWS) >= LEAST_WAYS;
 }
+
+/* Emits the packing of {matrix..., column, depth...} for a gemm that has its sizes and its engine.
+ * Returns the elements from one packed matrix to the next. */
+#define dense_pack_right REAL_SYMBOL(dense_pack_right)
+int64_t dense_pack_right(cpu_compiler *compiler, dense_draft *draft, const dense_gemm *gemm,
+                         const ir_view *source, uint32_t depth_rank);
 
 /* Completes a gemm whose grid has its sizes. Its worker takes any number of rows. */
 #define dense_plan_gemm REAL_SYMBOL(dense_plan_gemm)

@@ -1,5 +1,5 @@
 #include "base/shape.h"
-#include "providers/cpu/dense/convolution.h"
+#include "providers/cpu/bfloat16/engine.h"
 #include "providers/cpu/dense/matvec.h"
 #include "providers/cpu/dense/selectors.h"
 
@@ -28,12 +28,6 @@ static void transpose_product(dense_draft *draft) {
     *view = dense_swap_last_axes(view);
 }
 
-/* Weights so small that they stay in the cache are better widened once. */
-static bool stays_half(const cpu_compiler *compiler, const ir_view *source) {
-  return real_is_half(source->type) && ir_is_weight(compiler->program, source) &&
-         ir_view_element_count(source) * sizeof(real) > compiler->level2_size / 8;
-}
-
 /* Packs each distinct right matrix once. */
 static void pack_right(cpu_compiler *compiler, dense_draft *draft, const dense_gemm *gemm) {
   ir_view source = dense_swap_last_axes(&draft->inputs[1]);
@@ -42,11 +36,7 @@ static void pack_right(cpu_compiler *compiler, dense_draft *draft, const dense_g
     if (source.strides[axis] == 0) source.sizes[axis] = 1;
   ir_view distinct = source, *views = &distinct;
   ir_views_coalesce(&views, 1, 0, batch_rank);
-  ir_view packed = stays_half(compiler, &distinct) ? dense_emit_half_packing(compiler, &distinct)
-                                                   : dense_emit_packing(compiler, &distinct, 1);
-  dense_use_packed(draft, &packed);
-
-  int64_t stride = (int64_t)(round_up(gemm->plan.grid.columns, PANEL) * gemm->depth);
+  int64_t stride = dense_pack_right(compiler, draft, gemm, &distinct, 1);
   for (uint32_t axis = batch_rank; axis-- > 0; stride *= source.sizes[axis])
     draft->inputs[1].strides[axis] = source.sizes[axis] > 1 ? stride : 0;
 }
@@ -59,7 +49,8 @@ static bool packs_ahead(const cpu_compiler *compiler, const dense_gemm *gemm) {
 /* To the kernel that skips zeros, a matmul is a convolution of one line by one tap. */
 static dense_plan *skip_zeros(cpu_compiler *compiler, const ir_view *left, dense_gemm *gemm) {
   const dense_grid *grid = &gemm->plan.grid;
-  if (!gemm->packed || grid->matrix_count > 1 || !dense_is_readable(left, left->rank - 1))
+  if (!gemm->packed || gemm->engine || grid->matrix_count > 1 ||
+      !dense_is_readable(left, left->rank - 1))
     return &gemm->plan;
   dense_axis point = {.inputs = 1, .outputs = 1, .taps = 1, .stride = 1, .dilation = 1};
   dense_geometry geometry = {.axes = {point, point, point},
@@ -92,10 +83,12 @@ void dense_select_matmul(cpu_compiler *compiler, const ir_step *step) {
                                  right->sizes[last]};
   gemm->depth = left->sizes[last];
   gemm->left_stride = (size_t)left->strides[last - 1];
-  if (!dense_is_readable(left, last) || dense_rows_collide(gemm)) gemm->gather = gather_rows;
-  gemm->packed = weight || packs_ahead(compiler, gemm);
+  gemm->engine = bfloat16_engine_for(compiler, &draft.step);
+  if (!gemm->engine && (!dense_is_readable(left, last) || dense_rows_collide(gemm)))
+    gemm->gather = gather_rows;
+  gemm->packed = weight || gemm->engine || packs_ahead(compiler, gemm);
   if (gemm->packed) pack_right(compiler, &draft, gemm);
-  if (!weight || !dense_plan_streams(compiler, &draft.step, gemm))
+  if (!weight || gemm->engine || !dense_plan_streams(compiler, &draft.step, gemm))
     dense_plan_gemm(compiler, &draft.step, gemm, last, gemm->packed ? "matmul.packed" : "matmul");
   cpu_emit(compiler, &draft.step, &skip_zeros(compiler, left, gemm)->kernel);
 }

@@ -114,7 +114,7 @@ dense_gemm *dense_plan_patches(cpu_compiler *compiler, dense_draft *draft,
   dense_gemm *gemm = &plan->gemm;
   dense_start_convolution(compiler, draft, geometry, (const uint32_t[]){0, 1, 3, 4, 5, 2}, gemm);
   if (!dense_is_pointwise(geometry) || !dense_is_matrix(&draft->inputs[0], 1, &gemm->left_stride) ||
-      dense_rows_collide(gemm))
+      (!gemm->engine && dense_rows_collide(gemm)))
     gemm->gather = gather_patches;
   dense_plan_gemm(compiler, &draft->step, gemm, 1, "convolution.patches");
   return gemm;

@@ -29,9 +29,9 @@ bool cpu_folds_across(const ir_view *input, uint32_t row_rank);
 /* Emits a step's epilogue as a map over `results`. */
 void cpu_emit_epilogue(ir_program *program, const ir_step *step, const ir_view *results);
 
-/* The `variant` of a step that packs panels (dense/packing.h): its first word, and two others'
- * places. */
-enum { CPU_PACK_PANELS = 0x100, CPU_PACK_WIDTH = 1, CPU_PACK_COLUMN_AXIS = 2 };
+/* The `variant` of a step that packs panels (dense/packing.h), or panels of pairs
+ * (bfloat16/engine.h): its first word, and two others' places. */
+enum { CPU_PACK_PANELS = 0x100, CPU_PACK_PAIRS, CPU_PACK_WIDTH = 1, CPU_PACK_COLUMN_AXIS = 2 };
 
 /* The first words of the steps of blockwise/. */
 enum { CPU_PACK_BLOCKWISE = 0x400, CPU_PREPARE_ROWS, CPU_MULTIPLY_BLOCKWISE, CPU_READ_BLOCKWISE };

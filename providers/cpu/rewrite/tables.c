@@ -18,17 +18,23 @@ bool cpu_gathers_columns(const ir_step *gather, const ir_view *matrix, uint32_t 
          matrix->strides[depth_axis] == table->strides[last];
 }
 
+static bool packs_pairs(const ir_step *packing) {
+  return packing->variant[0] == CPU_PACK_PAIRS;
+}
+
 /* Whether it gathers columns of what `packing` packs, as {1, column, depth}. */
 static bool suits_panels(const ir_step *gather, const ir_step *packing) {
   const ir_view *source = &packing->inputs[0];
   if (source->rank != 3 || packing->variant[CPU_PACK_COLUMN_AXIS] != 1 || source->sizes[0] != 1)
+    return false;
+  if (packs_pairs(packing) && (source->sizes[2] % 2 || gather->inputs->rank == PML_MAX_RANK))
     return false;
   ir_view matrix = ir_view_permute(source, 2, (uint32_t[]){1, 2});
   return cpu_gathers_columns(gather, &matrix, 0) && packing->outputs->type == source->type &&
          ir_view_element_count(packing->outputs) <= INT32_MAX;
 }
 
-/* Where in the panels each index's column starts. */
+/* Where in the panels each index's column starts, in elements or in pairs. */
 static ir_view emit_starts(ir_program *program, const ir_step *gather, uint32_t width,
                            uint32_t depth) {
   ir_view indices = ir_view_without_repeats(&gather->inputs[1]);
@@ -51,16 +57,33 @@ static ir_view emit_starts(ir_program *program, const ir_step *gather, uint32_t 
   return ir_view_broadcast(&starts, starts.rank, gather->inputs[1].sizes);
 }
 
+static void split_into_pairs(ir_view *view, int64_t pair_stride, int64_t stride) {
+  view->sizes[view->rank - 1] /= 2;
+  view->strides[view->rank - 1] = pair_stride;
+  view->sizes[view->rank] = 2;
+  view->strides[view->rank++] = stride;
+}
+
 static void gather_from_panels(ir_program *program, const ir_step *gather, const ir_step *packing) {
   uint32_t width = packing->variant[CPU_PACK_WIDTH], depth = packing->inputs[0].sizes[2];
   uint32_t last = gather->indexing.extents[0] - 1;
+  if (packs_pairs(packing))
+    depth = packing->outputs->sizes[1] * packing->outputs->sizes[2] / width / 2;
   program->origin = gather->origin;
   ir_view inputs[] = {gather->inputs[0], emit_starts(program, gather, width, depth)};
   inputs[0].buffer = packing->outputs->buffer;
   inputs[0].offset = 0;
   inputs[0].strides[inputs[0].rank - 1] = width;
   ir_indexing indexing = {1, .extents = {last / width * width * depth + last % width + 1}, {1}};
-  ir_emit(program, &(ir_step){IR_GATHER, 2, 1, inputs, gather->outputs, .indexing = indexing});
+  ir_view output = gather->outputs[0];
+  if (packs_pairs(packing)) {
+    int64_t stride = output.strides[output.rank - 1];
+    split_into_pairs(&inputs[0], 2 * (int64_t)width, 1);
+    split_into_pairs(&inputs[1], 0, 0);
+    split_into_pairs(&output, 2 * stride, stride);
+    indexing.table_strides[0] = 2;
+  }
+  ir_emit(program, &(ir_step){IR_GATHER, 2, 1, inputs, &output, .indexing = indexing});
 }
 
 static bool take_gather(ir_program *program, const ir_step *gather, const ir_step *packing) {
@@ -73,7 +96,8 @@ static bool take_gather(ir_program *program, const ir_step *gather, const ir_ste
 
 static uint32_t count_tables(const ir_program *program, const ir_step *step) {
   if (step->kind != IR_CUSTOM || !ir_is_weight(program, step->outputs)) return 0;
-  return step->variant[0] == CPU_PACK_BLOCKWISE ? 2 : step->variant[0] == CPU_PACK_PANELS;
+  if (step->variant[0] == CPU_PACK_BLOCKWISE) return 2;
+  return step->variant[0] == CPU_PACK_PANELS || packs_pairs(step);
 }
 
 bool cpu_share_tables(ir_program *program) {
