@@ -14,6 +14,13 @@
   AT(type, struct_size, 0);                                                                        \
   AT(type, last, (size) - sizeof(__typeof__(((type *)0)->last)))
 
+#define BIT(name) PML_TYPE_BIT(PML_##name)
+#define SET(name, bits) _Static_assert((name) == (bits), #name " has other types")
+SET(PML_FLOAT_TYPES, BIT(FLOAT16) | BIT(FLOAT32) | BIT(FLOAT64));
+SET(PML_SIGNED_TYPES, BIT(INT8) | BIT(INT16) | BIT(INT32) | BIT(INT64));
+SET(PML_UNSIGNED_TYPES, BIT(UINT8) | BIT(UINT16) | BIT(UINT32) | BIT(UINT64));
+SET(PML_4_BIT_TYPES, BIT(INT4) | BIT(UINT4));
+
 GROWABLE(pml_device_desc, native_device, 48);
 GROWABLE(pml_instance_desc, user_data, 40);
 GROWABLE(pml_provider_info, loaded, 56);

@@ -205,12 +205,14 @@ static bool add_types(cJSON *parent, const char *key, pml_data_types types) {
   return list != NULL;
 }
 
+/* What cannot be honoured stays in, for `portml check` to report. */
 static bool add_claims(cJSON *root, const manifest *source) {
   if (!source->lists_operators) return true;
   cJSON *operators = cJSON_AddObjectToObject(root, "operators");
   for (uint32_t i = 0; operators && i < source->claims.count; i++) {
     pml_operator_type type = source->claims.items[i].type;
-    pml_data_types types = manifest_claim(source, type);
+    pml_data_types types = source->claims.items[i].types & KNOWN_TYPES;
+    if ((types & PML_ALL_TYPES) == PML_ALL_TYPES) types = manifest_claim(source, type);
     if (types && !add_types(operators, pml_operator_schema_of(type)->name, types)) return false;
   }
   return operators != NULL;

@@ -10,3 +10,15 @@ add_library(portml_common STATIC
   optimize/known.c optimize/layout.c optimize/match.c optimize/optimize.c optimize/padding.c
   optimize/patterns.c optimize/repeats.c optimize/siblings.c optimize/weights.c)
 target_link_libraries(portml_common PUBLIC portml_base)
+
+# The SDK's PortML::compiler. Its headers keep their folders, under one of their own.
+set(sdk_headers ${CMAKE_INSTALL_INCLUDEDIR}/portml-compiler)
+add_library(PortML::compiler ALIAS portml_common)
+set_target_properties(portml_common PROPERTIES EXPORT_NAME compiler OUTPUT_NAME portml-compiler)
+set_target_properties(portml_base PROPERTIES EXPORT_NAME compiler_base OUTPUT_NAME portml-compiler-base)
+install(TARGETS portml_common portml_base EXPORT PortML
+  ARCHIVE COMPONENT development INCLUDES DESTINATION ${sdk_headers})
+install(FILES expression.h float_product.h formula.h plan.h program.h shared.h step.h view.h
+  DESTINATION ${sdk_headers}/providers/common COMPONENT development)
+install(FILES ../../base/arena.h ../../base/memory.h ../../base/try.h
+  DESTINATION ${sdk_headers}/base COMPONENT development)

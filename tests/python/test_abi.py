@@ -2,10 +2,12 @@
 
 import re
 import runpy
+import shutil
 import subprocess
 from types import SimpleNamespace
 
 import pytest
+from onnx_support import lacking
 
 
 @pytest.fixture(scope="module")
@@ -67,3 +69,27 @@ def test_each_header_compiles_alone(abi, language, standard):
     flags = [f"-std={standard}", "-pedantic", "-Wall", "-Wextra", "-Werror", "-fsyntax-only"]
     includes = [f"-I{folder}" for folder in abi.INCLUDES]
     subprocess.run(["gcc", *flags, *includes, f"-x{language}", *abi.headers()], check=True)
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_constants_are_quiet_in_cpp(abi, compiler):
+    source = """#include <portml/provider.h>
+    pml_status pick(bool ok, pml_status status, pml_data_type *type, pml_execution_flags *flags) {
+      *type = ok ? PML_FLOAT32 : *type;
+      *flags = ok ? PML_EXECUTION_PROFILE : 0;
+      return ok ? PML_OK : status;
+    }"""
+    flags = ["-std=c++20", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", f"-I{abi.INCLUDES[0]}"]
+    subprocess.run([compiler, *flags, "-xc++", "-"], input=source, text=True, check=True)
+
+
+def test_bindgen_finds_every_function_and_constant(abi, tmp_path):
+    if not shutil.which("bindgen"):
+        lacking("bindgen is not installed")
+    (tmp_path / "all.h").write_text("".join(f'#include "{path}"\n' for path in abi.headers()))
+    flags = ["-DPML_BUILDING_PROVIDER", *(f"-I{folder}" for folder in abi.INCLUDES)]
+    command = ["bindgen", "--no-rustfmt-bindings", tmp_path / "all.h", "--", *flags]
+    bound = set(re.findall(r"pub (?:fn|const) (\w+)", subprocess.check_output(command, text=True)))
+    macros = abi.declared(r"#define (PML_\w+)[ \\\n]+[\w(]")
+    constants = {name for name in macros if not re.search("_API|PORT$|EXTERN|32_BITS", name)}
+    assert {*abi.functions(), *abi.declared(r"\b(PML_\w+) ="), *constants} - bound == set()

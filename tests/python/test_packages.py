@@ -67,18 +67,27 @@ def test_a_program_builds_with_cmake_and_with_pkg_config(root, prefix, tmp_path)
     assert output_of(tmp_path / "out/app") == output_of(tmp_path / "app") == "5 11 0 1\n"
 
 
-def test_the_wheel_holds_the_library_a_provider_and_the_command(root, tmp_path):
+def pip_install(source, site, *options):
+    install = ["install", "--quiet", "--no-deps", "--no-build-isolation", "--target", site, source]
+    variables = os.environ | {"PYTHONPATH": str(site)}
+    subprocess.run([sys.executable, "-m", "pip", *install, *options], check=True, env=variables)
+
+
+@pytest.fixture(scope="module")
+def site(root, tmp_path_factory):
+    """A new folder of packages, with our wheel in it."""
     # Unoptimized, and without the GPU providers and wide vectors, to build quickly.
     settings = [
         "cmake.define.CMAKE_C_FLAGS_RELEASE=-O0",
         "cmake.define.PORTML_CPU_BASELINE_ONLY=ON",
         "cmake.define.PORTML_SKIP=examples;providers/gpu",
     ]
-    site = tmp_path / "site"
-    install = ["install", "--quiet", "--no-deps", "--no-build-isolation", "--target", site, root]
-    options = [f"--config-settings={setting}" for setting in settings]
-    subprocess.run([sys.executable, "-m", "pip", *install, *options], check=True)
+    folder = tmp_path_factory.mktemp("site")
+    pip_install(root, folder, *(f"--config-settings={setting}" for setting in settings))
+    return folder
 
+
+def test_the_wheel_holds_the_library_a_provider_and_the_command(site, tmp_path):
     save(tmp_path, parse("g (float[2] x) => (y) { y = Neg(x) }"))
     manifest = str(site / "portml/share/portml/providers.d/cpu.json")
     assert output_of(sys.executable, "-c", SCRIPT, cwd=tmp_path, PYTHONPATH=site).splitlines() == [
@@ -87,3 +96,32 @@ def test_the_wheel_holds_the_library_a_provider_and_the_command(root, tmp_path):
     ]
     assert manifest in output_of(site / "bin/portml", "providers", PYTHONPATH=site)
     assert (site / "portml/py.typed").exists()
+
+
+def test_a_provider_installs_with_pip(root, site, tmp_path):
+    pip_install(shutil.copytree(root / "examples/providers/tutorial", tmp_path / "source"), site)
+    save(tmp_path, parse("g (float[2] x) => (y) { y = Relu(x) }"))
+    script = """import portml
+print(*(each.name for each in portml.providers()))
+device = portml.Device(["tutorial"], fallback=False)
+print(portml.Session("model.onnx", device=device).run({"x": [1, -2]})[0])"""
+    names, result = output_of(
+        sys.executable, "-c", script, cwd=tmp_path, PYTHONPATH=site
+    ).splitlines()
+    assert (sorted(names.split()), result) == (["cpu", "tutorial"], "[1. 0.]")
+    assert "tutorial" in output_of(site / "bin/portml", "providers", PYTHONPATH=site)
+    replaced = {
+        "PYTHONPATH": site,
+        "PORTML_PROVIDER_PATH": site / "portml/share/portml/providers.d",
+    }
+    assert "tutorial" not in output_of(site / "bin/portml", "providers", **replaced)
+
+
+def test_a_broken_entry_point_is_skipped_with_a_warning(site, tmp_path):
+    (tmp_path / "broken-1.dist-info").mkdir()
+    (tmp_path / "broken-1.dist-info/METADATA").write_text("Name: broken\nVersion: 1\n")
+    (tmp_path / "broken-1.dist-info/entry_points.txt").write_text("[portml.providers]\nb = no.such")
+    command = [sys.executable, "-c", "import portml; portml.Device(['cpu'])"]
+    variables = {"PYTHONPATH": f"{site}:{tmp_path}"}
+    result = subprocess.run(command, env=variables, capture_output=True, text=True, check=True)
+    assert 'the provider "b" was skipped' in result.stderr

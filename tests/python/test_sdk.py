@@ -8,11 +8,15 @@ import subprocess
 
 import jsonschema
 import numpy as np
+import portml as pml
 import pytest
 from onnx_support import assert_close, lacking, normal, published, reference_session
+from pages import code_blocks
 
-EXAMPLES = ["tutorial", "accelerator", "onednn"]
+EXAMPLES = ["tutorial", "accelerator", "onednn", "primitives"]
 MANIFESTS = "share/portml/providers.d"
+SDK_PAGE = "docs/provider-sdk.md"
+RELEASES = {"1.0": "8585a140832203c9d7ad210c8596c91f6718aff6"}  # by provider ABI
 
 
 def call(*words, status=0, **environment):
@@ -68,14 +72,73 @@ def schema(prefix):
     return jsonschema.Draft202012Validator(json.loads(text))
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_an_example_passes_its_checks(prefix, vendor, schema, tmp_path, name):
-    portml, manifest = prefix / "bin/portml", vendor(name)
-    schema.validate(json.loads(manifest.read_text()))
+def assert_conforms(prefix, manifest, name, tmp_path):
+    portml = prefix / "bin/portml"
     assert "no problem found" in call(portml, "check", manifest)
     for cases in ([name], [f"{name},cpu", "--filter", "split/*/*"]):
         words = ["--manifest", manifest, "--failures", tmp_path, "--provider", *cases]
         call(portml, "conformance", *words, OMP_NUM_THREADS=1)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_passes_its_checks(prefix, vendor, schema, tmp_path, name):
+    schema.validate(json.loads(vendor(name).read_text()))
+    assert_conforms(prefix, vendor(name), name, tmp_path)
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request, root, tmp_path_factory):
+    """The provider ABI of a release, and a folder with its headers and example providers."""
+    if not (root / ".git").exists() or (root / ".git/shallow").exists():
+        pytest.skip("this copy of the source has no history to take the releases from")
+    folder = tmp_path_factory.mktemp("release")
+    parts = "abi/include", "examples/providers"
+    call("git", "-C", root, "archive", "-o", folder / "sdk.tar", RELEASES[request.param], *parts)
+    call("tar", "-xf", folder / "sdk.tar", "-C", folder)
+    return request.param, folder
+
+
+@pytest.mark.parametrize("name", ["tutorial", "accelerator", "onednn"])
+def test_an_example_of_a_release_still_conforms(prefix, release, tmp_path, name):
+    if name == "onednn" and not os.path.exists("/usr/include/dnnl.h"):
+        lacking("oneDNN's headers are not installed")
+    abi, folder = release
+    plugin, manifest = tmp_path / "plugin.so", tmp_path / "plugin.json"
+    flags = ["-O1", "-shared", "-fPIC", "-DPML_BUILDING_PROVIDER", f"-I{folder}/abi/include"]
+    libraries = ["-pthread", "-lm", *(["-ldnnl", "-D_GNU_SOURCE"] if name == "onednn" else [])]
+    call("cc", *flags, *folder.glob(f"examples/providers/{name}/*.c"), *libraries, "-o", plugin)
+    call(prefix / "bin/portml_write_manifest", plugin, plugin, manifest)
+    assert json.loads(manifest.read_text())["abi_version"] == abi
+    assert_conforms(prefix, manifest, name, tmp_path)
+
+
+def test_the_shared_compiler_fuses_for_two_primitives(vendor, portml, tmp_path):
+    device = pml.Device(["primitives"], manifests=[vendor("primitives")], fallback=False)
+    builder = pml.Builder(device)
+    x, weights, bias = normal(5, 7), normal(7, 6), normal(6)
+    y = builder.node("ActivationTanh", builder.input("x", np.float32, x.shape) @ weights + bias)
+    graph = builder.compile({"y": y * 2})
+    assert_close(graph.run({"x": x}), [np.tanh(x @ weights + bias) * 2])
+    path = tmp_path / "graph.json"
+    path.write_text(graph.to_json())
+    words = ["--manifest", vendor("primitives"), "--provider", "primitives"]
+    assert "in 1 kernel" in portml("explain", path, *words).stdout
+
+
+def test_the_sdk_pages_builds_work(root, prefix, schema, tmp_path):
+    shutil.copy(root / "examples/providers/tutorial/tutorial.c", tmp_path)
+    (script,) = (code for code in code_blocks(SDK_PAGE, "sh") if code.startswith("cc "))
+    assert "no problem found" in call("sh", "-ec", f"cd {tmp_path}; {script}", PREFIX=prefix)
+    (tmp_path / "by_hand.json").write_text(code_blocks(SDK_PAGE, "json")[0])
+    schema.validate(json.loads(code_blocks(SDK_PAGE, "json")[0]))
+    assert "no problem found" in call(prefix / "bin/portml", "check", tmp_path / "by_hand.json")
+
+    (tmp_path / "mine.cpp").write_text(code_blocks(SDK_PAGE, "cpp")[0])
+    flags = ["-std=c++11", "-Wall", "-Wextra", "-Werror", "-DPML_BUILDING_PROVIDER", "-c"]
+    call("g++", *flags, f"-I{prefix}/include", tmp_path / "mine.cpp", "-o", tmp_path / "mine.o")
+    assert " T pml_provider_main\n" in call("nm", tmp_path / "mine.o")
+    build_file = (root / "examples/providers/primitives/CMakeLists.txt").read_text()
+    assert code_blocks(SDK_PAGE, "cmake")[0] in build_file
 
 
 def test_dropping_a_manifest_in_splits_resnet50_with_onednn(prefix, vendor, tmp_path):
@@ -122,6 +185,8 @@ def check(prefix, vendor, tmp_path):
         ({"operators": {"Ad": ["float32"]}}, 1, '"Ad" is not an operator'),
         ({"operators": {"Gemm": ["float32"]}}, 1, '"Gemm" lists float32, which the plugin does'),
         ({"operators": {"Add": ["float32"]}}, 0, '"ActivationRelu" leaves out float32'),
+        ({"data_types": []}, 1, 'Add is claimed for float32, which "data_types" lacks'),
+        ({"operators": {}}, 1, "tutorial:0 would get no work"),
         ({"priorty": 3}, 0, 'the key "priorty" is unknown'),
     ],
 )
@@ -151,6 +216,25 @@ def test_the_schema_and_the_loader_refuse_alike(check, schema, changes):
     assert not schema.is_valid(least | changes)
     unsupported = "format_version" in changes or "pointer_bits" in changes
     assert "the manifest is valid" not in check(changes, 3 if unsupported else 1)
+
+
+@pytest.mark.parametrize(
+    ("claim", "status", "message"),
+    [
+        (
+            "PML_TYPE_BIT(PML_INT4)",
+            1,
+            "Add is claimed for int4, which its principal tensor never has",
+        ),
+        ("PML_TYPE_BIT(PML_FLOAT16)", 1, 'Add is claimed for float16, which "data_types" lacks'),
+        ("PML_ALL_TYPES", 0, "claims 2 pairs"),
+    ],
+)
+def test_no_claim_of_a_plugin_is_dropped(root, prefix, tmp_path, claim, status, message):
+    source = (root / "examples/providers/tutorial/tutorial.c").read_text()
+    (tmp_path / "tutorial.c").write_text(source.replace("? PML_TYPE", f"? {claim} | PML_TYPE"))
+    (script,) = (code for code in code_blocks(SDK_PAGE, "sh") if code.startswith("cc "))
+    assert message in call("sh", "-ec", f"cd {tmp_path}; {script}", PREFIX=prefix, status=status)
 
 
 def test_check_holds_claims_against_the_device(portml, build):

@@ -5,7 +5,7 @@
 #include <portml/device.h>
 
 typedef uint32_t pml_heap;
-enum {
+enum PML_32_BITS {
   PML_HEAP_DEFAULT = 0, /* the adapter's own memory: the only heap that execution binds */
   PML_HEAP_UPLOAD = 1,  /* mappable; a source of copies, and of an initializer's owned inputs */
   PML_HEAP_READBACK = 2 /* mappable; a destination of copies */

@@ -7,7 +7,7 @@
 
 #include <portml/dispatch.h>
 
-#define PML_WAIT_FOREVER UINT64_MAX
+#define PML_WAIT_FOREVER 0xffffffffffffffffull
 
 PML_API pml_status pml_device_create_command_recorder(pml_device *device,
                                                       pml_command_recorder **out_recorder);

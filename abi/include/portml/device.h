@@ -8,7 +8,7 @@
 /* Level a.b is 0xab00. It stands for the inference operators of DirectML's level: the gradient,
  * training and optimizer ones are left out. */
 typedef uint32_t pml_feature_level;
-enum {
+enum PML_32_BITS {
   PML_FEATURE_LEVEL_1_0 = 0x1000,
   PML_FEATURE_LEVEL_2_0 = 0x2000,
   PML_FEATURE_LEVEL_2_1 = 0x2100,
@@ -61,7 +61,7 @@ typedef struct pml_device_desc {
 } pml_device_desc;
 
 typedef uint32_t pml_feature;
-enum {
+enum PML_32_BITS {
   PML_FEATURE_TENSOR_DATA_TYPE_SUPPORT = 0, /* pml_data_type in, pml_bool out */
   PML_FEATURE_FEATURE_LEVELS = 1,           /* pml_feature_levels_query in, pml_feature_level out */
   PML_FEATURE_OPERATOR_DATA_TYPES = 0x10000 /* pml_operator_type in, pml_data_types out */

@@ -43,7 +43,7 @@ PML_API pml_status pml_dispatchable_get_binding_properties(void *target,
                                                            pml_binding_properties *out_properties);
 
 typedef uint32_t pml_binding_type;
-enum { PML_BINDING_NONE = 0, PML_BINDING_BUFFER = 1, PML_BINDING_BUFFER_ARRAY = 2 };
+enum PML_32_BITS { PML_BINDING_NONE = 0, PML_BINDING_BUFFER = 1, PML_BINDING_BUFFER_ARRAY = 2 };
 
 typedef struct pml_buffer_binding {
   pml_buffer *buffer; /* null binds nothing */

@@ -5,7 +5,7 @@
 #include <portml/dispatch.h>
 
 typedef uint32_t pml_graph_node_type;
-enum {
+enum PML_32_BITS {
   PML_GRAPH_NODE_INVALID = 0,
   PML_GRAPH_NODE_OPERATOR = 1,
   PML_GRAPH_NODE_CONSTANT = 2,
@@ -13,7 +13,7 @@ enum {
 };
 
 typedef uint32_t pml_graph_edge_type;
-enum {
+enum PML_32_BITS {
   PML_GRAPH_EDGE_INVALID = 0,
   PML_GRAPH_EDGE_INPUT = 1,
   PML_GRAPH_EDGE_OUTPUT = 2,

@@ -15,7 +15,7 @@ typedef struct pml_allocator {
 } pml_allocator;
 
 typedef uint32_t pml_log_level;
-enum { PML_LOG_ERROR = 1, PML_LOG_WARNING = 2, PML_LOG_INFO = 3, PML_LOG_DEBUG = 4 };
+enum PML_32_BITS { PML_LOG_ERROR = 1, PML_LOG_WARNING = 2, PML_LOG_INFO = 3, PML_LOG_DEBUG = 4 };
 
 /* Called from any thread. It must not call into PortML. */
 typedef void (*pml_log_callback)(void *user_data, pml_log_level level, const char *message);
@@ -41,7 +41,7 @@ typedef struct pml_instance_desc {
 
 /* In the default order of adapters. */
 typedef uint32_t pml_device_kind;
-enum {
+enum PML_32_BITS {
   PML_DEVICE_KIND_ACCELERATOR = 1,
   PML_DEVICE_KIND_GPU = 2, /* ranks with accelerators */
   PML_DEVICE_KIND_CPU = 3,

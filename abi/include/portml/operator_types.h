@@ -10,7 +10,7 @@
 #define PML_OPERATOR_FIRST_VENDOR 0x40000000u
 
 typedef uint32_t pml_operator_type;
-enum {
+enum PML_32_BITS {
   PML_OPERATOR_INVALID = 0,
   PML_OPERATOR_ELEMENT_WISE_IDENTITY = 1,
   PML_OPERATOR_ELEMENT_WISE_ABS = 2,
@@ -183,7 +183,7 @@ enum {
 };
 
 typedef uint32_t pml_reduce_function;
-enum {
+enum PML_32_BITS {
   PML_REDUCE_ARGMAX = 0,
   PML_REDUCE_ARGMIN = 1,
   PML_REDUCE_AVERAGE = 2,
@@ -199,17 +199,20 @@ enum {
 };
 
 typedef uint32_t pml_matrix_transform;
-enum { PML_MATRIX_TRANSFORM_NONE = 0, PML_MATRIX_TRANSFORM_TRANSPOSE = 1 };
+enum PML_32_BITS { PML_MATRIX_TRANSFORM_NONE = 0, PML_MATRIX_TRANSFORM_TRANSPOSE = 1 };
 
 /* A zeroed desc flips the filter; neural networks use cross-correlation. */
 typedef uint32_t pml_convolution_mode;
-enum { PML_CONVOLUTION_MODE_CONVOLUTION = 0, PML_CONVOLUTION_MODE_CROSS_CORRELATION = 1 };
+enum PML_32_BITS {
+  PML_CONVOLUTION_MODE_CONVOLUTION = 0,
+  PML_CONVOLUTION_MODE_CROSS_CORRELATION = 1
+};
 
 typedef uint32_t pml_convolution_direction;
-enum { PML_CONVOLUTION_FORWARD = 0, PML_CONVOLUTION_BACKWARD = 1 };
+enum PML_32_BITS { PML_CONVOLUTION_FORWARD = 0, PML_CONVOLUTION_BACKWARD = 1 };
 
 typedef uint32_t pml_padding_mode;
-enum {
+enum PML_32_BITS {
   PML_PADDING_CONSTANT = 0,
   PML_PADDING_EDGE = 1,
   PML_PADDING_REFLECTION = 2,
@@ -218,33 +221,37 @@ enum {
 };
 
 typedef uint32_t pml_interpolation_mode;
-enum { PML_INTERPOLATION_NEAREST_NEIGHBOR = 0, PML_INTERPOLATION_LINEAR = 1 };
+enum PML_32_BITS { PML_INTERPOLATION_NEAREST_NEIGHBOR = 0, PML_INTERPOLATION_LINEAR = 1 };
 
 typedef uint32_t pml_recurrent_direction;
-enum { PML_RECURRENT_FORWARD = 0, PML_RECURRENT_BACKWARD = 1, PML_RECURRENT_BIDIRECTIONAL = 2 };
+enum PML_32_BITS {
+  PML_RECURRENT_FORWARD = 0,
+  PML_RECURRENT_BACKWARD = 1,
+  PML_RECURRENT_BIDIRECTIONAL = 2
+};
 
 typedef uint32_t pml_axis_direction;
-enum { PML_AXIS_INCREASING = 0, PML_AXIS_DECREASING = 1 };
+enum PML_32_BITS { PML_AXIS_INCREASING = 0, PML_AXIS_DECREASING = 1 };
 
 typedef uint32_t pml_depth_space_order;
-enum { PML_ORDER_DEPTH_COLUMN_ROW = 0, PML_ORDER_COLUMN_ROW_DEPTH = 1 };
+enum PML_32_BITS { PML_ORDER_DEPTH_COLUMN_ROW = 0, PML_ORDER_COLUMN_ROW_DEPTH = 1 };
 
 typedef uint32_t pml_rounding_mode;
-enum {
+enum PML_32_BITS {
   PML_ROUNDING_HALVES_TO_NEAREST_EVEN = 0,
   PML_ROUNDING_TOWARD_ZERO = 1,
   PML_ROUNDING_TOWARD_INFINITY = 2
 };
 
 typedef uint32_t pml_infinity_mode;
-enum { PML_INFINITY_EITHER = 0, PML_INFINITY_POSITIVE = 1, PML_INFINITY_NEGATIVE = 2 };
+enum PML_32_BITS { PML_INFINITY_EITHER = 0, PML_INFINITY_POSITIVE = 1, PML_INFINITY_NEGATIVE = 2 };
 
 typedef uint32_t pml_random_generator_type;
-enum { PML_RANDOM_GENERATOR_PHILOX_4X32_10 = 0 };
+enum PML_32_BITS { PML_RANDOM_GENERATOR_PHILOX_4X32_10 = 0 };
 
 /* Which keys a mask keeps, for a batch of b. */
 typedef uint32_t pml_multihead_attention_mask_type;
-enum {
+enum PML_32_BITS {
   PML_MULTIHEAD_ATTENTION_MASK_NONE = 0,
   PML_MULTIHEAD_ATTENTION_MASK_KEY_SEQUENCE_LENGTH = 1,    /* {b}: those below a length */
   PML_MULTIHEAD_ATTENTION_MASK_KEY_SEQUENCE_END_START = 2, /* {2, b}: below an end, from a start */
@@ -255,7 +262,7 @@ enum {
 
 /* No operator takes PML_QUANTIZATION_NONE. */
 typedef uint32_t pml_quantization_type;
-enum {
+enum PML_32_BITS {
   PML_QUANTIZATION_NONE = 0,
   PML_QUANTIZATION_SCALE = 1,
   PML_QUANTIZATION_SCALE_ZERO_POINT = 2

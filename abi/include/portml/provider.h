@@ -17,7 +17,7 @@
 #define PML_MAKE_ABI_VERSION(major, minor) (((uint32_t)(major) << 16) | (uint32_t)(minor))
 #define PML_ABI_MAJOR(version) ((uint32_t)(version) >> 16)
 #define PML_ABI_MINOR(version) ((uint32_t)(version)&0xffffu)
-#define PML_PROVIDER_ABI_VERSION PML_MAKE_ABI_VERSION(1, 2)
+#define PML_PROVIDER_ABI_VERSION (1u << 16 | 2u)
 
 #define PML_PROVIDER_ENTRY_NAME "pml_provider_main"
 
@@ -89,7 +89,7 @@ typedef struct pml_open_info {
 } pml_open_info;
 
 typedef uint32_t pml_input_kind;
-enum {
+enum PML_32_BITS {
   PML_INPUT_ABSENT = 0,
   PML_INPUT_VARIABLE = 1, /* may change at every execution */
   PML_INPUT_OWNED = 2,    /* fixed from initialization on */
@@ -177,7 +177,7 @@ typedef struct pml_range {
 } pml_range;
 
 typedef uint32_t pml_command_kind;
-enum {
+enum PML_32_BITS {
   PML_COMMAND_EXECUTE = 1,
   PML_COMMAND_INITIALIZE = 2, /* fills `persistent`; has no outputs */
   PML_COMMAND_COPY = 3        /* queue providers only: inputs[0] to outputs[0], at any alignment */
@@ -249,7 +249,8 @@ typedef struct pml_provider {
 
   /* The types it takes for an operator's principal tensor: on context->device or, for the manifest,
    * with both context->provider and context->device null, on any device. If this entry is null, the
-   * claim is data_types for every operator. */
+   * claim is data_types for every operator. A claim that holds PML_ALL_TYPES is for those of its
+   * types that the operator has. */
   pml_data_types (*operator_data_types)(const pml_context *context, pml_operator_type type);
 
   /* State for one instance. After `destroy` no thread of the plugin's may be left running. */

@@ -7,7 +7,7 @@
 #include <portml/quantized.h>
 
 typedef uint32_t pml_field_kind;
-enum {
+enum PML_32_BITS {
   PML_FIELD_INPUT = 1,        /* const pml_tensor_desc * */
   PML_FIELD_OUTPUT = 2,       /* const pml_tensor_desc * */
   PML_FIELD_INPUT_ARRAY = 3,  /* const pml_tensor_desc[count], one slot each */
@@ -49,7 +49,7 @@ typedef struct pml_field_schema {
 } pml_field_schema;
 
 typedef uint32_t pml_operator_family;
-enum {
+enum PML_32_BITS {
   PML_FAMILY_ELEMENT_WISE = 1,
   PML_FAMILY_ACTIVATION = 2,
   PML_FAMILY_CONVOLUTION = 3,

@@ -4,7 +4,8 @@
  * - Results come last, are named out_*, and handles among them are nulled first.
  * - A struct that starts with struct_size can grow. Zero it and set struct_size to its sizeof; such
  *   structs never end in padding. Fields beyond the other side's size read as zero.
- * - Enumerations are 32 bits wide, and values that DirectML has equal DirectML's. */
+ * - Enumerations are 32 bits wide, and values that DirectML has equal DirectML's.
+ * - Constants have no casts and call no macros, so that binding generators can read them. */
 #ifndef PORTML_STATUS_H
 #define PORTML_STATUS_H
 
@@ -15,6 +16,13 @@
 #define PML_EXTERN_C extern "C"
 #else
 #define PML_EXTERN_C extern
+#endif
+
+/* In C++, gives an enumerator the type of its variables. Flags stay ints, to go with 0. */
+#if defined(__cplusplus) && __cplusplus >= 201103L
+#define PML_32_BITS : uint32_t
+#else
+#define PML_32_BITS
 #endif
 
 #ifdef _WIN32
@@ -49,7 +57,7 @@
 typedef uint32_t pml_bool;
 
 typedef uint32_t pml_status;
-enum {
+enum PML_32_BITS {
   PML_OK = 0,
   PML_ERROR_INVALID_ARGUMENT = 1, /* a desc, binding or file breaks a rule */
   PML_ERROR_INVALID_STATE = 2,    /* a valid call at the wrong time */

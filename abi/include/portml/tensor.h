@@ -11,7 +11,7 @@
 #define PML_PERSISTENT_BUFFER_ALIGNMENT 256
 
 typedef uint32_t pml_data_type;
-enum {
+enum PML_32_BITS {
   PML_DATA_TYPE_UNKNOWN = 0,
   PML_FLOAT32 = 1,
   PML_FLOAT16 = 2,
@@ -35,18 +35,13 @@ enum {
 /* A set of data types, one bit each. */
 typedef uint64_t pml_data_types;
 #define PML_TYPE_BIT(type) ((pml_data_types)1 << (type))
-#define PML_FLOAT_TYPES                                                                            \
-  (PML_TYPE_BIT(PML_FLOAT16) | PML_TYPE_BIT(PML_FLOAT32) | PML_TYPE_BIT(PML_FLOAT64))
-#define PML_SIGNED_TYPES                                                                           \
-  (PML_TYPE_BIT(PML_INT8) | PML_TYPE_BIT(PML_INT16) | PML_TYPE_BIT(PML_INT32) |                    \
-   PML_TYPE_BIT(PML_INT64))
-#define PML_UNSIGNED_TYPES                                                                         \
-  (PML_TYPE_BIT(PML_UINT8) | PML_TYPE_BIT(PML_UINT16) | PML_TYPE_BIT(PML_UINT32) |                 \
-   PML_TYPE_BIT(PML_UINT64))
+#define PML_FLOAT_TYPES 0x206ull    /* of 16, 32 and 64 bits, but not bfloat16 */
+#define PML_SIGNED_TYPES 0x9c0ull   /* of 8 to 64 bits */
+#define PML_UNSIGNED_TYPES 0x438ull /* the same */
 #define PML_INTEGER_TYPES (PML_SIGNED_TYPES | PML_UNSIGNED_TYPES)
 #define PML_ALL_TYPES (PML_FLOAT_TYPES | PML_INTEGER_TYPES)
 /* The sets above never grow, so that rebuilding a plugin never adds to its claims. */
-#define PML_4_BIT_TYPES (PML_TYPE_BIT(PML_INT4) | PML_TYPE_BIT(PML_UINT4))
+#define PML_4_BIT_TYPES 0x3000ull
 
 /* One value of a data type that is named beside it. */
 typedef union pml_scalar {
@@ -66,7 +61,7 @@ typedef union pml_scalar {
 } pml_scalar;
 
 typedef uint32_t pml_tensor_type;
-enum { PML_TENSOR_TYPE_INVALID = 0, PML_TENSOR_TYPE_BUFFER = 1 };
+enum PML_32_BITS { PML_TENSOR_TYPE_INVALID = 0, PML_TENSOR_TYPE_BUFFER = 1 };
 
 typedef uint32_t pml_tensor_flags;
 enum {
@@ -92,7 +87,7 @@ typedef struct pml_tensor_desc {
 /* Memory orders. Sizes stay in logical order (n, c, d, h, w; g, o, i, h, w; t, n, c) whatever the
  * tag, and the tag's letters run from the slowest axis to the fastest. */
 typedef uint32_t pml_format;
-enum {
+enum PML_32_BITS {
   PML_FORMAT_DENSE = 0, /* any rank, last axis fastest */
   PML_FORMAT_ANY = 1,   /* an owned tensor, given dense, that the provider lays out as it likes */
   PML_FORMAT_X = 2,

@@ -55,6 +55,26 @@ static void compare_types(review *self, const cJSON *written, const cJSON *built
   }
 }
 
+/* The loader would narrow these claims without a word. */
+static void find_void_claims(review *self, const cJSON *manifest) {
+  const cJSON *item, *type, *all_types = member(manifest, "data_types");
+  cJSON_ArrayForEach(item, member(manifest, "operators")) {
+    const pml_operator_schema *schema = pml_operator_schema_named(item->string);
+    if (member(member(manifest, "operators"), item->string) != item)
+      report_problem(self, "\"%s\" is listed twice, and only the first counts", item->string);
+    cJSON_ArrayForEach(type, item) {
+      pml_data_type claimed = pml_data_type_from_name(type->valuestring);
+      if (!schema || !claimed) continue;
+      if (!data_type_in(claimed, schema->data_types))
+        report_problem(self, "%s is claimed for %s, which its principal tensor never has",
+                       schema->name, type->valuestring);
+      else if (all_types ? !has_string(all_types, type) : !data_type_in(claimed, PML_ALL_TYPES))
+        report_problem(self, "%s is claimed for %s, which \"data_types\" lacks", schema->name,
+                       type->valuestring);
+    }
+  }
+}
+
 static void compare_operators(review *self, const cJSON *written, const cJSON *built) {
   const cJSON *item, *operators = member(built, "operators");
   cJSON_ArrayForEach(item, written) {
@@ -97,6 +117,9 @@ static pml_status compare_with_plugin(review *self) {
   pml_status status = cli_allocated(written ? built : NULL);
   for (const cJSON *item = written && built ? written->child : NULL; item; item = item->next)
     compare_key(self, item, built);
+  uint32_t earlier = self->problems;
+  find_void_claims(self, written);
+  if (self->problems == earlier) find_void_claims(self, built);
   cJSON_Delete(written);
   cJSON_Delete(built);
   return status;
@@ -117,7 +140,11 @@ static pml_status check_claims(review *self, pml_device *device, const char *ada
                        schema->name, data_type_name(type), pml_error_message());
     }
   }
-  printf("%s claims %u pairs of operator and type\n", adapter, count);
+  if (count)
+    printf("%s claims %u pairs of operator and type\n", adapter, count);
+  else
+    report_problem(self, "%s would get no work: no claim of the manifest is also the device's",
+                   adapter);
   return PML_OK;
 }
 

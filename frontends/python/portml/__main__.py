@@ -4,9 +4,11 @@ import os
 import sys
 
 from ._paths import PREFIX
+from ._plugins import announce_plugins
 
 
 def main() -> None:
+    announce_plugins()
     os.execv(PREFIX / "bin" / "portml", ["portml", *sys.argv[1:]])
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from . import _native
 from ._errors import Error, NotFoundError, UnsupportedError
+from ._plugins import announce_plugins
 
 PathLike = str | os.PathLike[str]
 
@@ -40,6 +41,7 @@ class Provider:
 
 
 def _instance(manifests: Iterable[PathLike]) -> _native.Handle:
+    announce_plugins()
     instance = _native.create_instance()
     for path in manifests:
         _native.add_manifest(instance, os.fsencode(path))

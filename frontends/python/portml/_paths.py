@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ._errors import NotFoundError
+from ._plugins import announce_plugins
 
 PREFIX = Path(__file__).absolute().parent
 
@@ -15,4 +16,5 @@ def onnxruntime_library() -> str:
             "this PortML was built without ONNX Runtime's headers, and so without its plugin; "
             "docs/onnxruntime.md tells how to build with them"
         )
+    announce_plugins()
     return str(path)
