@@ -68,9 +68,9 @@ operand *attention_bias(mapper *m, const attention *parts) {
   return parts->mask ? binary(m, OP(ADD), parts->mask, bias) : bias;
 }
 
-static operand *repeat_heads(mapper *m, operand *x, uint32_t heads) {
+operand *repeat_heads(mapper *m, operand *x, uint32_t heads) {
   uint32_t own = x->shape.sizes[HEAD];
-  if (own == heads || own == 1) return x;
+  if (own == heads) return x;
   REQUIRE(m, own && heads % own == 0, "%u heads cannot serve %u", own, heads);
   operand *groups = insert_axis(m, x, HEAD + 1);
   groups = broadcast(m, groups, dims_with(groups->shape, HEAD + 1, heads / own));

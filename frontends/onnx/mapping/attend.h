@@ -11,6 +11,9 @@ enum { BATCH, HEAD, TOKEN, FEATURE, ATTENTION_RANK };
 operand *split_heads(mapper *m, operand *x, uint32_t head_count);
 operand *merge_heads(mapper *m, operand *x);
 
+/* Repeats each head in place, until there are `heads`. */
+operand *repeat_heads(mapper *m, operand *x, uint32_t heads);
+
 /* Turns the first `width` features in pairs. The tables broadcast to {batch, 1, token, pair}. */
 operand *rotate(mapper *m, operand *x, operand *cosine, operand *sine, uint32_t width,
                 bool interleaved);

@@ -5,15 +5,6 @@
 #include "frontends/onnx/operators/rules.h"
 
 /* Repeats each head, along `axis`, until there are `count`. */
-static operand *repeat_heads(mapper *m, operand *x, uint32_t axis, uint32_t count) {
-  uint32_t own = x->shape.sizes[axis];
-  REQUIRE(m, own && count % own == 0, "%u heads cannot share %u", count, own);
-  if (own == count) return x;
-  operand *spaced = insert_axis(m, x, axis + 1);
-  spaced = broadcast(m, spaced, dims_with(spaced->shape, axis + 1, count / own));
-  return reshape(m, spaced, dims_with(x->shape, axis, count));
-}
-
 static operand *modified(mapper *m, const char *name, operand *x) {
   const onnx_attribute *modifier = attribute_of_kind(m, name, ONNX_GRAPH);
   if (!modifier) return x;
@@ -32,7 +23,7 @@ RULE(map_flex_attention) {
   element_type wide = attribute_type(m, "softmax_precision", widen(m, input_at(m, 0))->type);
   for (uint32_t slot = 0; slot < COUNT_OF(parts); slot++) {
     parts[slot] = cast(m, input_of_rank(m, slot, ATTENTION_RANK, ATTENTION_RANK), wide);
-    parts[slot] = repeat_heads(m, parts[slot], HEAD, parts[0]->shape.sizes[HEAD]);
+    parts[slot] = repeat_heads(m, parts[slot], parts[0]->shape.sizes[HEAD]);
   }
   double usual = 1 / sqrt(parts[0]->shape.sizes[FEATURE]);
   operand *scores = matmul(m, parts[0], move_axis(m, parts[1], TOKEN, FEATURE));
@@ -73,7 +64,7 @@ RULE(map_linear_attention) {
       attribute_int(m, "v_num_heads", 0) ? attribute_positive(m, "v_num_heads", 0) : key_heads;
   operand *query = heads_at(m, QUERY, attribute_positive(m, "q_num_heads", 0));
   REQUIRE(m, query && input_at(m, KEY) && input_at(m, VALUE), "it needs a query");
-  operand *key = repeat_heads(m, heads_at(m, KEY, key_heads), HEAD, heads);
+  operand *key = repeat_heads(m, heads_at(m, KEY, key_heads), heads);
   operand *value = heads_at(m, VALUE, heads), *decay = heads_at(m, DECAY, heads);
   operand *rate = optional_input(m, RATE);
   if (rate) rate = heads_at(m, RATE, input_of_rank(m, RATE, 3, 3)->shape.sizes[2] == 1 ? 1 : heads);
@@ -82,7 +73,7 @@ RULE(map_linear_attention) {
   uint32_t depth = key->shape.sizes[FEATURE], width = value->shape.sizes[FEATURE];
   uint32_t query_heads = MAX(query->shape.sizes[HEAD], heads);
   if (tokens > MOST_TOKENS) UNSUPPORTED(m, "a step of over %d tokens", MOST_TOKENS);
-  query = repeat_heads(m, query, HEAD, query_heads);
+  query = repeat_heads(m, query, query_heads);
   REQUIRE(m, query_heads % heads == 0, "%u heads cannot share %u", query_heads, heads);
 
   dims shape = DIMS(batch, heads, depth, width);
