@@ -12,7 +12,7 @@ add_library(portml_onnx_mapping OBJECT
   check.c description.c model.c order.c sequences.c
   run/array.c run/blocks.c run/capacity.c run/compile.c run/control.c run/execute.c run/imports.c
   run/interpret.c run/program.c run/runtime.c run/segment.c run/selection.c run/specialize.c
-  run/host_call.c run/scatter.c run/sequence.c run/suppression.c run/tailor.c run/transfer.c run/unique.c
+  run/host_call.c run/regions.c run/scatter.c run/sequence.c run/suppression.c run/tailor.c run/transfer.c run/unique.c
   mapping/append.c mapping/attend.c mapping/attributes.c mapping/bounds.c mapping/compose.c
   mapping/extents.c mapping/fold.c mapping/lengths.c mapping/mapper.c mapping/operand.c
   mapping/packed.c mapping/quantized.c mapping/work.c

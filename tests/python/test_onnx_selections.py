@@ -95,12 +95,13 @@ def test_scatters_combine_updates_that_meet(provider, reduction, dtype):
         ours.run(inputs)
 
 
-@pytest.mark.parametrize("ratio", [0, 2])
+@pytest.mark.parametrize("pooling, ratio", [("avg", 0), ("avg", 2), ("max", 0)])
 @pytest.mark.parametrize("mode", ["half_pixel", "output_half_pixel"])
-def test_roi_align_serves_any_number_of_regions(provider, ratio, mode):
+def test_roi_align_serves_any_number_of_regions(provider, pooling, ratio, mode):
     model = parse(
         f"""g (float[2, 5, 16, 20] x, float[n, 4] boxes, int64[n] images) => (y) {{
           y = RoiAlign<output_height = 3, output_width = 4, sampling_ratio = {ratio},
+            mode = "{pooling}",
             spatial_scale = 0.5, coordinate_transformation_mode = "{mode}">(x, boxes, images)
         }}"""
     )

@@ -14,6 +14,7 @@ typedef enum host_task {
   HOST_COMPRESS,
   HOST_UNIQUE,
   HOST_SUPPRESSION,
+  HOST_REGION_MAXIMA,
   HOST_SCATTER_ELEMENTS,
   HOST_SCATTER_ND,
   HOST_SEQUENCE_CONSTRUCT,
@@ -50,7 +51,9 @@ typedef struct host_work {
   uint32_t scanned_count;
   const onnx_attribute *scan_lists[SCAN_LIST_COUNT];
   const onnx_attribute *axis;
-  int64_t mode; /* its one other attribute, such as `sorted` or a scatter_reduction */
+  int64_t mode;     /* its one other attribute, such as `sorted` or a scatter_reduction */
+  uint32_t bins[2]; /* of a region, down and across */
+  float spatial_scale;
 } host_work;
 
 static inline int64_t scan_setting(const host_work *work, scan_list which, uint32_t index) {

@@ -163,18 +163,20 @@ static operand *image_numbers(mapper *m) {
 /* ONNX's maximum is of the four weighted neighbours of each sample, and not of their sums. */
 static operand *greatest_in_regions(mapper *m) {
   enum { REGION, ROW, COLUMN, ROW_SAMPLE, COLUMN_SAMPLE, RANK };
-  require_exact_inputs(m, 0);
-  if (attribute_int(m, "sampling_ratio", 0) <= 0)
-    UNSUPPORTED(m, "an adaptive 'sampling_ratio' in mode 'max'");
   bool half_pixel = is_half_pixel(m);
+  uint32_t rows = attribute_positive(m, "output_height", 1);
+  uint32_t columns = attribute_positive(m, "output_width", 1);
+  float scale = attribute_float(m, "spatial_scale", 1);
+  if (attribute_int(m, "sampling_ratio", 0) <= 0)
+    leave_to_host(m, (host_work){HOST_REGION_MAXIMA, .mode = half_pixel, {rows, columns}, scale});
+  require_exact_inputs(m, 0);
   sampler s = {.mode = LINEAR, .outside = BORDER, .combine = OP(MAX)};
   operand *x = image_input(m, 4, &s.image), *boxes = widen(m, input_of_rank(m, 1, 2, 2));
   uint32_t channels = x->shape.sizes[1], ratio = attribute_positive(m, "sampling_ratio", 0);
   s.source =
       reshape(m, move_axis(m, x, 1, 0), DIMS(1, channels, x->shape.sizes[0] * x->shape.sizes[2]));
-  dims shape = DIMS(boxes->shape.sizes[0], attribute_positive(m, "output_height", 1),
-                    attribute_positive(m, "output_width", 1), ratio, ratio);
-  boxes = scaled(m, boxes, attribute_float(m, "spatial_scale", 1), half_pixel ? -0.5 : 0);
+  dims shape = DIMS(boxes->shape.sizes[0], rows, columns, ratio, ratio);
+  boxes = scaled(m, boxes, scale, half_pixel ? -0.5 : 0);
   operand *images = align_at(m, image_numbers(m), REGION, RANK);
   tap first = {as_samples(m, images, shape, 0)};
   for (uint32_t axis = 0; axis < 2; axis++) {

@@ -41,6 +41,7 @@ static pml_status run_on_host(const host_call *self, frame *values, uint32_t fir
                                          [HOST_COMPRESS] = run_compress,
                                          [HOST_UNIQUE] = run_unique,
                                          [HOST_SUPPRESSION] = run_suppression,
+                                         [HOST_REGION_MAXIMA] = run_region_maxima,
                                          [HOST_SCATTER_ELEMENTS] = run_scatter,
                                          [HOST_SCATTER_ND] = run_scatter,
                                          [HOST_SEQUENCE_CONSTRUCT] = run_sequence_construct,

@@ -89,7 +89,8 @@ pml_status host_select_slices(const host_call *self, const pml_onnx_tensor *x, u
 
 typedef pml_status host_function(const host_call *self);
 host_function run_if, run_function, run_loop, run_scan;
-host_function run_nonzero, run_compress, run_unique, run_suppression, run_scatter;
+host_function run_nonzero, run_compress, run_unique, run_suppression, run_region_maxima,
+    run_scatter;
 host_function run_sequence_construct, run_sequence_length, run_sequence_at, run_sequence_edit,
     run_sequence_split, run_sequence_join, run_sequence_map;
 
