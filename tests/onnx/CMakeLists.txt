@@ -8,12 +8,16 @@ target_compile_definitions(test_onnx_model PRIVATE
 execute_process(COMMAND python3 -c "import onnx, sys; print(sys.executable, end='')"
   OUTPUT_VARIABLE python_with_onnx ERROR_QUIET)
 if(python_with_onnx)
-  set(cache ${CMAKE_CURRENT_BINARY_DIR}/cache.onnx)
-  add_custom_command(OUTPUT ${cache} DEPENDS cache.onnxtxt VERBATIM
-    COMMAND ${python_with_onnx} -W ignore -c "import onnx, sys; onnx.save(onnx.load(sys.argv[1]), sys.argv[2])"
-      ${CMAKE_CURRENT_SOURCE_DIR}/cache.onnxtxt ${cache})
+  foreach(model cache scaling)
+    set(${model} ${CMAKE_CURRENT_BINARY_DIR}/${model}.onnx)
+    add_custom_command(OUTPUT ${${model}} DEPENDS ${model}.onnxtxt VERBATIM
+      COMMAND ${python_with_onnx} -W ignore -c "import onnx, sys; onnx.save(onnx.load(sys.argv[1]), sys.argv[2])"
+        ${CMAKE_CURRENT_SOURCE_DIR}/${model}.onnxtxt ${${model}})
+  endforeach()
   portml_add_test(onnx_runs SOURCES test_runs.c ${cache} LIBRARIES portml_onnx Threads::Threads)
   target_compile_definitions(test_onnx_runs PRIVATE CACHE="${cache}")
+  portml_add_test(onnx_sessions SOURCES test_sessions.c ${scaling} LIBRARIES portml_onnx)
+  target_compile_definitions(test_onnx_sessions PRIVATE SCALING="${scaling}")
 
   set(cases ${CMAKE_CURRENT_BINARY_DIR}/node_cases)
   add_test(NAME onnx_node_cases
