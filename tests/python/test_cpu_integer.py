@@ -122,7 +122,9 @@ def correlate(x, filters, groups, strides, dilations, start, end):
     sizes = windows.shape[2 : x.ndim]
     windows = windows.reshape(len(x), groups, filters.shape[1], np.prod(sizes), -1)
     filters = filters.reshape(groups, -1, filters.shape[1], windows.shape[-1])
-    return np.einsum("ngcpt,goct->ngop", windows, filters).reshape(len(x), -1, *sizes)
+    return np.einsum("ngcpt,goct->ngop", windows, filters, optimize=True).reshape(
+        len(x), -1, *sizes
+    )
 
 
 @pytest.mark.parametrize("tail", TAILS)
@@ -159,6 +161,35 @@ def test_convolution(device, tail, depthwise):
         reals = x.astype(int) - x_zero, filters.astype(int) - zeros.swapaxes(0, 1)
         sums = correlate(*reals, groups, strides, dilations, start, end)
         case.finish(tail, value, sums, 1, case.pick(last, last, None))
+
+
+@pytest.mark.parametrize("tail", ["sums", "added bytes", "table"])
+def test_convolution_of_overlapping_patches(device, tail):
+    """With no zero point for the filter, these read windows of their input."""
+    for seed in range(12):
+        case = Case(device, TAILS.index(tail), seed)
+        sizes = case.pick((7, 7), (9, 14), (31, 23), (12, 70), (3, 8, 10))
+        groups, inputs = case.pick(1, 1, 2), case.pick(1, 3, 6, 24, 32, 64, 70)
+        taps, strides, dilations, start, end = (
+            [case.pick(*options) for _ in sizes]
+            for options in [(1, 3, 3, 3, 4), (1, 1, 1, 2), (1, 1, 1, 2), (0, 1, 3), (4, 5)]
+        )
+        x = case.bytes((case.pick(1, 1, 3), groups * inputs, *sizes))
+        filters = case.bytes((groups * case.pick(16, 24, 72), inputs, *taps))
+        if seed % 4 == 0:
+            filters = filters.view(np.int8) // 2
+        one, last = (1,) * x.ndim, (0, *range(2, x.ndim), 1)
+        x_zero = case.bytes(one, x.dtype)
+        middle = np.full(one, 128 * (filters.dtype == np.uint8), filters.dtype)
+        value = case.builder.node(
+            "ConvolutionInteger",
+            *(case.input(x, last), x_zero, case.mostly_constant(filters), middle),
+            **dict(strides=strides, dilations=dilations, start_padding=start, end_padding=end),
+            group_count=groups,
+        )
+        reals = x.astype(float) - x_zero, filters.astype(float) - middle
+        sums = correlate(*reals, groups, strides, dilations, start, end)
+        case.finish(tail, value, sums.astype(int), 1, last)
 
 
 @pytest.mark.parametrize("count", [15, 64, 65, 40001])

@@ -1,7 +1,5 @@
 /* Products on AMX: four tiles of sums, from two of rows and two of panels. The sums of one span of
  * columns are finished from memory, a few rows at a time, while the next span is multiplied. */
-#include "providers/cpu/amx.h"
-
 #include "providers/cpu/integer/kernels.h"
 
 enum { SIDE = 2 * AMX_ROWS, SPAN = 4 * AMX_COLUMNS, STRIPS = SPAN / STRIP_COLUMNS };
@@ -23,18 +21,20 @@ typedef struct span {
 /* Sums that wait to be finished. */
 typedef struct backlog {
   const span *columns;
-  const int32_t *sums;
+  integer_sums sums;
   size_t row, end;
 } backlog;
 
 ALWAYS_INLINE void finish_some(backlog *waiting, size_t most_rows) {
   size_t rows = MIN(most_rows, waiting->end - waiting->row);
   if (!rows) return;
-  for (size_t i = 0; i < STRIPS && i * STRIP_COLUMNS < waiting->columns->columns; i++)
-    integer_finish_rows(&waiting->columns->strips[i], waiting->row, rows,
-                        waiting->sums + i * STRIP_COLUMNS, SPAN);
+  integer_finish_rows(waiting->columns->strips, waiting->row, rows, &waiting->sums);
+  for (size_t i = 1; i < STRIPS && i * STRIP_COLUMNS < waiting->columns->columns; i++) {
+    integer_sums later = waiting->sums;
+    later.data += i * STRIP_COLUMNS;
+    integer_finish_rows(&waiting->columns->strips[i], waiting->row, rows, &later);
+  }
   waiting->row += rows;
-  waiting->sums += rows * SPAN;
 }
 
 typedef struct work {
@@ -50,22 +50,26 @@ ALWAYS_INLINE void multiply_tiles(amx_unit *unit, work *state, const uint8_t *le
                                   const int8_t *panels, int32_t *sums, bool tall, bool wide) {
   const size_t stride = state->block->left_stride, depth = state->block->depth;
   const bool is_signed = state->block->left_is_signed;
+  const integer_runs runs = state->block->runs;
   AMX_ZERO(unit, SUMS);
   if (wide) AMX_ZERO(unit, SUMS + 1);
   if (tall) AMX_ZERO(unit, SUMS + 2);
   if (tall && wide) AMX_ZERO(unit, SUMS + 3);
-  for (size_t k = 0; k < depth; k += state->chunk) {
-    AMX_LOAD(unit, LEFT, left + k, stride);
-    AMX_LOAD(unit, RIGHT, panels + k * AMX_COLUMNS, AMX_ROW_BYTES);
-    DOT(unit, SUMS, LEFT, RIGHT);
-    if (wide) AMX_LOAD(unit, RIGHT + 1, panels + (depth + k) * AMX_COLUMNS, AMX_ROW_BYTES);
-    if (wide) DOT(unit, SUMS + 1, LEFT, RIGHT + 1);
-    if (tall) AMX_LOAD(unit, LEFT + 1, left + AMX_ROWS * stride + k, stride);
-    if (tall) DOT(unit, SUMS + 2, LEFT + 1, RIGHT);
-    if (tall && wide) DOT(unit, SUMS + 3, LEFT + 1, RIGHT + 1);
-    for (size_t line = 0; line < state->lines_per_step; line++, state->upcoming += CPU_CACHE_LINE)
-      dense_prefetch_far((const void *)state->upcoming);
-    finish_some(&state->waiting, state->rows_per_step);
+  for (size_t run = 0; run < runs.count; run++) {
+    const uint8_t *from = left + runs.offsets[run], *end = from + runs.size;
+    for (; from < end; from += state->chunk, panels += state->chunk * AMX_COLUMNS) {
+      AMX_LOAD(unit, LEFT, from, stride);
+      AMX_LOAD(unit, RIGHT, panels, AMX_ROW_BYTES);
+      DOT(unit, SUMS, LEFT, RIGHT);
+      if (wide) AMX_LOAD(unit, RIGHT + 1, panels + depth * AMX_COLUMNS, AMX_ROW_BYTES);
+      if (wide) DOT(unit, SUMS + 1, LEFT, RIGHT + 1);
+      if (tall) AMX_LOAD(unit, LEFT + 1, from + AMX_ROWS * stride, stride);
+      if (tall) DOT(unit, SUMS + 2, LEFT + 1, RIGHT);
+      if (tall && wide) DOT(unit, SUMS + 3, LEFT + 1, RIGHT + 1);
+      for (size_t line = 0; line < state->lines_per_step; line++, state->upcoming += CPU_CACHE_LINE)
+        dense_prefetch_far((const void *)state->upcoming);
+      finish_some(&state->waiting, state->rows_per_step);
+    }
   }
   AMX_STORE(unit, SUMS, sums, 4 * SPAN);
   if (wide) AMX_STORE(unit, SUMS + 1, sums + AMX_COLUMNS, 4 * SPAN);
@@ -82,8 +86,9 @@ static void move_span(span *columns, const integer_block *block, size_t first) {
 
 static void multiply(const integer_block *block) {
   enum { LEAST_ROWS_PER_STEP = 2 };
-  work state = {block, MIN(block->depth, AMX_ROW_BYTES)};
-  size_t steps = 2 * block->depth / state.chunk;
+  work state = {block, integer_amx_chunk(block->runs.size)};
+  size_t steps = block->runs.count * block->runs.size / state.chunk;
+  if (block->columns > SIDE) steps *= 2;
   state.rows_per_step = MAX(divide_up(SIDE, steps), LEAST_ROWS_PER_STEP);
   state.lines_per_step = divide_up(block->depth, steps * divide_up(block->rows, SIDE));
   amx_shapes shapes = amx_full_shapes();
@@ -102,19 +107,24 @@ static void multiply(const integer_block *block) {
     span *columns = &spans[column / SPAN % 2];
     move_span(columns, block, column);
     state.upcoming = (uintptr_t)block->panels + (column + SPAN) * block->depth;
-    for (size_t row = 0; row < block->rows; row += SIDE, turn ^= 1) {
-      const uint8_t *left = block->left + row * block->left_stride;
-      const size_t end = MIN(row + SIDE, block->rows);
+    if (column + SPAN >= block->columns) state.lines_per_step = 0;
+    for (size_t row = 0, end; row < block->rows; row = end, turn ^= 1) {
+      size_t place = integer_place(block->places, row);
+      end = MIN(row + SIDE, block->rows);
+      while (integer_place(block->places, end - 1) >= place + SIDE) end--;
+      const bool tall = integer_place(block->places, end - 1) >= place + AMX_ROWS;
+      place = MIN(place, block->place_count - (tall ? SIDE : AMX_ROWS));
+      const uint8_t *left = block->left + place * block->left_stride;
       for (size_t at = 0; at < columns->columns; at += SIDE) {
         const int8_t *panels = block->panels + (column + at) * block->depth;
-        bool tall = end - row > AMX_ROWS, wide = columns->columns - at > AMX_COLUMNS;
+        const bool wide = columns->columns - at > AMX_COLUMNS;
         if (tall && wide)
           multiply_tiles(&unit, &state, left, panels, sums[turn] + at, true, true);
         else
           multiply_tiles(&unit, &state, left, panels, sums[turn] + at, tall, wide);
       }
       finish_some(&state.waiting, SIDE);
-      state.waiting = (backlog){columns, sums[turn], row, end};
+      state.waiting = (backlog){columns, {sums[turn], SPAN, place, block->places}, row, end};
     }
   }
   finish_some(&state.waiting, SIDE);
@@ -122,4 +132,4 @@ static void multiply(const integer_block *block) {
 }
 
 const integer_kernels FEATURE_SYMBOL(integer_tiles) = {
-    .multiply = multiply, .spread = 1, .row_unit = AMX_ROWS, .products_per_cycle = 600};
+    .multiply = multiply, .spread = 1, .least_places = SIDE, .products_per_cycle = 600};

@@ -52,9 +52,11 @@ void integer_move_strip(integer_strip *strip, const integer_target *target, size
 }
 
 ALWAYS_INLINE void finish_rows_as(const integer_strip *given, integer_form form, size_t row,
-                                  size_t end, const int32_t *from, size_t stride, int width) {
+                                  size_t end, integer_sums stored, int width) {
   const integer_strip copy = *given, *strip = &copy; /* which no store can alias */
-  for (; row < end; row++, from += stride) {
+  for (; row < end; row++) {
+    const int32_t *from =
+        stored.data + (integer_place(stored.places, row) - stored.first_place) * stored.stride;
     vint sums[STRIP_VECTORS];
     UNROLL for (int v = 0; v < width; v++) {
       sums[v] = add_wrapping((vint)vector_load(from + v * VECTOR_LANES),
@@ -65,9 +67,8 @@ ALWAYS_INLINE void finish_rows_as(const integer_strip *given, integer_form form,
 }
 
 void integer_finish_rows(const integer_strip *strip, size_t first_row, size_t rows,
-                         const int32_t *sums, size_t stride) {
-#define FINISH(form, width)                                                                        \
-  finish_rows_as(strip, form, first_row, first_row + rows, sums, stride, width)
+                         const integer_sums *sums) {
+#define FINISH(form, width) finish_rows_as(strip, form, first_row, first_row + rows, *sums, width)
 #define FINISH_SUMS(width) FINISH(INTEGER_SUMS, width)
 #define FINISH_FLOATS(width) FINISH(INTEGER_FLOATS, width)
 #define FINISH_BYTES(width) FINISH(INTEGER_BYTES, width)

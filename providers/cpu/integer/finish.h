@@ -61,10 +61,21 @@ void integer_start_strips(integer_strip *strip, const integer_target *target);
 void integer_move_strip(integer_strip *strip, const integer_target *target, size_t first_column,
                         size_t columns);
 
-/* Finishes rows of sums that are in memory, `stride` elements apart, and lack the offsets. */
+/* Sums in memory, which lack the offsets. Those of `first_place` lie at `data`, and each further
+ * place's `stride` elements on. */
+typedef struct integer_sums {
+  const int32_t *data;
+  size_t stride, first_place;
+  const uint32_t *places; /* by row; null if each row's is its number */
+} integer_sums;
+
+ALWAYS_INLINE size_t integer_place(const uint32_t *places, size_t row) {
+  return places ? places[row] : row;
+}
+
 #define integer_finish_rows ISA_SYMBOL(integer_finish_rows)
 void integer_finish_rows(const integer_strip *strip, size_t first_row, size_t rows,
-                         const int32_t *sums, size_t stride);
+                         const integer_sums *sums);
 
 ALWAYS_INLINE vint integer_offsets(const integer_strip *strip, size_t row, int vector,
                                    bool has_row_sums) {
@@ -152,7 +163,8 @@ ALWAYS_INLINE void integer_finish_tile(const integer_strip *strip, size_t first_
   if (height < INTEGER_TILE_ROWS) {
     vint kept[INTEGER_TILE_ROWS * STRIP_VECTORS];
     UNROLL for (int i = 0; i < height * width; i++) kept[i] = sums[i];
-    integer_finish_rows(strip, first_row, height, (const int32_t *)kept, width * VECTOR_LANES);
+    integer_finish_rows(strip, first_row, height,
+                        &(integer_sums){(const int32_t *)kept, width * VECTOR_LANES, first_row});
   } else if (strip->form == INTEGER_BYTES) {
     integer_finish_tile_as(strip, INTEGER_BYTES, first_row, sums, height, width);
   } else if (strip->form == INTEGER_ADDED_BYTES) {

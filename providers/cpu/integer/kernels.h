@@ -5,17 +5,34 @@
 #ifndef CPU_INTEGER_KERNELS_H
 #define CPU_INTEGER_KERNELS_H
 
+#include "providers/cpu/amx.h"
 #include "providers/cpu/integer/finish.h"
 
 enum { GROUP = 4 };
 
-/* Rows by panels. Each row can be read to the padded depth. */
+/* A row's depth is `count` runs of `size` bytes, at offsets from the row's start, the first of
+ * which is 0. The size is a multiple of GROUP, and for AMX of its chunk. */
+typedef struct integer_runs {
+  const size_t *offsets;
+  size_t count, size;
+} integer_runs;
+
+/* How much of a run one tile takes. */
+static inline size_t integer_amx_chunk(size_t run_size) {
+  return round_up(divide_up(run_size, divide_up(run_size, AMX_ROW_BYTES)), GROUP);
+}
+
+/* Rows by panels. Rows start at multiples of the stride, which are their places, and may overlap.
+ */
 typedef struct integer_block {
   const uint8_t *left;
   size_t left_stride;
+  const uint32_t *places; /* rising; null if each row's is its number */
+  size_t place_count;     /* that can be read, which is at least the kernels' `least_places` */
+  integer_runs runs;
   bool left_is_signed;
   const int8_t *panels;
-  size_t rows, columns, depth; /* the depth is padded */
+  size_t rows, columns, depth; /* the depth is the panels' */
   integer_target target;
   int8_t *spread_panels; /* room for a strip's, if the kernels spread */
 } integer_block;
@@ -42,10 +59,10 @@ typedef struct integer_kernels {
    * that share half a group add up to more than 128 in magnitude. */
   void (*multiply_small)(const integer_block *block);
   void (*convolve_line)(const integer_line *line, const integer_strip *strip);
-  /* Where it is 2, `multiply` takes rows that are two halves of the padded depth each: the even
-   * bytes, widened to 16 bits, and then the odd ones. */
+  /* Where it is 2, `multiply` takes rows that hold their even bytes, widened to 16 bits. The odd
+   * ones lie likewise in a second list of runs, which follows the first at one distance. */
   size_t spread;
-  size_t row_unit; /* rows can be read up to a multiple of it */
+  size_t least_places;
   double products_per_cycle;
 } integer_kernels;
 

@@ -1,6 +1,6 @@
 /* Patches are copied a run of taps at a time, along a line of output positions. Short runs move
  * whole pieces, and what those spill is overwritten by the next run. */
-#include "providers/cpu/integer/plan.h"
+#include "providers/cpu/integer/patches.h"
 
 typedef uint8_t piece __attribute__((vector_size(PATCH_SLACK), aligned(1), may_alias));
 
@@ -23,9 +23,11 @@ static void copy_runs(const integer_patches *patches, uint8_t *to, const uint8_t
     return;
   }
   while (whole && (size_t)(patches->limit - from) < (whole - 1) * step + reach) whole--;
-  for (size_t i = 0; i < size; i += sizeof(piece))
+  for (size_t i = reach; i;) { /* falling, since the next row may start where one ends */
+    i -= sizeof(piece);
     for (row = 0; row < whole; row++)
       *(piece *)(to + row * stride + i) = *(const piece *)(from + row * step + i) ^ flip;
+  }
   for (; row < count; row++)
     for (size_t i = 0; i < size; i++) to[row * stride + i] = from[row * step + i] ^ flip;
 }
@@ -96,5 +98,79 @@ void integer_gather(const dense_geometry *geometry, integer_patches patches, siz
     }
     patches.rows += count * patches.stride;
     rows -= count;
+  }
+}
+
+static size_t span_of_taps(const dense_axis *axis) {
+  return (size_t)((axis->taps - 1) * axis->dilation);
+}
+
+integer_window integer_describe_window(const dense_geometry *geometry) {
+  const dense_axis *height = &geometry->axes[HEIGHT], *width = &geometry->axes[WIDTH];
+  const size_t phases = MIN((size_t)height->stride, span_of_taps(height) + 1);
+  return (integer_window){.phases = phases,
+                          .plane_count = phases * geometry->axes[DEPTH].taps,
+                          .halo = span_of_taps(height) / height->stride,
+                          .stride = width->stride * geometry->input_channels,
+                          .line_places = width->outputs + span_of_taps(width) / width->stride};
+}
+
+size_t integer_window_lines(const dense_geometry *geometry, const integer_window *window,
+                            size_t lines) {
+  const size_t height = geometry->axes[HEIGHT].outputs;
+  const size_t images = MIN(divide_up(lines - 1, height) + 1, dense_line_count(geometry) / height);
+  return lines + images * window->halo;
+}
+
+size_t integer_window_offset(const dense_geometry *geometry, const integer_window *window,
+                             size_t tap) {
+  const dense_axis *height = &geometry->axes[HEIGHT], *width = &geometry->axes[WIDTH];
+  const size_t line_tap = tap / width->taps, y = line_tap % height->taps * height->dilation;
+  return (line_tap / height->taps * window->phases + y % height->stride) * window->plane_size +
+         y / height->stride * window->line_places * window->stride +
+         tap % width->taps * width->dilation * geometry->input_channels;
+}
+
+/* `line` is null in the padding. */
+static void copy_line(const dense_geometry *geometry, const integer_patches *patches,
+                      const uint8_t *line, ptrdiff_t count, uint8_t *to) {
+  const dense_axis *axis = &geometry->axes[WIDTH];
+  const size_t channels = geometry->input_channels;
+  dense_span inside = {0};
+  if (line) inside = dense_inside((dense_span){0, count}, -axis->padding, 1, axis->inputs);
+  const size_t length = inside.end - inside.first;
+  const bool is_one_run = axis->pitch == (ptrdiff_t)channels;
+  fill_runs(patches, to, 1, inside.first * channels);
+  if (length)
+    copy_runs(patches, to + inside.first * channels,
+              line + (inside.first - axis->padding) * axis->pitch, axis->pitch,
+              is_one_run ? 1 : length, is_one_run ? length * channels : channels);
+  fill_runs(patches, to + inside.end * channels, 1, (count - inside.end) * channels);
+}
+
+void integer_fill_window(const dense_geometry *geometry, const integer_window *window,
+                         integer_patches patches, size_t first_line, size_t lines,
+                         uint32_t *out_places) {
+  const size_t height = geometry->axes[HEIGHT].outputs, width = geometry->axes[WIDTH].outputs;
+  const size_t line_size = window->line_places * window->stride, last = first_line + lines - 1;
+  const ptrdiff_t count = (ptrdiff_t)window->line_places * geometry->axes[WIDTH].stride;
+  dense_geometry planes = *geometry; /* whose output lines are the window's, and taps its planes */
+  planes.axes[HEIGHT].outputs += (ptrdiff_t)window->halo;
+  planes.axes[HEIGHT].taps = (ptrdiff_t)window->phases;
+  planes.axes[HEIGHT].dilation = 1;
+  const size_t first = first_line + first_line / height * window->halo;
+  const size_t end = last + 1 + (last / height + 1) * window->halo;
+  patches.stride = geometry->input_channels;
+  for (size_t plane = 0; plane < window->plane_count; plane++) {
+    uint8_t *to = patches.rows + plane * window->plane_size;
+    for (size_t line = first; line < end; line++, to += line_size) {
+      ptrdiff_t offset = dense_line_offset(&planes, line, plane);
+      copy_line(geometry, &patches, offset < 0 ? NULL : patches.input + offset, count, to);
+    }
+  }
+  for (size_t line = first_line; line <= last; line++, out_places += width) {
+    const size_t start = (line + line / height * window->halo - first) * window->line_places;
+#pragma omp simd
+    for (size_t x = 0; x < width; x++) out_places[x] = (uint32_t)(start + x);
   }
 }

@@ -44,20 +44,6 @@ integer_target integer_open_block(const cpu_call *call, size_t matrix, dense_blo
 void integer_close_block(const cpu_call *call, const dense_block *block,
                          const integer_target *target);
 
-/* Copies the patches of some output positions into rows, in the order {tap, channel}, with the
- * kernels' sign. It may write PATCH_SLACK bytes past each, and read up to `limit`. */
-enum { PATCH_SLACK = 16 };
-typedef struct integer_patches {
-  const uint8_t *input, *limit;
-  uint8_t *rows;
-  size_t stride;
-  uint8_t flip, padding;
-} integer_patches;
-
-#define integer_gather ISA_SYMBOL(integer_gather)
-void integer_gather(const dense_geometry *geometry, integer_patches patches, size_t first_row,
-                    size_t rows);
-
 #define integer_select_product ISA_SYMBOL(integer_select_product)
 #define integer_select_depthwise ISA_SYMBOL(integer_select_depthwise)
 void integer_select_product(cpu_compiler *compiler, dense_draft *draft,

@@ -14,46 +14,56 @@ ALWAYS_INLINE void multiply_tile(const integer_block *block, const integer_strip
                                  int spread) {
   const bool is_whole = height == INTEGER_TILE_ROWS;
   const int halves = is_whole ? 1 : spread, lines = is_whole ? 1 : width;
-  const size_t depth = block->depth * (spread / halves), panel_size = depth * VECTOR_LANES;
-  const size_t stride = block->left_stride, step = panels->upcoming_step / (spread / halves);
-  const uint8_t *left = block->left + first_row * stride;
-  const int8_t *from = is_whole && spread == 2 ? block->spread_panels : panels->data;
-  const int8_t *end = from + panel_size;
+  const size_t panel_size = block->depth * VECTOR_LANES * (spread / halves);
+  const size_t step = panels->upcoming_step / (spread / halves);
+  const size_t odd_offset = block->runs.offsets[halves == 2 ? block->runs.count : 0];
+  const uint8_t *left[INTEGER_TILE_ROWS];
+  UNROLL for (int row = 0; row < height; row++) {
+    left[row] = block->left + integer_place(block->places, first_row + row) * block->left_stride;
+  }
   uintptr_t ahead = panels->upcoming;
   vint sums[MOST_SUMS];
   if (is_whole) integer_prefetch_rows(strip, first_row, height);
   integer_start_tile(strip, first_row, sums, height, width);
+  const int8_t *from = is_whole && spread == 2 ? block->spread_panels : panels->data;
+  const size_t *run = block->runs.offsets, *last = run + block->runs.count * (spread / halves);
   do {
-    UNROLL for (int i = 0; i < lines; i++) {
-      dense_prefetch_far((const void *)(ahead + i * CPU_CACHE_LINE));
-    }
-    ahead += step;
-    UNROLL for (int half = 0; half < halves; half++) {
-      vint right[STRIP_VECTORS];
-      UNROLL for (int v = 0; v < width; v++) {
-        right[v] = (vint)vector_load(from + v * panel_size);
-        if (halves == 2) right[v] = spread_right(right[v], half);
+    const int8_t *end = from + block->runs.size * VECTOR_LANES;
+    size_t at = *run;
+    do {
+      UNROLL for (int i = 0; i < lines; i++) {
+        dense_prefetch_far((const void *)(ahead + i * CPU_CACHE_LINE));
       }
-      UNROLL for (int row = 0; row < height; row++) {
-        vint group = (vint)dot_splat(left + row * stride + half * depth);
+      ahead += step;
+      UNROLL for (int half = 0; half < halves; half++) {
+        vint right[STRIP_VECTORS];
         UNROLL for (int v = 0; v < width; v++) {
-          sums[row * width + v] = accumulate(sums[row * width + v], group, right[v], spread);
+          right[v] = (vint)vector_load(from + v * panel_size);
+          if (halves == 2) right[v] = spread_right(right[v], half);
+        }
+        UNROLL for (int row = 0; row < height; row++) {
+          vint group = (vint)dot_splat(left[row] + at + half * odd_offset);
+          UNROLL for (int v = 0; v < width; v++) {
+            sums[row * width + v] = accumulate(sums[row * width + v], group, right[v], spread);
+          }
         }
       }
-    }
-    left += GROUP;
-    from += VECTOR_BYTES;
-  } while (from < end);
+      at += GROUP;
+      from += VECTOR_BYTES;
+    } while (from < end);
+  } while (++run < last);
   panels->upcoming = ahead;
   integer_finish_tile(strip, first_row, sums, height, width);
 }
 
-static void spread_panels(int8_t *to, const int8_t *from, size_t panel_size, int count) {
-  for (; count--; from += panel_size, to += 2 * panel_size) {
-    for (size_t i = 0; i < panel_size; i += VECTOR_BYTES) {
+static void spread_panels(const integer_block *block, const int8_t *from, int count) {
+  const size_t panel_size = block->depth * VECTOR_LANES;
+  const size_t used = block->runs.count * block->runs.size * VECTOR_LANES;
+  for (int8_t *to = block->spread_panels; count--; from += panel_size, to += 2 * panel_size) {
+    for (size_t i = 0; i < used; i += VECTOR_BYTES) {
       vint bytes = (vint)vector_load(from + i);
       vector_store(to + i, (vfloat)spread_right(bytes, 0));
-      vector_store(to + panel_size + i, (vfloat)spread_right(bytes, 1));
+      vector_store(to + used + i, (vfloat)spread_right(bytes, 1));
     }
   }
 }
@@ -63,8 +73,7 @@ ALWAYS_INLINE void multiply_strip(const integer_block *block, const integer_stri
   const size_t rows = block->rows, panel_size = block->depth * VECTOR_LANES;
   const size_t step = divide_up((size_t)width * VECTOR_BYTES, divide_up(rows, INTEGER_TILE_ROWS));
   strip_panels panels = {data, (uintptr_t)data + width * panel_size, round_up(step, spread)};
-  if (spread == 2 && rows >= INTEGER_TILE_ROWS)
-    spread_panels(block->spread_panels, data, panel_size, width);
+  if (spread == 2 && rows >= INTEGER_TILE_ROWS) spread_panels(block, data, width);
   size_t row = 0;
   for (; row + INTEGER_TILE_ROWS <= rows; row += INTEGER_TILE_ROWS)
     multiply_tile(block, strip, &panels, row, INTEGER_TILE_ROWS, width, spread);
@@ -98,5 +107,5 @@ const integer_kernels FEATURE_SYMBOL(integer_tiles) = {
     .multiply_small = SPREAD == 2 && VECTOR_LANES > 4 ? multiply_small : NULL,
     .convolve_line = FEATURE_SYMBOL(integer_convolve_line),
     .spread = SPREAD,
-    .row_unit = 1,
+    .least_places = 1,
     .products_per_cycle = 2.0 * VECTOR_BYTES / (SPREAD * SPREAD)};
