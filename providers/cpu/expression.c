@@ -10,7 +10,7 @@ typedef struct pass {
   const cpu_expression *expression;
   cpu_tile tiles[MOST_TILES]; /* the output first */
   uint32_t staged, repeated;  /* a bit for each tile; a repeated one is constant along each line */
-  bool is_packed;             /* rows are shorter than a chunk, so a whole block is one line */
+  bool is_packed;             /* a whole block is one line */
   char *spare_chunks;         /* one for each tile */
   char *blocks[MOST_TILES];   /* of the staged tiles */
   cpu_source sources[SOURCE_TILES + MOST_TILES];
@@ -174,6 +174,22 @@ static size_t classify(pass *work, size_t columns, bool *out_transposes) {
   return staged_size;
 }
 
+/* Rows that are shorter than a chunk are packed. So are rows of a few chunks and a part, if that
+ * takes no more than to repeat those operands that have one row. */
+static bool is_better_packed(const pass *work, size_t rows, size_t columns) {
+  enum { MOST_CHUNKS = 6, LEAST_ROWS = 32 };
+  const cpu_expression *expression = work->expression;
+  if (columns < expression->chunk) return rows > 1;
+  if (rows < LEAST_ROWS || columns > MOST_CHUNKS * expression->chunk ||
+      !(columns & (expression->chunk - 1)) || expression->counters)
+    return false;
+  for (uint32_t i = 0; i < expression->tile_count; i++)
+    if (expression->sizes[i] && work->tiles[i].row_stride &&
+        !cpu_is_one_run(&work->tiles[i], columns))
+      return false;
+  return true;
+}
+
 static void run_tiles(pass *work, size_t rows, size_t columns) {
   enum { TRANSPOSED_ROWS = 32, LARGEST_BLOCK = 4096 };
   alignas(CPU_CACHE_LINE) char workspace[WORKSPACE_SIZE];
@@ -182,7 +198,7 @@ static void run_tiles(pass *work, size_t rows, size_t columns) {
   work->sources[SOURCE_CONSTANTS] = (cpu_source){0, 0, true};
   work->sources[SOURCE_SAVED] = (cpu_source){(uintptr_t)workspace, 0};
   work->spare_chunks = workspace + expression->saved_count * CHUNK_BYTES;
-  work->is_packed = rows > 1 && columns < chunk;
+  work->is_packed = is_better_packed(work, rows, columns);
   bool transposes = false;
   size_t staged_size = classify(work, columns, &transposes), height = rows, width = columns;
   if (staged_size) {

@@ -139,6 +139,19 @@ CASES = {
         f"r = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(d)  {ROUNDED}",
         "QuantizedLinearAveragePooling",
     ),
+    **{
+        f"mean over {axes}, keepdims {kept}": (
+            f"r = ReduceMean<keepdims = {kept}>(d, axes)  {ROUNDED}",
+            operator,
+            {"axes": axes, "t": F(0.0071)},
+        )
+        for axes, kept, operator in [
+            ([-1, -2], 1, "QuantizedLinearAveragePooling"),
+            ([2, 3], 0, "QuantizedLinearAveragePooling"),
+            ([1, 2, 3], 1, "Reduce"),
+            ([3], 0, "Reduce"),
+        ]
+    },
     "greatest": (f"r = MaxPool<kernel_shape = [2, 2]>(d)  {KEPT}", "not DequantizeLinear"),
     "greatest by a negative scale": (
         f"r = MaxPool<kernel_shape = [2, 2]>(d)  {KEPT}",

@@ -259,6 +259,14 @@ static operand *requantize_pool(mapper *m, const quantization *by) {
   return x ? quantized_average_pool(m, *x, !find_attribute(m, "kernel_shape"), by) : NULL;
 }
 
+/* PyTorch's exporter writes a global pooling like this. */
+static operand *requantize_mean(mapper *m, const quantization *by) {
+  uint32_t rank = input_at(m, 0)->shape.rank;
+  axis_set axes = checked_axes(m, optional_integers(m, "axes", 1), rank);
+  operand *y = rank > 2 && axes == AXES_FROM(2, rank) ? requantize_pool(m, by) : NULL;
+  return !y || attribute_int(m, "keepdims", 1) ? y : drop_axes(m, y, axes);
+}
+
 static operand *requantize_parts(mapper *m, const quantization *by) {
   operand **parts = copied_inputs(m);
   for (uint32_t i = 0; i < input_count_of(m); i++) parts[i] = requantize(m, input_at(m, i), by);
@@ -312,6 +320,7 @@ static const struct fusion {
     {"MatMul", multiply_integers, requantize_matmul},
     {"MaxPool", move_greatest},
     {"Pad", move_padded},
+    {"ReduceMean", NULL, requantize_mean},
     {"Relu", NULL, requantize_clipped},
     {"Reshape", move_first},
     {"Resize", move_nearest},
