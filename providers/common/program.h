@@ -53,6 +53,7 @@ typedef struct ir_target {
   const void *user_data;
   /* Then matmuls of one operand merge, and a small map is repeated inside the one that it feeds. */
   bool launches_are_costly;
+  bool has_integer_depthwise; /* a kernel that is fast enough to pool with */
 } ir_target;
 
 typedef struct ir_program {

@@ -167,8 +167,9 @@ static pml_status build(ir_program *program, pml_executable_info *out_info) {
 
 pml_status cpu_compile(const pml_context *context, const pml_partition *partition,
                        pml_executable_info *out_info) {
+  static const ir_target target = {.accepts = accepts_fusion, .has_integer_depthwise = true};
   ir_program *program;
-  TRY(ir_program_create(context, partition, &(ir_target){.accepts = accepts_fusion}, &program));
+  TRY(ir_program_create(context, partition, &target, &program));
   pml_status status = build(program, out_info);
   if (status != PML_OK) ir_program_release(program);
   return status;

@@ -220,6 +220,28 @@ def test_max_pooling(device, dtype, channels):
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("include_padding", [False, True])
+def test_average_pooling(device, dtype, include_padding):
+    case, last, one = Case(device, include_padding), (0, 2, 3, 1), np.ones((1, 1, 1, 1), F32)
+    x, zero, result_zero = (
+        case.bytes(shape, dtype) for shape in [(2, 70, 9, 12), *2 * [one.shape]]
+    )
+    window = dict(strides=(2, 1), dilations=(1, 1), start_padding=(1, 1), end_padding=(1, 1))
+    value = case.builder.node(
+        "QuantizedLinearAveragePooling",
+        *(case.input(x, last), one * F32(0.3711), zero, one / 2, result_zero),
+        **dict(window, window_size=(3, 3), include_padding=include_padding),
+    )
+    sums, counts = (
+        correlate(values, np.ones((70, 1, 3, 3)), 70, *window.values())
+        for values in (x.astype(float) - zero, np.ones(x.shape))
+    )
+    case.check(
+        value, quantize(sums * 0.7422 / (9 if include_padding else counts), result_zero), last
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
 def test_quantizing_divides_exactly_beside_every_tie(device, dtype):
     builder, zero = pml.Builder(device), np.array([101], dtype)
     inputs = builder.input("x", F32, (4007,)), builder.input("scale", F32, (1,)), zero

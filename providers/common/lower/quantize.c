@@ -1,6 +1,7 @@
 /* Between real and quantized values: the conversions, and the operators that are no more than a
  * float one between two of them. */
 #include "base/data_type.h"
+#include "base/numeric.h"
 #include "providers/common/edit.h"
 #include "providers/common/lower/lower.h"
 #include "providers/common/nibbles.h"
@@ -152,6 +153,55 @@ static void emit_global_means(const lowering *node, uint64_t count, const ir_vie
                    means);
 }
 
+/* The same for other windows, if each mean has that divisor and all channels one zero point. A few
+ * channels would leave a convolution's vectors empty. */
+static uint64_t uniform_window(const lowering *node) {
+  enum { LEAST_CHANNELS = 8, MOST_TAPS = 256 };
+  const pml_quantized_linear_average_pooling_desc *desc = node->desc;
+  const ir_view zeros = ir_view_without_repeats(&node->inputs[2]);
+  if (!node->program->target.has_integer_depthwise || node->inputs->sizes[1] < LEAST_CHANNELS ||
+      (ir_view_present(&zeros) && ir_view_element_count(&zeros) > 1))
+    return 0;
+  uint64_t count = 1;
+  for (uint32_t i = 0; i < desc->dimension_count && count <= MOST_TAPS; i++) {
+    if (!desc->include_padding && (desc->start_padding[i] || desc->end_padding[i])) return 0;
+    count *= desc->window_size[i];
+  }
+  return count <= MOST_TAPS ? count : 0;
+}
+
+/* As a depthwise convolution of the bytes by ones. */
+static void emit_convolved_means(const lowering *node, uint64_t count) {
+  enum { SCALE = 1, ZERO, OUTPUT_SCALE, OUTPUT_ZERO, END };
+  static const int8_t one = 1;
+  const pml_quantized_linear_average_pooling_desc *desc = node->desc;
+  ir_program *program = node->program;
+  ir_view output = as_volume(node->outputs), views[END] = {as_volume(node->inputs)};
+  for (uint32_t i = SCALE; i < END; i++) {
+    if (!ir_view_present(&node->inputs[i])) continue;
+    views[i] = ir_view_broadcast(&node->inputs[i], node->outputs->rank, node->outputs->sizes);
+    views[i] = as_volume(&views[i]);
+  }
+  ir_window window = make_window(desc->dimension_count, desc->window_size, desc->strides,
+                                 desc->dilations, desc->start_padding);
+  const uint32_t *taps = window.sizes, sizes[] = {output.sizes[1], 1, 1, taps[0], taps[1], taps[2]};
+  ir_view ones = ir_new_literal(program, PML_INT8, 1, &one);
+  ir_view inputs[] = {[IR_PRODUCT_A] = views[0],
+                      [IR_PRODUCT_B] = ir_view_broadcast(&ones, COUNT_OF(sizes), sizes),
+                      [IR_PRODUCT_A_ZERO] = views[ZERO],
+                      [IR_PRODUCT_B_ZERO] = {0}};
+  ir_formula f;
+  formula_start(&f, program);
+  ir_term factor =
+      lower_scale_factor(program, &f, (const ir_view[]){views[SCALE], {0}, views[OUTPUT_SCALE]});
+  ir_term mean = formula_binary(&f, IR_MULTIPLY,
+                                formula_convert(&f, formula_result(&f, PML_INT32), PML_FLOAT32),
+                                formula_with_number(&f, IR_DIVIDE, factor, (double)count));
+  mean = lower_rounding(&f, mean, load_parameter(&f, &views[OUTPUT_ZERO], &output), output.type);
+  formula_emit(program, &f, mean,
+               &(ir_step){IR_CONVOLUTION, COUNT_OF(inputs), 1, inputs, &output, .window = window});
+}
+
 static void emit_window_means(const lowering *node, ir_view *means) {
   const pml_quantized_linear_average_pooling_desc *desc = node->desc;
   ir_program *program = node->program;
@@ -169,8 +219,12 @@ static void emit_window_means(const lowering *node, ir_view *means) {
 void lower_quantized_pooling(const lowering *node) {
   enum { OUTPUT_SCALE = 3 };
   ir_program *program = node->program;
+  const uint64_t count = global_window(node), taps = count ? 0 : uniform_window(node);
+  if (taps) {
+    emit_convolved_means(node, taps);
+    return;
+  }
   ir_view means = ir_new_tensor_like(program, node->outputs, PML_FLOAT32, NULL);
-  uint64_t count = global_window(node);
   if (count)
     emit_global_means(node, count, &means);
   else
