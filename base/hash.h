@@ -10,6 +10,12 @@ void hash_add(pml_guid *hash, const void *bytes, size_t size);
 /* For scalars, and structs whose padding is zeroed. */
 #define HASH_ADD(hash, value) hash_add(hash, &(value), sizeof(value))
 
+void hash_add_string(pml_guid *hash, const char *string);
+
+/* Of the parts' bytes in a row, wherever they are cut. */
+struct file_mapping;
+pml_guid hash_joined(size_t count, const struct file_mapping *parts);
+
 uint64_t hash_64(const void *bytes, size_t size);
 
 #endif

@@ -1,6 +1,6 @@
 add_library(portml SHARED
   abi_layout.c adapter.c adapter_choice.c blob.c buffer.c constant.c device.c graph_check.c json_parse.c object.c
-  inheritance.c status.c storage.c
+  inheritance.c saved.c status.c storage.c
   compile/alias.c compile/analyze.c compile/compile.c compile/fold.c compile/partition.c compile/report.c
   compile/route.c compile/schedule.c compile/setbacks.c compile/strictness.c
   execute/binding_table.c execute/command_list.c execute/dispatchable.c execute/initializer.c

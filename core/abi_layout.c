@@ -34,7 +34,7 @@ GROWABLE(pml_partition, reserved, 64);
 GROWABLE(pml_executable_info, private_size, 56);
 GROWABLE(pml_command, user_data, 120);
 GROWABLE(pml_buffer_info, memory, 40);
-GROWABLE(pml_provider, native_device, 216);
+GROWABLE(pml_provider, restore, 248);
 GROWABLE(pml_route_info, partition, 32);
 GROWABLE(pml_partition_info, transfer_ns, 48);
 GROWABLE(pml_kernel_info, duration_ns, 56);
@@ -59,6 +59,9 @@ FROZEN(pml_graph_node_desc, 16);
 FROZEN(pml_graph_edge_desc, 16);
 FROZEN(pml_field_schema, 32);
 FROZEN(pml_alias, 8);
+FROZEN(pml_custom_attribute, 24);
+FROZEN(pml_custom_claim, 24);
+FROZEN(pml_custom_output, 40);
 FROZEN(pml_port_binding, 24);
 
 /* Where the structs of provider ABI 1.0 end. */
@@ -107,3 +110,7 @@ AT(pml_provider, set_resident, 184);
 AT(pml_provider, after_fork, 192);
 AT(pml_provider, estimate_device_kind, 200);
 AT(pml_provider, native_device, 208);
+AT(pml_provider, custom_operator, 216);
+AT(pml_provider, infer_outputs, 224);
+AT(pml_provider, save, 232);
+AT(pml_provider, restore, 240);

@@ -8,6 +8,7 @@
 #include "base/data_type.h"
 #include "core/inheritance.h"
 #include "core/loader/instance.h"
+#include "core/operators/custom.h"
 
 pml_status adapter_result(const adapter *self, pml_status status) {
   if (status == PML_OK) return status;
@@ -48,11 +49,13 @@ static pml_status open_with_options(adapter *self, const pml_native_handle *nati
       return fail_invalid("it has no option '%s'", option->key);
     options[info.option_count++] = *option;
   }
-  if (!self->table->open_device)
-    return native ? pml_fail(PML_ERROR_UNSUPPORTED, "it takes no native device") : PML_OK;
+  if (native && !self->table->open_device)
+    return pml_fail(PML_ERROR_UNSUPPORTED, "it takes no native device");
   void *opened = NULL;
-  TRY(self->table->open_device(&self->context, &info, &self->info, &opened));
+  if (self->table->open_device)
+    TRY(self->table->open_device(&self->context, &info, &self->info, &opened));
   self->context.device = opened;
+  saved_identify(self, info.option_count, options);
   return PML_OK;
 }
 
@@ -133,12 +136,30 @@ static pml_data_types tensor_types(const pml_operator_desc *desc) {
   return types;
 }
 
+/* The manifest is asked first, and then the plugin, which may have changed without it. */
+static pml_status check_custom_claim(adapter *self, const pml_custom_desc *desc) {
+  pml_data_type principal = desc->inputs->desc->data_type;
+  pml_data_types types = manifest_custom_claim(&self->plugin->manifest, desc->domain, desc->name);
+  if (!data_type_in(principal, types))
+    return pml_fail(PML_ERROR_UNSUPPORTED, "its manifest lacks %s.%s%s%s", desc->domain, desc->name,
+                    types ? " for " : "", types ? data_type_name(principal) : "");
+  TRY(adapter_open(self, NULL));
+  const pml_custom_claim *own;
+  for (uint32_t i = 0; self->table->custom_operator && (own = self->table->custom_operator(i)); i++)
+    if (custom_claim_names(own, desc->domain, desc->name) &&
+        data_type_in(principal, own->data_types))
+      return PML_OK;
+  return pml_fail(PML_ERROR_UNSUPPORTED, "the plugin lacks %s.%s for %s", desc->domain, desc->name,
+                  data_type_name(principal));
+}
+
 static pml_status check_types(const adapter *self, const pml_operator_desc *desc, const char *who,
                               pml_data_types (*types_of)(const adapter *, pml_operator_type)) {
   pml_data_types lacking = tensor_types(desc) & ~types_of(self, PML_OPERATOR_INVALID);
   if (lacking)
     return pml_fail(PML_ERROR_UNSUPPORTED, "its %s lacks %s", who,
                     data_type_name((pml_data_type)__builtin_ctzll(lacking)));
+  if (desc->type == PML_OPERATOR_CUSTOM) return PML_OK;
   pml_data_types types = types_of(self, desc->type);
   pml_data_type principal = pml_operator_desc_data_type(desc);
   if (data_type_in(principal, types)) return PML_OK;
@@ -150,6 +171,7 @@ static pml_status check_types(const adapter *self, const pml_operator_desc *desc
 pml_status adapter_supports(adapter *self, const pml_operator_desc *desc,
                             pml_execution_flags flags) {
   TRY(check_types(self, desc, "manifest", claimed_types));
+  if (desc->type == PML_OPERATOR_CUSTOM) TRY(check_custom_claim(self, desc->desc));
   TRY(adapter_open(self, NULL));
   if (pml_operator_schema_of(desc->type)->provider_abi_version > self->table->abi_version)
     return pml_fail(PML_ERROR_UNSUPPORTED, "the operator is newer than the plugin");
@@ -157,6 +179,35 @@ pml_status adapter_supports(adapter *self, const pml_operator_desc *desc,
   pml_status status =
       self->table->supports(&self->context, desc, flags & self->abi->execution_flags);
   return status == PML_ERROR_UNSUPPORTED ? status : adapter_result(self, status);
+}
+
+static pml_status infer_outputs(adapter *self, const pml_custom_desc *desc,
+                                pml_custom_output *outputs) {
+  TRY(check_custom_claim(self, desc));
+  const pml_buffer_tensor_desc *first = desc->inputs->desc;
+  for (uint32_t i = 0; i < desc->output_count; i++) {
+    outputs[i] = (pml_custom_output){first->data_type, first->dimension_count};
+    memcpy(outputs[i].sizes, first->sizes, first->dimension_count * sizeof *first->sizes);
+  }
+  if (!self->table->infer_outputs) return PML_OK;
+  pml_status status = self->table->infer_outputs(&self->context, desc, outputs);
+  return status == PML_ERROR_UNSUPPORTED ? status : adapter_result(self, status);
+}
+
+pml_status adapters_infer(pml_device *device, const pml_custom_desc *desc,
+                          pml_custom_output *out_outputs) {
+  text declined = {.allocator = object_allocator(device)};
+  pml_status status = PML_ERROR_UNSUPPORTED;
+  for (uint32_t i = 0; status == PML_ERROR_UNSUPPORTED && i < device->adapter_count; i++) {
+    status = infer_outputs(&device->adapters[i], desc, out_outputs);
+    if (status == PML_ERROR_UNSUPPORTED)
+      text_format(&declined, "%s%s: %s", i ? "; " : "", device->adapters[i].name,
+                  pml_error_message());
+  }
+  if (status == PML_ERROR_UNSUPPORTED)
+    pml_fail(status, "no adapter can run it (%s)", text_string(&declined));
+  text_release(&declined);
+  return status;
 }
 
 /* An adapter that was placed by its manifest alone may turn out to be, say, a software one. */

@@ -29,6 +29,7 @@ typedef struct adapter {
   pml_context context;
   pml_device_info info;
   bool host_memory;
+  pml_guid identity; /* where the keys of its saved partitions start */
 } adapter;
 
 /* Of a context that has a device. */
@@ -69,6 +70,10 @@ pml_status adapter_supports(adapter *self, const pml_operator_desc *desc,
 pml_status adapters_find(pml_device *device, const pml_operator_desc *desc,
                          pml_execution_flags flags, pml_device_kind favoured_kind,
                          const char *const *excuses, text *declined, adapter **out_adapter);
+
+/* Asks the adapters that claim a Custom operator, until one does not decline. */
+pml_status adapters_infer(pml_device *device, const pml_custom_desc *desc,
+                          pml_custom_output *out_outputs);
 
 /* For queue adapters. A ticket of 0 is always done. */
 pml_status adapter_submit(adapter *self, void *recording, uint64_t *out_ticket);

@@ -285,3 +285,16 @@ pml_status constant_intern(pml_device *device, const void *data, size_t size,
   *out_constant = constant_share_derived(*out_constant);
   return PML_OK;
 }
+
+pml_guid constant_hash(pml_constant *lease) {
+  pml_constant *owner = lease->leased;
+  fork_mutex_enter(&owner->lock);
+  if (!owner->hashed) {
+    owner->contents = (pml_guid){0};
+    hash_add(&owner->contents, owner->data, owner->size);
+    owner->hashed = true;
+  }
+  pml_guid contents = owner->contents;
+  fork_mutex_leave(&owner->lock);
+  return contents;
+}

@@ -18,6 +18,8 @@ struct pml_constant {
   bool listed;
   fork_mutex lock; /* for attachments */
   struct attachment *attachments;
+  bool hashed; /* under that lock too */
+  pml_guid contents;
   /* Of a lease. */
   pml_constant *leased;
   struct hold *holds; /* under the lock of what it leases */
@@ -31,6 +33,9 @@ pml_status constant_lease(pml_constant *constant, pml_constant **out_lease);
 pml_status constant_attach(const pml_context *context, pml_constant *lease, const pml_guid *key,
                            pml_status (*make)(void *user_data, pml_attachment *out_made),
                            void *user_data, void **out_value);
+
+/* Of the bytes, which are read once. */
+pml_guid constant_hash(pml_constant *lease);
 
 /* pml_host's constant_copied. */
 void constant_copied(const pml_constant *lease);

@@ -47,6 +47,7 @@ static void destroy_device(void *self) {
   pml_device *device = self;
   storage_release_idle(device);
   for (uint32_t i = device->adapter_count; i--;) adapter_close(&device->adapters[i]);
+  saved_release(&device->saved);
   arena_release(&device->pool);
   fork_mutex_destroy(&device->lock);
   fork_mutex_destroy(&device->residency_lock);
@@ -60,6 +61,7 @@ static pml_status copy_options(pml_device *device, const pml_device_desc *desc) 
   for (uint32_t i = 0; i < desc->option_count; i++) {
     const pml_option *option = &desc->options[i];
     if (!option->key || !option->value) return fail_invalid("option %u lacks its key or value", i);
+    if (saved_takes_option(option)) continue;
     device->options[device->option_count++] =
         (pml_option){option->provider ? arena_copy_string(pool, option->provider) : NULL,
                      arena_copy_string(pool, option->key), arena_copy_string(pool, option->value)};
@@ -84,6 +86,7 @@ pml_status pml_device_create(pml_instance *instance, const pml_device_desc *desc
   device->pool.allocator = object_allocator(device);
   device->flags = wanted.flags;
   pml_status status = copy_options(device, &wanted);
+  if (status == PML_OK) status = saved_configure(device, &wanted);
   if (status == PML_OK) status = adapters_choose(device, &wanted);
   return object_publish(device_result(device, status), device, out_device);
 }
@@ -142,6 +145,18 @@ static pml_status answer_operator(pml_device *device, const void *query, void *o
   return find_data_types(device, type, pml_operator_schema_of(type) ? KNOWN_TYPES : 0, out_result);
 }
 
+static pml_status answer_custom(pml_device *device, const void *query, void *out_result) {
+  const pml_custom_claim *wanted = query;
+  REQUIRE(wanted->domain);
+  REQUIRE(wanted->name);
+  pml_data_types types = 0;
+  for (uint32_t i = 0; i < device->adapter_count; i++)
+    types |=
+        manifest_custom_claim(&device->adapters[i].plugin->manifest, wanted->domain, wanted->name);
+  *(pml_data_types *)out_result = types & wanted->data_types;
+  return PML_OK;
+}
+
 static pml_status answer_levels(pml_device *device, const void *query, void *out_result) {
   (void)device;
   const pml_feature_levels_query *levels = query;
@@ -171,6 +186,8 @@ static pml_status check_feature(pml_device *device, pml_feature feature, size_t 
        answer_levels},
       {PML_FEATURE_OPERATOR_DATA_TYPES, sizeof(pml_operator_type), sizeof(pml_data_types),
        answer_operator},
+      {PML_FEATURE_CUSTOM_DATA_TYPES, sizeof(pml_custom_claim), sizeof(pml_data_types),
+       answer_custom},
   };
   TRY(device_check(device));
   REQUIRE(query);

@@ -7,6 +7,7 @@
 #include "base/arena.h"
 #include "base/fork.h"
 #include "core/object.h"
+#include "core/saved.h"
 
 enum { DEVICE_MAX_ADAPTERS = 32, DERIVED_BUCKET_COUNT = 1024 };
 
@@ -23,6 +24,7 @@ struct pml_device {
   fork_mutex residency_lock;
   fork_mutex run_lock;
   struct run_context *run_contexts;
+  saved_store saved;
 
   fork_mutex lock; /* for the rest; never held while a provider runs */
   char removed_reason[512];

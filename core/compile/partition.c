@@ -282,7 +282,7 @@ static pml_status describe_and_compile(span self, pml_status *out_status) {
   assembly parts = {self.plan, self.phase, self.nodes, self.count,
                     .by_slot = takes_single_nodes(owner)};
   TRY(describe_partition(&parts));
-  *out_status = owner->table->compile(&owner->context, &parts.made->desc, &parts.made->info);
+  *out_status = saved_compile(parts.made);
   parts.made->compiled = *out_status == PML_OK;
   return PML_OK;
 }

@@ -44,6 +44,7 @@ typedef struct partition {
   pml_partition desc;
   pml_executable_info info;
   bool compiled;
+  pml_guid key;     /* if its provider can save it */
   uint32_t *values; /* the plan's numbers for its inputs and then its outputs, or PML_NONE */
   place persistent;
   uint32_t first_step, end_step; /* of the execution schedule, transfers included */

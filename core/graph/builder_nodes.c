@@ -1,5 +1,6 @@
 /* Operator nodes: their inputs are lined up, their outputs inferred and their edges wired. */
 #include "base/shape.h"
+#include "core/adapter.h"
 #include "core/graph/builder.h"
 #include "core/operators/field.h"
 #include "core/operators/operator.h"
@@ -177,10 +178,40 @@ typedef struct node_request {
   pml_value *out_values;
 } node_request;
 
+/* The desc is checked before a provider sees it, with stand-ins for its outputs. */
+static pml_status infer_custom_outputs(pml_builder *builder, pending_node *node, uint32_t count) {
+  enum { MOST_OUTPUTS = 1 << 16 };
+  pml_custom_desc *desc = (pml_custom_desc *)&node->fields, checked = *desc;
+  if (desc->outputs) return PML_OK;
+  if (!desc->output_count) desc->output_count = count;
+  if (desc->output_count > MOST_OUTPUTS)
+    return fail_invalid("Custom: output_count is %u; at most %d are inferred", desc->output_count,
+                        MOST_OUTPUTS);
+  pml_custom_output *found = ARENA_NEW(&node->scratch, pml_custom_output, desc->output_count);
+  pml_tensor *tensors = ARENA_NEW(&node->scratch, pml_tensor, desc->output_count);
+  pml_tensor_desc *outputs = ARENA_NEW(&node->scratch, pml_tensor_desc, desc->output_count);
+  if (!found || !tensors || !outputs) return fail_out_of_memory();
+  TRY(pml_tensor_init_strided(PML_FLOAT32, 1, (uint32_t[]){1}, NULL, tensors));
+  checked.output_count = 1;
+  checked.outputs = &tensors->desc;
+  TRY(pml_operator_desc_validate(&(pml_operator_desc){PML_OPERATOR_CUSTOM, &checked}));
+  TRY(adapters_infer(builder->draft.device, desc, found));
+  for (uint32_t i = 0; i < desc->output_count; i++) {
+    TRY(fail_within(pml_tensor_init_strided(found[i].data_type, found[i].dimension_count,
+                                            found[i].sizes, NULL, &tensors[i]),
+                    "output %u that was inferred for %s.%s", i, desc->domain, desc->name));
+    outputs[i] = tensors[i].desc;
+  }
+  desc->outputs = outputs;
+  return PML_OK;
+}
+
 static pml_status complete_node(pml_builder *builder, pending_node *node,
                                 const node_request *request, pml_value *out_first) {
   pml_operator_desc desc = {node->schema->type, &node->fields};
   TRY(set_inputs(builder, node, request->input_count, request->inputs));
+  if (desc.type == PML_OPERATOR_CUSTOM)
+    TRY(infer_custom_outputs(builder, node, MAX(request->output_count, 1)));
   TRY(operator_desc_infer(desc.type, &node->fields, MAX(request->output_count, 1), node->outputs));
   pml_operator *op;
   TRY(draft_add_operator(&builder->draft, request->name, &desc, &op));
@@ -194,6 +225,20 @@ static pml_status complete_node(pml_builder *builder, pending_node *node,
   return add_output_values(builder, op, request->output_count, request->out_values, out_first);
 }
 
+/* The same node, with a copy in place of each input that has strides. */
+static pml_status complete_on_dense_inputs(pml_builder *builder, pending_node *node,
+                                           node_request request, pml_value *out_first) {
+  pml_value *inputs =
+      arena_copy(&node->scratch, request.inputs, request.input_count, sizeof *inputs);
+  TRY(require_allocated(request.inputs = inputs));
+  for (uint32_t slot = 0; slot < request.input_count; slot++) {
+    const pml_tensor_desc *tensor;
+    TRY(find_input(builder, node, inputs, slot, &tensor));
+    if (tensor->desc->strides) TRY(builder_copy(builder, inputs[slot], &inputs[slot]));
+  }
+  return complete_node(builder, node, &request, out_first);
+}
+
 static pml_status add_node(pml_builder *builder, const node_request *request,
                            pml_value *out_first) {
   const pml_operator_desc *desc = request->desc;
@@ -203,7 +248,9 @@ static pml_status add_node(pml_builder *builder, const node_request *request,
                        .scratch.allocator = object_allocator(builder)};
   if (!node.schema) return pml_operator_desc_validate(desc);
   if (desc->desc) memcpy(&node.fields, desc->desc, node.schema->desc_size);
-  pml_status status = complete_node(builder, &node, request, out_first);
+  pml_status status = desc->type == PML_OPERATOR_CUSTOM
+                          ? complete_on_dense_inputs(builder, &node, *request, out_first)
+                          : complete_node(builder, &node, request, out_first);
   arena_release(&node.scratch);
   return status;
 }

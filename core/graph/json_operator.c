@@ -6,6 +6,7 @@
 
 #include "base/shape.h"
 #include "core/device.h"
+#include "core/operators/custom.h"
 #include "core/operators/field.h"
 #include "core/operators/operator.h"
 #include "core/operators/tensor.h"
@@ -46,6 +47,29 @@ void json_write_tensor(text *out, const pml_buffer_tensor_desc *tensor) {
   text_append(out, "}");
 }
 
+/* An attribute has its values under one of these keys. */
+static const struct {
+  const char *key;
+  pml_data_type type;
+} attribute_lists[] = {[PML_ATTRIBUTE_INTEGERS] = {"integers", PML_INT64},
+                       [PML_ATTRIBUTE_REALS] = {"reals", PML_FLOAT32},
+                       [PML_ATTRIBUTE_STRINGS] = {"strings"}};
+
+static void write_attribute(text *out, const pml_custom_attribute *own) {
+  text_append(out, "{\"name\": ");
+  json_write_string(out, own->name);
+  text_format(out, ", \"%s\": [", attribute_lists[own->kind].key);
+  for (uint32_t i = 0; i < own->count; i++) {
+    const void *value = (const char *)own->values + i * attribute_value_size(own->kind);
+    if (i) text_append(out, ",");
+    if (own->kind == PML_ATTRIBUTE_STRINGS)
+      json_write_string(out, *(const char *const *)value);
+    else
+      json_write_scalar(out, attribute_lists[own->kind].type, value);
+  }
+  text_append(out, "]}");
+}
+
 static void write_item(text *out, const void *desc, const pml_field_schema *field,
                        const void *item) {
   const uint32_t *words = item;
@@ -53,6 +77,10 @@ static void write_item(text *out, const void *desc, const pml_field_schema *fiel
     json_write_tensor(out, ((const pml_tensor_desc *)item)->desc);
   } else if (field_is_activation(field)) {
     json_write_operator(out, item);
+  } else if (field->kind == PML_FIELD_ATTRIBUTE_ARRAY) {
+    write_attribute(out, item);
+  } else if (field->kind == PML_FIELD_STRING) {
+    json_write_string(out, item);
   } else if (field->kind == PML_FIELD_BOOL) {
     text_append(out, *words ? "true" : "false");
   } else if (field->kind == PML_FIELD_ENUM || field->kind == PML_FIELD_DATA_TYPE) {
@@ -133,6 +161,31 @@ static pml_status read_enumerator(const cJSON *item, const char *const *names,
   return json_fail_kind(item, choices.string);
 }
 
+static pml_status read_strings(arena *pool, const cJSON *array, pml_custom_attribute *attribute) {
+  if (!cJSON_IsArray(array)) return json_fail_kind(array, "an array");
+  const char **strings = ARENA_NEW(pool, const char *, cJSON_GetArraySize(array));
+  TRY(require_allocated(attribute->values = strings));
+  for (const cJSON *item = array->child; item; item = item->next)
+    if (!(strings[attribute->count++] = cJSON_GetStringValue(item)))
+      return json_fail_kind(item, "a string");
+  return PML_OK;
+}
+
+static pml_status read_attribute(arena *pool, const cJSON *object, pml_custom_attribute *out) {
+  TRY(json_member_string(object, "name", &out->name));
+  for (out->kind = 1; out->kind < COUNT_OF(attribute_lists); out->kind++) {
+    const cJSON *list;
+    TRY(json_member(object, attribute_lists[out->kind].key, &list));
+    if (!list) continue;
+    if (out->kind == PML_ATTRIBUTE_STRINGS) return read_strings(pool, list, out);
+    void *values = NULL;
+    TRY(json_read_scalars(pool, list, attribute_lists[out->kind].type, &out->count, &values));
+    out->values = values;
+    return PML_OK;
+  }
+  return fail_invalid("it needs integers, reals or strings");
+}
+
 static pml_status read_fields(arena *pool, const cJSON *object, bool fused,
                               pml_operator_desc *out_desc);
 
@@ -140,6 +193,7 @@ static pml_status read_item(arena *pool, const cJSON *item, const void *desc,
                             const pml_field_schema *field, void *out_item) {
   if (field_is_tensor(field)) return json_read_tensor(pool, item, out_item);
   if (field_is_activation(field)) return read_fields(pool, item, true, out_item);
+  if (field->kind == PML_FIELD_ATTRIBUTE_ARRAY) return read_attribute(pool, item, out_item);
   if (field->kind == PML_FIELD_BOOL) return json_read_bool(item, out_item);
   if (field->kind == PML_FIELD_ENUM) return read_enumerator(item, field->enumerators, out_item);
   if (field->kind == PML_FIELD_DATA_TYPE) return json_read_data_type(item, out_item);
@@ -178,6 +232,10 @@ static pml_status read_array(arena *pool, const cJSON *array, void *desc,
 static pml_status read_field(arena *pool, const cJSON *member, void *desc,
                              const pml_field_schema *field) {
   if (field_is_array(field)) return read_array(pool, member, desc, field);
+  if (field->kind == PML_FIELD_STRING) {
+    field_set_pointer(desc, field, cJSON_GetStringValue(member));
+    return cJSON_IsString(member) ? PML_OK : json_fail_kind(member, "a string");
+  }
   if (!field_is_pointer(field))
     return read_item(pool, member, desc, field, (char *)desc + field->offset);
   void *item = arena_allocate(pool, 1, field_item_size(field));

@@ -157,6 +157,20 @@ pml_status pml_instance_get_claim(pml_instance *instance, const char *provider,
   return PML_OK;
 }
 
+pml_status pml_instance_get_custom_claim(pml_instance *instance, const char *provider,
+                                         uint32_t index, pml_custom_claim *out_claim) {
+  REQUIRE(provider);
+  REQUIRE(out_claim);
+  plugin *found;
+  TRY(instance_find_plugin(instance, provider, &found));
+  if (index >= found->manifest.custom_claims.count)
+    return pml_fail(PML_ERROR_NOT_FOUND, "provider '%s' has no custom operator %u", provider,
+                    index);
+  *out_claim = found->manifest.custom_claims.items[index];
+  out_claim->data_types &= found->manifest.data_types;
+  return PML_OK;
+}
+
 pml_status pml_instance_get_adapter(pml_instance *instance, const char *provider,
                                     uint32_t device_index, pml_adapter_info *out_info) {
   REQUIRE(provider);

@@ -11,6 +11,7 @@
 #include "base/path.h"
 #include "core/json_parse.h"
 #include "core/loader/abi_level.h"
+#include "core/operators/custom.h"
 #include "core/platform.h"
 #include "core/status.h"
 
@@ -144,11 +145,39 @@ static pml_status read_claims(arena *pool, const cJSON *root, manifest *result) 
   return PML_OK;
 }
 
+static pml_status add_custom_claim(arena *pool, manifest *result, pml_custom_claim claim) {
+  TRY(custom_check_name(claim.domain, claim.name));
+  if (result->abi_version < pml_operator_schema_of(PML_OPERATOR_CUSTOM)->provider_abi_version)
+    return fail_invalid("custom operators need provider ABI 1.2");
+  claim = (pml_custom_claim){arena_copy_string(pool, claim.domain),
+                             arena_copy_string(pool, claim.name), claim.data_types & KNOWN_TYPES};
+  return claim.domain && claim.name && ARENA_PUSH(pool, &result->custom_claims, claim)
+             ? PML_OK
+             : fail_out_of_memory();
+}
+
+static pml_status read_custom_claims(arena *pool, const cJSON *root, manifest *result) {
+  const cJSON *operators = cJSON_GetObjectItemCaseSensitive(root, "custom_operators");
+  if (!operators) return PML_OK;
+  if (!cJSON_IsObject(operators)) return fail_invalid("\"custom_operators\" must be an object");
+  for (const cJSON *item = operators->child; item; item = item->next) {
+    const char *dot = strrchr(item->string, '.');
+    pml_custom_claim claim = {
+        arena_format(pool, "%.*s", dot ? (int)(dot - item->string) : 0, item->string),
+        dot ? dot + 1 : item->string};
+    TRY(require_allocated(claim.domain));
+    TRY(read_types(item, &claim.data_types));
+    TRY(add_custom_claim(pool, result, claim));
+  }
+  return PML_OK;
+}
+
 static pml_status read_tree(arena *pool, const cJSON *root, manifest *result) {
   if (!cJSON_IsObject(root)) return fail_invalid("a manifest must be a JSON object");
   TRY(read_versions(root, result));
   TRY(read_identity(pool, root, result));
-  return read_claims(pool, root, result);
+  TRY(read_claims(pool, root, result));
+  return read_custom_claims(pool, root, result);
 }
 
 pml_status manifest_read(arena *pool, const char *path, manifest *out_manifest) {
@@ -184,12 +213,24 @@ pml_status manifest_from_table(arena *pool, const pml_host *host, const pml_prov
     if (schema->provider_abi_version <= table->abi_version)
       TRY(add_claim(pool, out_manifest, schema->type,
                     table->operator_data_types(&any_device, schema->type)));
+  const pml_custom_claim *own;
+  for (uint32_t i = 0; table->custom_operator && (own = table->custom_operator(i)); i++)
+    TRY(add_custom_claim(pool, out_manifest, *own));
   return PML_OK;
+}
+
+pml_data_types manifest_custom_claim(const manifest *source, const char *domain, const char *name) {
+  for (uint32_t i = 0; i < source->custom_claims.count; i++) {
+    const pml_custom_claim *own = &source->custom_claims.items[i];
+    if (custom_claim_names(own, domain, name)) return own->data_types & source->data_types;
+  }
+  return 0;
 }
 
 pml_data_types manifest_claim(const manifest *source, pml_operator_type type) {
   const pml_operator_schema *schema = pml_operator_schema_of(type);
-  if (!schema || schema->provider_abi_version > source->abi_version) return 0;
+  if (!schema || type == PML_OPERATOR_CUSTOM || schema->provider_abi_version > source->abi_version)
+    return 0;
   pml_data_types bound = source->data_types & schema->data_types;
   for (uint32_t i = 0; i < source->claims.count; i++)
     if (source->claims.items[i].type == type) return bound & source->claims.items[i].types;
@@ -218,6 +259,20 @@ static bool add_claims(cJSON *root, const manifest *source) {
   return operators != NULL;
 }
 
+static bool add_custom_claims(cJSON *root, const manifest *source, const pml_allocator *allocator) {
+  if (!source->custom_claims.count) return true;
+  cJSON *operators = cJSON_AddObjectToObject(root, "custom_operators");
+  bool complete = operators != NULL;
+  for (uint32_t i = 0; complete && i < source->custom_claims.count; i++) {
+    const pml_custom_claim *own = &source->custom_claims.items[i];
+    text key = {.allocator = allocator};
+    text_format(&key, "%s.%s", own->domain, own->name);
+    complete = !key.failed && add_types(operators, text_string(&key), own->data_types);
+    text_release(&key);
+  }
+  return complete;
+}
+
 void manifest_print(text *out, const manifest *source, const char *library_path) {
   text abi = {.allocator = out->allocator};
   text_format(&abi, "%u.%u", PML_ABI_MAJOR(source->abi_version),
@@ -232,7 +287,8 @@ void manifest_print(text *out, const manifest *source, const char *library_path)
                   cJSON_AddNumberToObject(root, "pointer_bits", POINTER_BITS) &&
                   cJSON_AddNumberToObject(root, "priority", source->priority) &&
                   cJSON_AddStringToObject(root, "device_kind", kind_names[source->device_kind]) &&
-                  add_types(root, "data_types", source->data_types) && add_claims(root, source);
+                  add_types(root, "data_types", source->data_types) && add_claims(root, source) &&
+                  add_custom_claims(root, source, out->allocator);
   char *printed = complete ? cJSON_Print(root) : NULL;
   if (printed)
     text_format(out, "%s\n", printed);

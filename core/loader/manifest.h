@@ -23,6 +23,7 @@ typedef struct manifest {
   pml_data_types data_types;
   bool lists_operators; /* otherwise it claims data_types for every one */
   ARENA_LIST(operator_claim) claims;
+  ARENA_LIST(pml_custom_claim) custom_claims;
 } manifest;
 
 /* `path` is absolute, and must outlive the result. */
@@ -33,7 +34,9 @@ pml_status manifest_from_table(arena *pool, const pml_host *host, const pml_prov
 
 void manifest_print(text *out, const manifest *source, const char *library_path);
 
+/* Custom is claimed only by name. */
 pml_data_types manifest_claim(const manifest *source, pml_operator_type type);
+pml_data_types manifest_custom_claim(const manifest *source, const char *domain, const char *name);
 
 /* Rules that a manifest shares with a provider's table. */
 pml_status check_provider_name(const char *name);

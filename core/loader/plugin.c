@@ -10,6 +10,7 @@
 static const char *missing_entry(const pml_provider *table) {
   if (!table->supports) return "supports";
   if (!table->compile) return "compile";
+  if (!table->save != !table->restore) return table->save ? "restore" : "save";
   bool queued = table->create_buffer || table->record || table->submit;
   if (!queued) return table->execute ? NULL : "execute";
   if (!table->create_buffer) return "create_buffer";

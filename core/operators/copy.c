@@ -1,6 +1,7 @@
 /* Deep copies and hashes of descs. */
 #include "base/data_type.h"
 #include "base/hash.h"
+#include "core/operators/custom.h"
 #include "core/operators/desc.h"
 #include "core/operators/field.h"
 
@@ -37,13 +38,19 @@ static bool detach_operator(arena *pool, pml_operator_desc *desc) {
     normalize_value(fields, field);
     if (!field_is_pointer(field) || !field_items(fields, field)) continue;
     uint32_t count = field_item_count(fields, field);
-    void *items = arena_copy(pool, field_items(fields, field), count, field_item_size(field));
+    const void *given = field_items(fields, field);
+    void *items = field->kind == PML_FIELD_STRING
+                      ? arena_copy_string(pool, given)
+                      : arena_copy(pool, given, count, field_item_size(field));
     if (!items) return false;
     field_set_pointer(fields, field, items);
     for (uint32_t index = 0; index < count; index++) {
       if (field_is_tensor(field) && !detach_tensor(pool, (pml_tensor_desc *)items + index))
         return false;
       if (field_is_activation(field) && !detach_operator(pool, (pml_operator_desc *)items + index))
+        return false;
+      if (field->kind == PML_FIELD_ATTRIBUTE_ARRAY &&
+          !attribute_detach(pool, (pml_custom_attribute *)items + index))
         return false;
     }
   }
@@ -77,6 +84,11 @@ void operator_desc_hash(pml_guid *hash, const pml_operator_desc *desc) {
     } else if (field_is_activation(field)) {
       for (uint32_t index = 0; index < count; index++)
         operator_desc_hash(hash, (const pml_operator_desc *)items + index);
+    } else if (field->kind == PML_FIELD_ATTRIBUTE_ARRAY) {
+      for (uint32_t index = 0; index < count; index++)
+        attribute_hash(hash, (const pml_custom_attribute *)items + index);
+    } else if (field->kind == PML_FIELD_STRING) {
+      hash_add_string(hash, items);
     } else if (field->kind == PML_FIELD_SCALAR) {
       hash_add(hash, items, data_type_size(field_related(desc->desc, field)));
     } else if (count) {

@@ -36,13 +36,14 @@ static inline bool field_is_activation(const pml_field_schema *field) {
 static inline bool field_is_array(const pml_field_schema *field) {
   return field->kind == PML_FIELD_INPUT_ARRAY || field->kind == PML_FIELD_OUTPUT_ARRAY ||
          field->kind == PML_FIELD_ACTIVATION_ARRAY || field->kind == PML_FIELD_UINT_ARRAY ||
-         field->kind == PML_FIELD_INT_ARRAY || field->kind == PML_FIELD_FLOAT_ARRAY;
+         field->kind == PML_FIELD_INT_ARRAY || field->kind == PML_FIELD_FLOAT_ARRAY ||
+         field->kind == PML_FIELD_ATTRIBUTE_ARRAY;
 }
 
 /* Whether the struct holds a pointer to the field's items, and not the one item itself. */
 static inline bool field_is_pointer(const pml_field_schema *field) {
   return field_is_array(field) || field_is_tensor(field) || field_is_activation(field) ||
-         field->kind == PML_FIELD_SCALE_BIAS;
+         field->kind == PML_FIELD_SCALE_BIAS || field->kind == PML_FIELD_STRING;
 }
 
 static inline size_t field_item_size(const pml_field_schema *field) {
@@ -51,6 +52,7 @@ static inline size_t field_item_size(const pml_field_schema *field) {
   if (field->kind == PML_FIELD_SCALAR) return sizeof(pml_scalar);
   if (field->kind == PML_FIELD_SCALE_BIAS) return sizeof(pml_scale_bias);
   if (field->kind == PML_FIELD_SIZE_2D) return sizeof(pml_size_2d);
+  if (field->kind == PML_FIELD_ATTRIBUTE_ARRAY) return sizeof(pml_custom_attribute);
   return sizeof(uint32_t);
 }
 

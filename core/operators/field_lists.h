@@ -249,6 +249,14 @@ static const char *const mask_types[] = {
 #define MULTIHEAD1_FIELDS(T) HEAD_INPUTS(T), MAYBE_RANKED(T, past_sequence_lengths, INPUT), \
   HEAD_OUTPUTS(T), FIELD(T, query_head_count, UINT), FIELD(T, key_value_head_count, UINT), \
   ENUM(T, mask_type, mask_types)
+#define CUSTOM_FIELDS(T) FIELD(T, input_count, COUNT), \
+  {"inputs", PML_FIELD_INPUT_ARRAY, PML_FIELD_PRINCIPAL | PML_FIELD_OWN_RANK, offsetof(T, inputs), \
+   offsetof(T, input_count)}, FIELD(T, output_count, COUNT), \
+  {"outputs", PML_FIELD_OUTPUT_ARRAY, PML_FIELD_OWN_RANK, offsetof(T, outputs), \
+   offsetof(T, output_count)}, \
+  FIELD(T, domain, STRING), FIELD(T, name, STRING), FIELD(T, version, UINT), \
+  MAYBE(T, attribute_count, COUNT), {"attributes", PML_FIELD_ATTRIBUTE_ARRAY, PML_FIELD_OPTIONAL, \
+   offsetof(T, attributes), offsetof(T, attribute_count)}
 /* clang-format on */
 
 #endif

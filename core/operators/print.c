@@ -46,6 +46,10 @@ static void print_item(text *out, const void *desc, const pml_field_schema *fiel
       break;
     case PML_FIELD_SCALE_BIAS: text_format(out, "x * %g + %g", floats[0], floats[1]); break;
     case PML_FIELD_SIZE_2D: text_format(out, "%u wide and %u high", words[0], words[1]); break;
+    case PML_FIELD_STRING: text_append(out, item); break;
+    case PML_FIELD_ATTRIBUTE_ARRAY:
+      text_append(out, ((const pml_custom_attribute *)item)->name);
+      break;
     default: text_format(out, "%u", *words);
   }
 }

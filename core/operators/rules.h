@@ -145,4 +145,6 @@ operator_rule rule_gather, rule_gather_elements, rule_gather_nd, rule_scatter_el
 operator_rule rule_bit_count, rule_random, rule_max_unpooling, rule_reverse_subsequences,
     rule_nonzero, rule_roi_align, rule_fold, rule_multihead_attention;
 
+operator_rule rule_custom;
+
 #endif

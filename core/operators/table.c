@@ -404,6 +404,9 @@ static const operator_row rows[] = {
               "Rnn with a bound on its activation's argument"),
     ROW_SINCE(2, GRU1, gru1, "Gru1", GRU1, PML_FAMILY_RECURRENT, 0, FLOATS, rule_recurrent,
               "Gru with a bound on its activations' arguments"),
+    /* The last, which pml_operator_schema_at leaves out. */
+    ROW_SINCE(2, CUSTOM, custom, "Custom", CUSTOM, PML_FAMILY_CUSTOM, 0, KNOWN_TYPES, rule_custom,
+              "An operator that a provider defines"),
 };
 
 static int compare_with_row(const void *type, const void *row) {
@@ -417,7 +420,7 @@ const operator_row *operator_row_of(pml_operator_type type) {
 }
 
 const pml_operator_schema *pml_operator_schema_at(uint32_t index) {
-  return index < COUNT_OF(rows) ? &rows[index].schema : NULL;
+  return index < COUNT_OF(rows) - 1 ? &rows[index].schema : NULL;
 }
 
 const pml_operator_schema *pml_operator_schema_of(pml_operator_type type) {

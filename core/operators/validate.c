@@ -21,7 +21,8 @@ static pml_status check_tensors(const rule_check *check, const pml_field_schema 
 
 /* What can be said of a field without looking at the others. */
 static pml_status check_field(const rule_check *check, const pml_field_schema *field) {
-  if (field->kind == PML_FIELD_COUNT) return expect_range(check, field->name, 1, UINT32_MAX);
+  if (field->kind == PML_FIELD_COUNT)
+    return expect_range(check, field->name, !(field->flags & PML_FIELD_OPTIONAL), UINT32_MAX);
   const void *items = field_items(check->desc, field);
   ENSURE(check, items || field->flags & PML_FIELD_OPTIONAL, "%s is null, but it is required",
          field->name);

@@ -18,7 +18,7 @@ add_library(portml_onnx_mapping OBJECT
   mapping/packed.c mapping/quantized.c mapping/work.c
   operators/attention_pattern.c operators/blockwise.c operators/integer.c operators/microsoft.c
   operators/fused.c operators/phases.c operators/qdq.c
-  operators/attention.c operators/control.c operators/convolution.c operators/einsum.c
+  operators/attention.c operators/control.c operators/convolution.c operators/custom.c operators/einsum.c
   operators/element_wise.c operators/generation.c operators/indexing.c operators/loss.c
   operators/matrix.c operators/movement.c operators/normalization.c operators/pooling.c
   operators/quantization.c operators/recurrent.c operators/reduction.c operators/resize.c
@@ -29,18 +29,21 @@ target_compile_definitions(portml_onnx_mapping PUBLIC PML_BUILDING_ONNX)
 target_include_directories(portml_onnx_mapping PUBLIC include)
 target_link_libraries(portml_onnx_mapping PUBLIC portml portml_base)
 
-add_library(portml_onnx SHARED
+add_library(portml_onnx_files OBJECT
   file/decode.c file/decode_tensor.c file/external_data.c file/metadata.c file/open.c
   file/wire.c messages.pb.c)
+target_include_directories(portml_onnx_files SYSTEM PUBLIC
+  ${CMAKE_CURRENT_BINARY_DIR} ${NANOPB_INCLUDE_DIR})
+target_link_libraries(portml_onnx_files PUBLIC portml_onnx_mapping ${NANOPB_LIBRARY})
+
+add_library(portml_onnx SHARED)
 add_library(PortML::onnx ALIAS portml_onnx)
 set_target_properties(portml_onnx PROPERTIES OUTPUT_NAME portml-onnx EXPORT_NAME onnx
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_include_directories(portml_onnx PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_include_directories(portml_onnx SYSTEM PRIVATE
-  ${CMAKE_CURRENT_BINARY_DIR} ${NANOPB_INCLUDE_DIR})
-target_link_libraries(portml_onnx PUBLIC portml PRIVATE portml_onnx_mapping ${NANOPB_LIBRARY})
+target_link_libraries(portml_onnx PUBLIC portml PRIVATE portml_onnx_files portml_onnx_mapping)
 target_link_options(portml_onnx PRIVATE LINKER:--exclude-libs,ALL
   $<$<NOT:$<BOOL:${WIN32}>>:LINKER:--version-script=${PROJECT_SOURCE_DIR}/core/exports.map>)
 

@@ -2,6 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include <portml/custom.h>
+
 #include "base/try.h"
 #include "frontends/onnx/operators/rules.h"
 #include "frontends/onnx/operators/signature.h"
@@ -22,13 +24,24 @@ static void note_gap(pml_onnx_model *model, gap found) {
   if (*found.text) model_note_missing(model, "%s", found.text);
 }
 
+static bool is_claimed(const pml_onnx_model *model, const onnx_node *node) {
+  pml_custom_claim wanted = {node->domain, node->info.operator_name, ~(pml_data_types)0};
+  pml_data_types types = 0;
+  return pml_device_check_feature_support(model->device, PML_FEATURE_CUSTOM_DATA_TYPES,
+                                          sizeof wanted, &wanted, sizeof types, &types) == PML_OK &&
+         types;
+}
+
 static void find_rule(pml_onnx_model *model, onnx_node *node) {
   char name[128];
   snprintf(name, sizeof name, "%s%s%s", node->domain, *node->domain ? "." : "",
            node->info.operator_name);
   node->rule = strchr(node->info.operator_name, '.') ? NULL : rule_named(name);
   if (!node->rule) {
-    model_note_missing(model, "%s", name);
+    if (is_claimed(model, node))
+      node->rule = &custom_rule;
+    else
+      model_note_missing(model, "%s", name);
     return;
   }
   gap opset = opset_gap(node);

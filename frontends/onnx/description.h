@@ -88,7 +88,8 @@ typedef struct onnx_attribute {
   const char *name;
   const char *reference; /* null, or the attribute of the enclosing function that it stands for */
   onnx_attribute_kind kind;
-  uint32_t count; /* a single value is a list of one */
+  uint32_t count;        /* a single value is a list of one */
+  bool holds_zero_bytes; /* its strings are then cut short */
   union {
     const float *reals;
     const int64_t *integers;
@@ -104,8 +105,9 @@ static inline bool holds_graph(const onnx_attribute *attribute) {
 
 typedef struct onnx_node {
   pml_onnx_node_info info;
-  const char *domain; /* empty for ONNX's own */
-  int64_t opset;      /* of the domain; 0 if it is not imported */
+  const char *domain;     /* empty for ONNX's own */
+  int64_t opset;          /* that its rule follows; 0 if none is imported */
+  int64_t domain_version; /* of another domain than ONNX's own; likewise */
   uint32_t input_count;
   uint32_t attribute_count;
   const char *const *inputs; /* an omitted one is empty */

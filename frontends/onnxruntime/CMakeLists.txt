@@ -8,9 +8,11 @@ if(NOT ONNXRUNTIME_INCLUDE_DIR)
 endif()
 
 add_library(portml_onnxruntime MODULE
-  claim.c describe.c factory.c partition.c provider.c resident.c termination.c)
+  ahead.c bundle.c claim.c context.c describe.c encode.c factory.c partition.c provider.c resident.c
+  schemas.c termination.c ${PORTML_PLATFORM}/path.c)
 target_include_directories(portml_onnxruntime SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
-target_link_libraries(portml_onnxruntime PRIVATE portml_onnx_mapping Threads::Threads)
+target_link_libraries(portml_onnxruntime PRIVATE
+  portml_onnx_files portml_onnx_mapping Threads::Threads)
 set_target_properties(portml_onnxruntime PROPERTIES OUTPUT_NAME portml-onnxruntime)
 if(NOT WIN32)
   target_link_options(portml_onnxruntime PRIVATE

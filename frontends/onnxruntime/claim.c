@@ -8,7 +8,9 @@
 
 #include "frontends/onnx/mapping/fold.h"
 #include "frontends/onnx/mapping/mapper.h"
+#include "frontends/onnx/operators/rules.h"
 #include "frontends/onnx/run/capacity.h"
+#include "frontends/onnxruntime/context.h"
 #include "frontends/onnxruntime/describe.h"
 
 /* ONNX Runtime walks the whole graph for each group that it is given, so start-up is linear in the
@@ -27,6 +29,8 @@ typedef struct node_group {
 typedef struct verdict {
   const OrtNode *node;
   bool claimed;
+  bool is_context; /* it is taken too, but as a partition of its own */
+  bool any_rank;   /* the caller decides the rank of an input, which may pass what PortML takes */
   bool shapes_decide; /* its results follow from constants and the shapes of tensors */
   /* Claimed nodes of one stage form a group. Passing through a node that is left raises the stage,
    * so no path leaves a group and comes back to it. */
@@ -40,6 +44,7 @@ typedef struct verdict {
 
 typedef struct claim {
   const execution_provider *provider;
+  bool in_body;
   bool whole; /* one node that is left fails it all */
   arena pool;
   lookup positions; /* of the nodes judged so far, by their ids */
@@ -79,17 +84,6 @@ static pml_status follow_inputs(claim *c, size_t count, const OrtValueInfo *cons
   return PML_OK;
 }
 
-static pml_status guess_elements(arena *pool, pml_onnx_tensor *tensor) {
-  uint64_t count = shape_element_count(tensor->rank, tensor->sizes);
-  size_t width = data_type_size(tensor->type);
-  pml_scalar one = scalar_from_int64(tensor->type, 1);
-  char *elements = arena_allocate(pool, count, width);
-  if (!elements) return out_of_memory();
-  for (size_t i = 0; i < count; i++) memcpy(elements + i * width, &one, width);
-  tensor->data = elements;
-  return PML_OK;
-}
-
 /* Stands in for an input. One that shapes decide is known in a real run, so it gets values. */
 static pml_status guess_input(const claim *c, arena *pool, const OrtValueInfo *value,
                               pml_onnx_tensor *tensor) {
@@ -97,7 +91,7 @@ static pml_status guess_input(const claim *c, arena *pool, const OrtValueInfo *v
   TRY(describe_declaration(value, tensor));
   TRY(producer_of(c, value, &producer));
   bool is_small = shape_element_count(tensor->rank, tensor->sizes) <= FOLD_LIMIT;
-  return producer && producer->shapes_decide && is_small ? guess_elements(pool, tensor) : PML_OK;
+  return producer && producer->shapes_decide && is_small ? fill_elements(pool, tensor, 1) : PML_OK;
 }
 
 typedef struct trial {
@@ -143,7 +137,7 @@ static pml_status try_bodies(const claim *c, node_bodies bodies) {
     return pml_fail(PML_ERROR_UNSUPPORTED, "control flow needs ONNX Runtime 1.%d",
                     FIRST_VERSION_WITH_CAPTURES);
   for (size_t i = 0; i < bodies.count; i++) {
-    claim inner = {c->provider, .whole = true};
+    claim inner = {c->provider, .in_body = true, .whole = true};
     pml_status status = judge_graph(&inner, bodies.graphs[i]);
     arena_release(&inner.pool);
     TRY(status);
@@ -153,6 +147,8 @@ static pml_status try_bodies(const claim *c, node_bodies bodies) {
 
 static pml_status try_mapping(const claim *c, pml_onnx_model *model, const OrtNode *node) {
   TRY(describe_model(model, 1, &node, node, BORROW_WEIGHTS));
+  /* ONNX Runtime could not run it, and a provider's reason to decline is the better message. */
+  if (model->graph.nodes->rule == &custom_rule) return PML_OK;
   ORT_NODE_INPUTS(&model->pool, inputs, node);
   ORT_NODE_OUTPUTS(&model->pool, outputs, node);
   pml_onnx_tensor *guesses = ARENA_NEW(&model->pool, pml_onnx_tensor, inputs_count), result;
@@ -171,7 +167,7 @@ static pml_status try_mapping(const claim *c, pml_onnx_model *model, const OrtNo
   if (!needs_data) return PML_OK;
   /* A few integers can become lengths. Any other value would have each run compile again. */
   for (pml_onnx_tensor *guess = guesses; guess < guesses + model->graph.input_count; guess++)
-    if (holds_few_integers(guess) && !guess->boolean) TRY(guess_elements(&model->pool, guess));
+    if (holds_few_integers(guess) && !guess->boolean) TRY(fill_elements(&model->pool, guess, 1));
   TRY(map_guesses(model, guesses, &needs_data));
   if (!needs_data) return PML_OK;
   return pml_fail(PML_ERROR_UNSUPPORTED, "it needs the host, or data decides an attribute");
@@ -191,6 +187,19 @@ static pml_status try_node(const claim *c, const OrtNode *node, uint64_t *weight
   return status;
 }
 
+static pml_status check_ranks(claim *c, const OrtNode *node, verdict *own) {
+  ORT_NODE_INPUTS(&c->pool, inputs, node);
+  for (size_t i = 0; !c->in_body && !own->any_rank && i < inputs_count; i++) {
+    verdict *producer;
+    if (!inputs[i] || !has_unknown_rank(inputs[i])) continue;
+    TRY(producer_of(c, inputs[i], &producer));
+    own->any_rank = !producer || producer->any_rank;
+  }
+  return own->any_rank
+             ? pml_fail(PML_ERROR_UNSUPPORTED, "its rank follows from an input that declares none")
+             : PML_OK;
+}
+
 static pml_status judge(claim *c, const OrtNode *node, uint32_t position) {
   const char *name, *operator_name;
   size_t id;
@@ -199,11 +208,13 @@ static pml_status judge(claim *c, const OrtNode *node, uint32_t position) {
   ORT_TRY(ort->Node_GetId(node, &id));
   verdict *own = &c->verdicts[position];
   own->node = node;
-  pml_status status = try_node(c, node, &own->weight_bytes);
+  TRY(context_recognize(node, &own->is_context));
+  pml_status status = check_ranks(c, node, own);
+  if (status == PML_OK) status = try_node(c, node, &own->weight_bytes);
   if (status == PML_ERROR_OUT_OF_MEMORY) return status;
   if (status != PML_OK && c->whole)
     return pml_fail(status, "it holds %s node '%s': %s", operator_name, name, pml_error_message());
-  if (status != PML_OK) {
+  if (status != PML_OK && !own->is_context) {
     pml_fail(status, "PortML leaves %s node '%s': %s", operator_name, name, pml_error_message());
     plugin_log(c->provider->logger, ORT_LOGGING_LEVEL_INFO, pml_error_message());
   }
@@ -249,17 +260,27 @@ static int heaviest_first(const void *a, const void *b) {
   return (first->stage > second->stage) - (first->stage < second->stage);
 }
 
+static pml_status fuse(OrtEpGraphSupportInfo *support, const OrtNode *const *nodes, size_t count) {
+  OrtNodeFusionOptions options = {PLUGIN_API_VERSION, .drop_constant_initializers = true};
+  return status_from_ort(
+      ort->GetEpApi()->EpGraphSupportInfo_AddNodesToFuse(support, nodes, count, &options));
+}
+
 static pml_status claim_groups(claim *c, const OrtGraph *graph, OrtEpGraphSupportInfo *support) {
   /* Bodies are offered before their node, which could not be taken with partitions in it. */
   const OrtNode *parent;
   ORT_TRY(ort->Graph_GetParentNode(graph, &parent));
   if (parent && try_node(c, parent, &(uint64_t){0}) == PML_OK) return PML_OK;
+  /* ONNX Runtime writes contexts only into the main graph. */
+  if (parent && c->provider->context.writes) return PML_OK;
+  c->in_body = parent != NULL;
   TRY(judge_graph(c, graph));
   move_to_readers(c);
   node_group *groups = ARENA_NEW(&c->pool, node_group, c->count);
   if (!groups) return out_of_memory();
   uint32_t group_count = 0;
   for (const verdict *own = c->verdicts; own < c->verdicts + c->count; own++) {
+    if (own->is_context) TRY(fuse(support, &own->node, 1));
     if (!own->claimed) continue;
     node_group *group = &groups[own->stage];
     group_count += !group->nodes.count;
@@ -273,10 +294,8 @@ static pml_status claim_groups(claim *c, const OrtGraph *graph, OrtEpGraphSuppor
              group_count - GROUP_LIMIT, group_count);
     plugin_log(c->provider->logger, ORT_LOGGING_LEVEL_WARNING, pml_error_message());
   }
-  OrtNodeFusionOptions options = {PLUGIN_API_VERSION, .drop_constant_initializers = true};
   for (const node_group *group = groups; group < groups + MIN(group_count, GROUP_LIMIT); group++)
-    ORT_TRY(ort->GetEpApi()->EpGraphSupportInfo_AddNodesToFuse(support, group->nodes.items,
-                                                               group->nodes.count, &options));
+    TRY(fuse(support, group->nodes.items, group->nodes.count));
   return PML_OK;
 }
 

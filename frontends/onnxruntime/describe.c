@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/numeric.h"
+#include "base/shape.h"
 
 enum { WEIGHT_ALIGNMENT = 64 };
 
@@ -56,6 +57,41 @@ pml_status describe_declaration(const OrtValueInfo *value, pml_onnx_tensor *out_
   return describe_form(info, out_tensor);
 }
 
+bool has_unknown_rank(UNUSED const OrtValueInfo *value) {
+#if ORT_API_VERSION >= 24
+  const OrtTensorTypeAndShapeInfo *info = NULL;
+  return ort_minor_version >= 24 && declared_info(value, &info) == PML_OK &&
+         !ort->TensorTypeAndShape_HasShape(info);
+#else
+  return false;
+#endif
+}
+
+pml_status describe_fixed_declaration(const OrtValueInfo *value, pml_onnx_tensor *out_tensor) {
+  const OrtTensorTypeAndShapeInfo *info = NULL;
+  const char *name;
+  int64_t sizes[PML_MAX_RANK];
+  TRY(declared_info(value, &info));
+  TRY(describe_form(info, out_tensor));
+  ORT_TRY(ort->GetDimensions(info, sizes, out_tensor->rank));
+  ORT_TRY(ort->GetValueInfoName(value, &name));
+  for (uint32_t axis = 0; axis < out_tensor->rank; axis++)
+    if (sizes[axis] < 0)
+      return pml_fail(PML_ERROR_UNSUPPORTED, "axis %u of '%s' has no fixed size", axis, name);
+  return PML_OK;
+}
+
+pml_status fill_elements(arena *pool, pml_onnx_tensor *tensor, int64_t value) {
+  uint64_t count = shape_element_count(tensor->rank, tensor->sizes);
+  size_t width = data_type_size(tensor->type);
+  pml_scalar element = scalar_from_int64(tensor->type, value);
+  char *elements = arena_allocate(pool, count, width);
+  if (!elements) return out_of_memory();
+  for (size_t i = 0; i < count; i++) memcpy(elements + i * width, &element, width);
+  tensor->data = elements;
+  return PML_OK;
+}
+
 pml_status describe_value(const OrtValue *value, pml_onnx_tensor *out_tensor) {
   OrtTensorTypeAndShapeInfo *info;
   ORT_TRY(ort->GetTensorTypeAndShape(value, &info));
@@ -81,8 +117,8 @@ static pml_status keep_string(arena *pool, const char **string) {
   return *string ? PML_OK : out_of_memory();
 }
 
-static pml_status describe_names(arena *pool, size_t count, const OrtValueInfo *const *values,
-                                 uint32_t *out_count, const char *const **out_names) {
+pml_status describe_names(arena *pool, size_t count, const OrtValueInfo *const *values,
+                          uint32_t *out_count, const char *const **out_names) {
   const char **names = ARENA_NEW(pool, const char *, count);
   if (!names) return out_of_memory();
   for (size_t i = 0; i < count; i++) {
@@ -138,6 +174,18 @@ static pml_status split_strings(arena *pool, const char *bytes, size_t size,
   return PML_OK;
 }
 
+pml_status describe_bytes(arena *pool, const OrtOpAttr *source, OrtOpAttrType type,
+                          file_mapping *out_bytes) {
+  size_t size = 0;
+  /* With no room, this fails and gives the size. */
+  ort->ReleaseStatus(ort->ReadOpAttr(source, type, NULL, 0, &size));
+  void *bytes = arena_allocate(pool, size + 1, 1);
+  if (!bytes) return out_of_memory();
+  if (size) ORT_TRY(ort->ReadOpAttr(source, type, bytes, size, &size));
+  *out_bytes = (file_mapping){bytes, size};
+  return PML_OK;
+}
+
 static pml_status describe_attribute(arena *pool, const OrtOpAttr *source,
                                      onnx_attribute *attribute) {
   static const onnx_attribute_kind kinds[] = {
@@ -155,17 +203,15 @@ static pml_status describe_attribute(arena *pool, const OrtOpAttr *source,
                     attribute->name);
   if (type == ORT_OP_ATTR_GRAPH) return PML_OK;
   if (type == ORT_OP_ATTR_TENSOR) return describe_tensor_attribute(pool, source, attribute);
-  size_t size = 0;
-  /* With no room, this fails and gives the size. */
-  ort->ReleaseStatus(ort->ReadOpAttr(source, type, NULL, 0, &size));
-  void *bytes = arena_allocate(pool, size + 1, 1);
-  if (!bytes) return out_of_memory();
-  if (size) ORT_TRY(ort->ReadOpAttr(source, type, bytes, size, &size));
-  if (type == ORT_OP_ATTR_STRING) return split_strings(pool, bytes, size + 1, attribute);
-  if (type == ORT_OP_ATTR_STRINGS) return split_strings(pool, bytes, size, attribute);
+  file_mapping value = {""};
+  TRY(describe_bytes(pool, source, type, &value));
+  attribute->holds_zero_bytes = type == ORT_OP_ATTR_STRING && strlen(value.bytes) < value.size;
+  if (type == ORT_OP_ATTR_STRING)
+    return split_strings(pool, value.bytes, strlen(value.bytes) + 1, attribute);
+  if (type == ORT_OP_ATTR_STRINGS) return split_strings(pool, value.bytes, value.size, attribute);
   bool reals = type == ORT_OP_ATTR_FLOAT || type == ORT_OP_ATTR_FLOATS;
-  attribute->count = (uint32_t)(size / (reals ? sizeof(float) : sizeof(int64_t)));
-  attribute->integers = bytes;
+  attribute->count = (uint32_t)(value.size / (reals ? sizeof(float) : sizeof(int64_t)));
+  attribute->integers = value.bytes;
   return PML_OK;
 }
 
@@ -197,6 +243,21 @@ static pml_status describe_attributes(const describer *d, const OrtNode *source,
   return PML_OK;
 }
 
+/* A schema that stands for a provider's operator has no version of its own. */
+static pml_status find_domain_version(arena *pool, const OrtNode *source, onnx_node *node) {
+  const OrtGraph *graph;
+  size_t count;
+  ORT_TRY(ort->Node_GetGraph(source, &graph));
+  ORT_TRY(ort->Graph_GetNumOperatorSets(graph, &count));
+  const char **domains = ARENA_NEW(pool, const char *, count);
+  int64_t *versions = ARENA_NEW(pool, int64_t, count);
+  if (!domains || !versions) return out_of_memory();
+  ORT_TRY(ort->Graph_GetOperatorSets(graph, domains, versions, count));
+  for (size_t i = 0; i < count; i++)
+    if (!strcmp(domains[i], node->domain)) node->domain_version = versions[i];
+  return PML_OK;
+}
+
 static pml_status describe_node(describer *d, const OrtNode *source, onnx_node *node) {
   int version;
   ORT_TRY(ort->Node_GetName(source, &node->info.name));
@@ -207,6 +268,7 @@ static pml_status describe_node(describer *d, const OrtNode *source, onnx_node *
   TRY(keep_string(d->pool, &node->info.name));
   TRY(keep_string(d->pool, &node->info.operator_name));
   TRY(keep_string(d->pool, &node->domain));
+  if (*node->domain) TRY(find_domain_version(d->pool, source, node));
   ORT_NODE_INPUTS(d->pool, inputs, source);
   ORT_NODE_OUTPUTS(d->pool, outputs, source);
   TRY(describe_names(d->pool, inputs_count, inputs, &node->input_count, &node->inputs));

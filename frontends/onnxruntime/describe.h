@@ -7,6 +7,23 @@
 /* The type and shape that a value is declared with, and size 1 where a size is free. */
 pml_status describe_declaration(const OrtValueInfo *value, pml_onnx_tensor *out_tensor);
 
+/* Whether it is a tensor that declares no rank. Before version 24 that looks like a scalar. */
+bool has_unknown_rank(const OrtValueInfo *value);
+
+/* As describe_declaration, but PML_ERROR_UNSUPPORTED where a size is free. */
+pml_status describe_fixed_declaration(const OrtValueInfo *value, pml_onnx_tensor *out_tensor);
+
+/* Gives a stand-in for a tensor's data, with one value throughout. */
+pml_status fill_elements(arena *pool, pml_onnx_tensor *tensor, int64_t value);
+
+/* Copies of them. That of an omitted value is empty. */
+pml_status describe_names(arena *pool, size_t count, const OrtValueInfo *const *values,
+                          uint32_t *out_count, const char *const **out_names);
+
+/* A copy of an attribute's numbers or strings, and after it a zero that is not counted. */
+pml_status describe_bytes(arena *pool, const OrtOpAttr *source, OrtOpAttrType type,
+                          file_mapping *out_bytes);
+
 /* Borrows the data. */
 pml_status describe_value(const OrtValue *value, pml_onnx_tensor *out_tensor);
 

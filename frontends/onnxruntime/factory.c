@@ -7,6 +7,7 @@
 
 #include "base/numeric.h"
 #include "frontends/onnxruntime/resident.h"
+#include "frontends/onnxruntime/schemas.h"
 
 const OrtApi *ort;
 unsigned long ort_minor_version;
@@ -18,6 +19,7 @@ typedef struct factory {
   OrtEpFactory callbacks;
   const OrtLogger *logger;
   resident_services resident; /* zeroed in the factory for host memory */
+  custom_schemas schemas;
 } factory;
 
 pml_status status_from_ort(OrtStatus *status) {
@@ -112,6 +114,30 @@ static bool ORT_API_CALL is_stream_aware(UNUSED const OrtEpFactory *callbacks) {
   return false;
 }
 
+#if ORT_API_VERSION >= 24
+static OrtStatus *ORT_API_CALL count_domains(OrtEpFactory *callbacks, size_t *out_count) {
+  *out_count = ((factory *)callbacks)->schemas.domains.count;
+  return NULL;
+}
+
+static OrtStatus *ORT_API_CALL lend_domains(OrtEpFactory *callbacks,
+                                            OrtCustomOpDomain **out_domains, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    out_domains[i] = ((factory *)callbacks)->schemas.domains.items[i];
+  return NULL;
+}
+#endif
+
+/* Only from version 24 on can a plugin bring operators. */
+static pml_status offer_schemas(factory *self) {
+#if ORT_API_VERSION >= 24
+  self->callbacks.ort_version_supported = (uint32_t)MIN(ort_minor_version, 24);
+  self->callbacks.GetNumCustomOpDomains = count_domains;
+  self->callbacks.GetCustomOpDomains = lend_domains;
+#endif
+  return schemas_collect(&self->schemas, get_name(&self->callbacks));
+}
+
 PML_EXPORT OrtStatus *CreateEpFactories(const char *registered_name, const OrtApiBase *base,
                                         const OrtLogger *logger, OrtEpFactory **out_factories,
                                         size_t capacity, size_t *out_count);
@@ -135,10 +161,11 @@ static pml_status factory_create(bool resident, const OrtLogger *logger,
                      .IsStreamAware = is_stream_aware},
                     logger};
   pml_status status = resident ? resident_services_start(&self->resident) : PML_OK;
+  if (status == PML_OK) status = offer_schemas(self);
   if (status == PML_OK)
     *out_factory = &self->callbacks;
   else
-    memory_free(NULL, self);
+    ort->ReleaseStatus(ReleaseEpFactory(&self->callbacks));
   return status;
 }
 
@@ -150,6 +177,7 @@ OrtStatus *CreateEpFactories(UNUSED const char *registered_name, const OrtApiBas
   if (!ort)
     return base->GetApi(1)->CreateStatus(ORT_FAIL, "PortML needs ONNX Runtime 1.23 or later");
   ort_minor_version = strtoul(base->GetVersionString() + strlen("1."), NULL, 10);
+  if (ort_minor_version >= 24) ort = base->GetApi(24);
   size_t count = ort_minor_version < FIRST_VERSION_WITH_SAFE_ALLOCATORS ? 1 : 2;
   for (; *out_count < MIN(capacity, count); ++*out_count) {
     pml_status status = factory_create(*out_count == 1, logger, &out_factories[*out_count]);
@@ -162,6 +190,7 @@ OrtStatus *CreateEpFactories(UNUSED const char *registered_name, const OrtApiBas
 
 OrtStatus *ReleaseEpFactory(OrtEpFactory *callbacks) {
   resident_services_stop(&((factory *)callbacks)->resident);
+  schemas_release(&((factory *)callbacks)->schemas);
   memory_free(NULL, callbacks);
   return NULL;
 }

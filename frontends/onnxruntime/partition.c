@@ -1,4 +1,5 @@
 /* A group of claimed nodes, run as an ONNX model of its own on ONNX Runtime's tensors. */
+#include "frontends/onnxruntime/context.h"
 #include "frontends/onnxruntime/describe.h"
 #include "frontends/onnxruntime/resident.h"
 
@@ -97,17 +98,24 @@ static void ORT_API_CALL release_state(UNUSED OrtNodeComputeInfo *callbacks, UNU
 static pml_status describe_partition(partition *self, const OrtGraph *graph, const OrtNode *fused) {
   arena *pool = &self->model->pool;
   ORT_LIST(pool, OrtNode, nodes, graph, Graph_GetNumNodes, Graph_GetNodes);
+  bool is_context;
+  TRY(context_recognize(nodes[0], &is_context));
+  if (is_context)
+    return context_read(&self->provider->context, graph, nodes[0], fused, self->model);
   /* ONNX Runtime then frees its own copy of the weights. */
   return describe_model(self->model, nodes_count, nodes, fused, COPY_WEIGHTS);
 }
 
 pml_status partition_create(execution_provider *provider, const OrtGraph *graph,
-                            const OrtNode *fused, OrtNodeComputeInfo **out_partition) {
+                            const OrtNode *fused, OrtNodeComputeInfo **out_partition,
+                            OrtNode **out_context) {
   partition *self = MEMORY_NEW(NULL, partition, 1);
   if (!self) return out_of_memory();
   *self = (partition){{PLUGIN_API_VERSION, create_state, compute, release_state}, provider};
   pml_status status = model_create(provider->device, &provider->model_desc, &self->model);
   if (status == PML_OK) status = describe_partition(self, graph, fused);
+  if (status == PML_OK && provider->context.writes)
+    status = context_write(provider, graph, fused, self->model, out_context);
   if (status == PML_OK)
     *out_partition = &self->callbacks;
   else

@@ -10,7 +10,7 @@
 #include "frontends/onnx/model.h"
 #include "frontends/onnxruntime/termination.h"
 
-/* The first version in which a plugin can claim and compile nodes. Nothing newer is used. */
+/* The first version in which a plugin can claim and compile nodes. Nothing newer is needed. */
 enum { PLUGIN_API_VERSION = 23 };
 
 #define PLUGIN_NAME "PortML"
@@ -41,6 +41,12 @@ OrtStatus *status_to_ort(pml_status status);
 #define ORT_NODE_CAPTURES(pool, name, node)                                                        \
   ORT_LIST(pool, OrtValueInfo, name, node, Node_GetNumImplicitInputs, Node_GetImplicitInputs)
 
+/* ONNX Runtime's options ep.context_enable, ep.context_embed_mode and ep.context_file_path. */
+typedef struct context_settings {
+  bool writes, embeds;
+  text path;
+} context_settings;
+
 /* One for each of ONNX Runtime's sessions. */
 typedef struct execution_provider {
   OrtEp callbacks;
@@ -48,6 +54,7 @@ typedef struct execution_provider {
   bool resident; /* its tensors lie in the memory of resident.h, and not in the host's */
   pml_device *device;
   pml_onnx_model_desc model_desc;
+  context_settings context;
   termination_probe probe;
 } execution_provider;
 
@@ -61,9 +68,11 @@ void plugin_log(const OrtLogger *logger, OrtLoggingLevel level, const char *mess
 pml_status claim_nodes(const execution_provider *provider, const OrtGraph *graph,
                        OrtEpGraphSupportInfo *support);
 
-/* A group of claimed nodes, ready to run. `fused` is the node that stands for it. */
+/* A group of claimed nodes, ready to run. `fused` is the node that stands for it. It gives an
+ * EPContext node too if the session writes those. */
 pml_status partition_create(execution_provider *provider, const OrtGraph *graph,
-                            const OrtNode *fused, OrtNodeComputeInfo **out_partition);
+                            const OrtNode *fused, OrtNodeComputeInfo **out_partition,
+                            OrtNode **out_context);
 void partition_release(OrtNodeComputeInfo *callbacks);
 
 #endif

@@ -49,11 +49,12 @@ static pml_status apply_option(settings *chosen, const char *key, const char *va
     return check_switch(key, value);
   }
   const char *dot = strchr(key, '.');
-  if (!dot && strcmp(key, "threads") != 0)
+  if (!dot && strcmp(key, "threads") != 0 && strcmp(key, "partition_cache") != 0 &&
+      strcmp(key, "partition_cache_bytes") != 0)
     return pml_fail(PML_ERROR_INVALID_ARGUMENT,
                     "there is no option '%s'; there are providers, threads, fallback, "
                     "half_precision, reduced_precision, meta_commands, exact_shapes, "
-                    "variant_limit and PROVIDER.KEY",
+                    "variant_limit, partition_cache, partition_cache_bytes and PROVIDER.KEY",
                     key);
   pml_option option = {NULL, dot ? dot + 1 : key, value};
   if (dot) option.provider = arena_format(&chosen->pool, "%.*s", (int)(dot - key), key);
@@ -69,6 +70,19 @@ static void forward_log(void *logger, pml_log_level level, const char *message) 
   plugin_log(logger, levels[level], message);
 }
 
+static bool is_switched_on(const OrtKeyValuePairs *entries, const char *key) {
+  const char *value = ort->GetKeyValue(entries, key);
+  return value && !strcmp(value, "1");
+}
+
+static pml_status configure_contexts(const OrtKeyValuePairs *entries, context_settings *context) {
+  const char *path = ort->GetKeyValue(entries, "ep.context_file_path");
+  context->writes = is_switched_on(entries, "ep.context_enable");
+  context->embeds = is_switched_on(entries, "ep.context_embed_mode");
+  if (path) text_append(&context->path, path);
+  return context->path.failed ? out_of_memory() : PML_OK;
+}
+
 static pml_status configure(execution_provider *self, const OrtKeyValuePairs *entries,
                             const OrtLogger *default_logger, settings *chosen) {
   const char *const *keys, *const *values;
@@ -82,6 +96,7 @@ static pml_status configure(execution_provider *self, const OrtKeyValuePairs *en
   chosen->device.option_count = chosen->options.count;
   chosen->device.options = chosen->options.items;
   self->model_desc = chosen->model;
+  TRY(configure_contexts(entries, &self->context));
   /* A session's own logger can end before its provider does. */
   pml_instance_desc desc = {sizeof desc, .log = forward_log, .user_data = (void *)default_logger};
   pml_instance *instance;
@@ -122,10 +137,11 @@ static void ORT_API_CALL release_partitions(UNUSED OrtEp *callbacks,
 static OrtStatus *ORT_API_CALL compile(OrtEp *callbacks, const OrtGraph **graphs,
                                        const OrtNode **fused, size_t count,
                                        OrtNodeComputeInfo **out_partitions,
-                                       UNUSED OrtNode **out_context_nodes) {
+                                       OrtNode **out_context_nodes) {
   for (size_t i = 0; i < count; i++) {
-    OrtStatus *failure = status_to_ort(
-        partition_create((execution_provider *)callbacks, graphs[i], fused[i], &out_partitions[i]));
+    OrtStatus *failure =
+        status_to_ort(partition_create((execution_provider *)callbacks, graphs[i], fused[i],
+                                       &out_partitions[i], &out_context_nodes[i]));
     if (!failure) continue;
     release_partitions(callbacks, out_partitions, i);
     return failure;
@@ -157,6 +173,7 @@ pml_status provider_create(bool resident, const OrtSessionOptions *options, cons
 void provider_release(OrtEp *callbacks) {
   execution_provider *self = (execution_provider *)callbacks;
   termination_probe_release(&self->probe);
+  text_release(&self->context.path);
   pml_release(self->device);
   memory_free(NULL, self);
 }

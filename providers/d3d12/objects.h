@@ -14,7 +14,7 @@
 struct gpu_queue {
   const pml_host *host;
   const d3d12_runtime *runtime;
-  gpu_cache *cache;
+  disk_cache *cache;
   ID3D12Device *device;
   ID3D12CommandQueue *queue;
   pml_d3d12_device_desc native;

@@ -74,11 +74,11 @@ static pml_status create_state(gpu_queue *queue, const gpu_source *source, gpu_p
   arena scratch = {.allocator = queue->host->allocator};
   ID3DBlob *compiled = NULL;
   file_mapping code;
-  if (!gpu_cache_load(queue->cache, &key, &scratch, &code)) {
+  if (!disk_cache_load(queue->cache, &key, &scratch, &code)) {
     arena_release(&scratch);
     TRY(compile(queue, source, &compiled));
     code = bytes_of(compiled);
-    gpu_cache_store(queue->cache, &key, code.bytes, code.size);
+    disk_cache_store(queue->cache, &key, code.bytes, code.size);
   }
   D3D12_COMPUTE_PIPELINE_STATE_DESC desc = {pipeline->signature, {code.bytes, code.size}};
   HRESULT result = ID3D12Device_CreateComputePipelineState(

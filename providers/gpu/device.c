@@ -53,24 +53,10 @@ pml_status gpu_option_number(gpu_options *options, const char *key, uint64_t *va
   return PML_OK;
 }
 
-static const char *find_cache_folder(arena *pool) {
-  static const struct {
-    const char *variable, *rest;
-  } places[] = {
-      {"XDG_CACHE_HOME", "/portml"}, {"LOCALAPPDATA", "/portml"}, {"HOME", "/.cache/portml"}};
-  const char *chosen = system_environment(pool, "PORTML_CACHE_DIR");
-  if (chosen) return chosen;
-  for (size_t i = 0; i < COUNT_OF(places); i++) {
-    const char *folder = system_folder(pool, places[i].variable);
-    if (folder) return arena_format(pool, "%s%s", folder, places[i].rest);
-  }
-  return NULL;
-}
-
 static pml_status choose_folders(gpu_device *device, gpu_options *options) {
-  device->cache = (gpu_cache){device->host->allocator, .max_bytes = DEFAULT_CACHE_BYTES};
+  device->cache = (disk_cache){device->host->allocator, .max_bytes = DEFAULT_CACHE_BYTES};
   TRY(gpu_option_number(options, "cache_bytes", &device->cache.max_bytes));
-  device->cache_folder = find_cache_folder(&device->arena);
+  device->cache_folder = disk_cache_home(&device->arena);
   if (device->cache_folder && device->cache.max_bytes)
     device->cache.folder = arena_format(&device->arena, "%s/kernels", device->cache_folder);
 

@@ -27,7 +27,7 @@ typedef struct gpu_device {
   gpu_capabilities capabilities; /* the driver's, less what options withdrew */
   const char *cache_folder;      /* PortML's own; null if there is none */
   const char *dump_folder;       /* where kernel sources are written; usually null */
-  gpu_cache cache;
+  disk_cache cache;
   gpu_pipelines pipelines;
   pthread_mutex_t shared_lock; /* held while shared weights are filled */
   struct gpu_dense *dense;     /* belongs to dense/ */

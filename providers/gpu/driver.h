@@ -10,7 +10,7 @@
 
 #include <portml/provider.h>
 
-#include "providers/gpu/cache.h"
+#include "base/disk_cache.h"
 
 enum { GPU_MAX_BINDINGS = 32, GPU_MAX_ARGUMENTS = 64 };
 
@@ -129,7 +129,7 @@ typedef struct gpu_driver {
                                 gpu_capabilities *out_capabilities);
 
   /* `cache` outlives the queue. The frame reads info->options. */
-  pml_status (*open)(gpu_instance *instance, const pml_open_info *info, gpu_cache *cache,
+  pml_status (*open)(gpu_instance *instance, const pml_open_info *info, disk_cache *cache,
                      pml_device_info *out_info, gpu_capabilities *out_capabilities,
                      gpu_queue **out_queue);
   void (*close)(gpu_queue *queue);

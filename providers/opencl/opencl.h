@@ -29,7 +29,7 @@ enum { OPENCL_KEPT_SUBMISSIONS = 64 };
 
 struct gpu_queue {
   const pml_host *host;
-  gpu_cache *cache;
+  disk_cache *cache;
   opencl_device device;
   cl_context context;
   cl_command_queue queue;

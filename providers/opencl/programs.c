@@ -22,7 +22,7 @@ static cl_int build(const gpu_queue *queue, cl_program program) {
 /* Null if there is no binary, or the driver no longer takes it. */
 static cl_program load_binary(const gpu_queue *queue, const pml_guid *key, arena *scratch) {
   file_mapping binary;
-  if (!gpu_cache_load(queue->cache, key, scratch, &binary)) return NULL;
+  if (!disk_cache_load(queue->cache, key, scratch, &binary)) return NULL;
   const unsigned char *bytes = binary.bytes;
   cl_program program = clCreateProgramWithBinary(queue->context, 1, &queue->device.id, &binary.size,
                                                  &bytes, NULL, NULL);
@@ -51,7 +51,7 @@ static void store_binary(const gpu_queue *queue, const pml_guid *key, cl_program
     return;
   for (cl_uint i = 0; i < count; i++)
     if (devices[i] == queue->device.id && sizes[i])
-      gpu_cache_store(queue->cache, key, binaries[i], sizes[i]);
+      disk_cache_store(queue->cache, key, binaries[i], sizes[i]);
 }
 
 static pml_status fail_with_log(const gpu_queue *queue, const gpu_source *source,

@@ -177,7 +177,7 @@ static void close_queue(gpu_queue *queue) {
   memory_free(queue->host->allocator, queue);
 }
 
-static pml_status open_queue(gpu_instance *instance, const pml_open_info *info, gpu_cache *cache,
+static pml_status open_queue(gpu_instance *instance, const pml_open_info *info, disk_cache *cache,
                              pml_device_info *out_info, gpu_capabilities *out_capabilities,
                              gpu_queue **out_queue) {
   gpu_queue *queue = MEMORY_NEW(instance->host->allocator, gpu_queue, 1);

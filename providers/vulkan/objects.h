@@ -11,7 +11,7 @@
 
 struct gpu_queue {
   const pml_host *host;
-  gpu_cache *cache;
+  disk_cache *cache;
   vulkan_hardware hardware;
   vulkan_device_api api;
   VkDevice device;

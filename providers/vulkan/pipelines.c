@@ -35,9 +35,9 @@ static pml_status create_layout(gpu_queue *queue, const gpu_source *source, gpu_
 static pml_status create_module(gpu_queue *queue, const gpu_source *source, scaffold *parts) {
   file_mapping code;
   parts->key = vulkan_compiler_key(source, queue->hardware.keeps_nan);
-  if (!gpu_cache_load(queue->cache, &parts->key, &parts->arena, &code)) {
+  if (!disk_cache_load(queue->cache, &parts->key, &parts->arena, &code)) {
     TRY(vulkan_compile(queue->host, source, queue->hardware.keeps_nan, &parts->arena, &code));
-    gpu_cache_store(queue->cache, &parts->key, code.bytes, code.size);
+    disk_cache_store(queue->cache, &parts->key, code.bytes, code.size);
   }
   VkShaderModuleCreateInfo info = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                    .codeSize = code.size, .pCode = code.bytes};
@@ -52,7 +52,7 @@ static void store_binary(gpu_queue *queue, scaffold *parts) {
   void *bytes = arena_allocate(&parts->arena, size, 1);
   if (bytes &&
       queue->api.vkGetPipelineCacheData(queue->device, parts->cache, &size, bytes) == VK_SUCCESS)
-    gpu_cache_store(queue->cache, &parts->key, bytes, size);
+    disk_cache_store(queue->cache, &parts->key, bytes, size);
 }
 
 static pml_status build(gpu_queue *queue, const gpu_source *source, scaffold *parts,
@@ -66,7 +66,7 @@ static pml_status build(gpu_queue *queue, const gpu_source *source, scaffold *pa
   HASH_ADD(&parts->key, identity);
   HASH_ADD(&parts->key, device->pipelineCacheUUID);
   file_mapping binary;
-  bool cached = gpu_cache_load(queue->cache, &parts->key, &parts->arena, &binary);
+  bool cached = disk_cache_load(queue->cache, &parts->key, &parts->arena, &binary);
   VkPipelineCacheCreateInfo cache = {VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
                                      .initialDataSize = binary.size, .pInitialData = binary.bytes};
   VULKAN_TRY(queue, vkCreatePipelineCache, &cache, NULL, &parts->cache);

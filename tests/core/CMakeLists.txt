@@ -21,6 +21,7 @@ add_dependencies(core_test_support portml_cpu_manifest)
 foreach(name aliases cancellation contexts corners dispatch faults graphs memory objects recovery routing scale threads versions)
   portml_add_test(core_${name} SOURCES test_${name}.c LIBRARIES core_test_support)
 endforeach()
+portml_add_test(core_custom SOURCES test_custom.c LIBRARIES core_test_support example_sparse)
 portml_add_test(core_sweep SOURCES test_sweep.c LIBRARIES core_test_support portml_conformance)
 
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)

@@ -7,7 +7,7 @@ endif()
 # The kernels are left without coverage, which would slow them and teach the fuzzer little.
 if(PORTML_SANITIZERS MATCHES address AND CMAKE_C_COMPILER_ID STREQUAL Clang)
   set(fuzzing ON)
-  foreach(target portml portml_base portml_common portml_cpu portml_onnx portml_onnx_mapping)
+  foreach(target portml portml_base portml_common portml_cpu portml_onnx portml_onnx_files portml_onnx_mapping)
     target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
 endif()

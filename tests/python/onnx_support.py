@@ -1,7 +1,9 @@
 """Small ONNX models, published ones, and comparisons with ONNX Runtime."""
 
+import functools
 import os
 import resource
+from unittest import mock
 
 import models
 import numpy as np
@@ -9,6 +11,7 @@ import onnx
 import onnxruntime
 import portml
 import pytest
+from conftest import BUILD
 from huggingface_hub.errors import LocalEntryNotFoundError
 
 
@@ -77,6 +80,24 @@ def plugin_library():
         return portml.onnxruntime_library()
     except portml.NotFoundError as error:
         return lacking(str(error))
+
+
+@functools.cache
+def plugin_devices():
+    """The plugin learns of custom operators as it is registered, so the tests' own are there."""
+    folders = [BUILD / "share/portml/providers.d", BUILD / "tests/share/portml/providers.d"]
+    with mock.patch.dict(os.environ, PORTML_PROVIDER_PATH=os.pathsep.join(map(str, folders))):
+        onnxruntime.register_execution_provider_library("PortML", plugin_library())
+    return {device.ep_name: device for device in onnxruntime.get_ep_devices()}
+
+
+def plugin_session(model, plugin="PortML", entries=None, **settings):
+    """`entries` are ONNX Runtime's options, and `settings` the plugin's."""
+    options = onnxruntime.SessionOptions()
+    for key, value in (entries or {}).items():
+        options.add_session_config_entry(key, value)
+    options.add_provider_for_devices([plugin_devices()[plugin]], {"providers": "cpu"} | settings)
+    return onnxruntime.InferenceSession(model, options, enable_fallback=False)
 
 
 def sentences(lengths, tokens):

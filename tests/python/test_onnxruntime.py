@@ -17,7 +17,7 @@ from onnx_support import (
     assert_close,
     normal,
     parse,
-    plugin_library,
+    plugin_devices,
     published,
     reference_session,
     save,
@@ -28,8 +28,7 @@ from quantized_support import as_written, assert_within_steps, quantized
 
 @pytest.fixture(scope="session")
 def devices():
-    ort.register_execution_provider_library("PortML", plugin_library())
-    return {device.ep_name: device for device in ort.get_ep_devices()}
+    return plugin_devices()
 
 
 @pytest.fixture(params=["PortML", "PortMLResident"])
@@ -458,3 +457,10 @@ def test_a_rank_that_portml_lacks_can_be_copied(gpu):
 def test_bad_options_are_named(open_session, key, value):
     with pytest.raises(Exception, match=f"PortML.*{value}"):
         open_session(NEGATION, **{key: value})
+
+
+@in_host_memory
+def test_an_input_of_unknown_rank_is_left_until_a_rank_is_known(check, tmp_path):
+    text = "g (float[] x) => (float[N] y) { a = Relu(x) b = Reshape(a, flat) y = Neg(b) }"
+    ran = check(save(tmp_path, parse(text, flat=[-1])), {"x": normal(*[2] * 9)}, {"x": normal(3)})
+    assert ran == {"Relu": 1, "Reshape": 1, "PortML": 1}

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 
 import jsonschema
 import numpy as np
@@ -13,7 +14,7 @@ import pytest
 from onnx_support import assert_close, lacking, normal, published, reference_session
 from pages import code_blocks
 
-EXAMPLES = ["tutorial", "accelerator", "onednn", "primitives"]
+EXAMPLES = ["tutorial", "accelerator", "onednn", "primitives", "sparse"]
 MANIFESTS = "share/portml/providers.d"
 SDK_PAGE = "docs/provider-sdk.md"
 RELEASES = {"1.0": "8585a140832203c9d7ad210c8596c91f6718aff6"}  # by provider ABI
@@ -259,3 +260,12 @@ def test_the_tutorial_is_short_and_its_page_quotes_it(root):
     quotes = re.findall(r"^```(?:c|cmake)\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
     assert quotes
     assert [quote for quote in quotes if quote not in sources] == []
+
+
+def test_the_pages_on_the_sparse_example(root, build, vendor):
+    source = (root / "examples/providers/sparse/sparse.c").read_text()
+    for page in ("docs/custom-operators.md", "docs/saved-partitions.md"):
+        assert [quote in source for quote in code_blocks(page, "c")] in ([True], [True, True])
+    (code,) = code_blocks("docs/custom-operators.md", "python")
+    variables = {"PYTHONPATH": build / "python", "PORTML_ADD_PROVIDER_PATH": vendor("sparse")}
+    assert call(sys.executable, "-c", code, **variables) == code.rpartition("# ")[2]

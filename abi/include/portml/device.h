@@ -64,7 +64,9 @@ typedef uint32_t pml_feature;
 enum PML_32_BITS {
   PML_FEATURE_TENSOR_DATA_TYPE_SUPPORT = 0, /* pml_data_type in, pml_bool out */
   PML_FEATURE_FEATURE_LEVELS = 1,           /* pml_feature_levels_query in, pml_feature_level out */
-  PML_FEATURE_OPERATOR_DATA_TYPES = 0x10000 /* pml_operator_type in, pml_data_types out */
+  PML_FEATURE_OPERATOR_DATA_TYPES = 0x10000, /* pml_operator_type in, pml_data_types out */
+  /* pml_custom_claim in; those of its types that some adapter's manifest claims out */
+  PML_FEATURE_CUSTOM_DATA_TYPES = 0x10001
 };
 
 typedef struct pml_feature_levels_query {

@@ -83,4 +83,13 @@ PML_API pml_status pml_binding_table_bind_temporary_resource(pml_binding_table *
 PML_API pml_status pml_binding_table_bind_persistent_resource(pml_binding_table *table,
                                                               const pml_binding_desc *binding);
 
+/* Its partitions, as saved by the providers that can do so. The blob may be empty. */
+PML_API pml_status pml_compiled_operator_save(pml_compiled_operator *compiled,
+                                              pml_blob **out_saved);
+
+/* Copies such blobs, one or several joined. The device then restores a partition in place of
+ * compiling it, if that and the provider, its device and its options are all the same. The bytes
+ * reach plugins, and so are trusted as code. PML_ERROR_INVALID_ARGUMENT if they are damaged. */
+PML_API pml_status pml_device_add_saved(pml_device *device, const void *bytes, size_t size);
+
 #endif

@@ -2,6 +2,7 @@
 #ifndef PORTML_INSTANCE_H
 #define PORTML_INSTANCE_H
 
+#include <portml/custom.h>
 #include <portml/object.h>
 #include <portml/operator_types.h>
 #include <portml/tensor.h>
@@ -94,6 +95,10 @@ PML_API pml_status pml_instance_get_provider(pml_instance *instance, uint32_t in
 /* The manifest's claim for one operator. Loads nothing. */
 PML_API pml_status pml_instance_get_claim(pml_instance *instance, const char *provider,
                                           pml_operator_type type, pml_data_types *out_types);
+
+/* The manifest's claims of its own operators, by index. */
+PML_API pml_status pml_instance_get_custom_claim(pml_instance *instance, const char *provider,
+                                                 uint32_t index, pml_custom_claim *out_claim);
 
 /* Loads the provider if need be. A failure to load or to list is returned, with its cause. */
 PML_API pml_status pml_instance_get_adapter(pml_instance *instance, const char *provider,

@@ -222,6 +222,16 @@ enum {
   PML_PROVIDER_SCATTERS_IN_PLACE = 0x8
 };
 
+/* A dense output of a Custom operator. */
+typedef struct pml_custom_output {
+  pml_data_type data_type;
+  uint32_t dimension_count;
+  uint32_t sizes[PML_MAX_RANK];
+} pml_custom_output;
+
+/* Takes the next bytes of an executable that is being saved. */
+typedef pml_status (*pml_save_callback)(void *sink, const void *bytes, size_t size);
+
 /* Entries are optional unless marked. Entries past struct_size count as null. */
 typedef struct pml_provider {
   uint32_t struct_size;
@@ -307,6 +317,24 @@ typedef struct pml_provider {
 
   /* Since 1.2. The objects that the device runs on, in a desc that lasts until it is closed. */
   pml_native_handle (*native_device)(const pml_context *context);
+
+  /* Since 1.2. The provider's own operators, for the manifest; null past the last. It is offered
+   * Custom descs of only these names, and `supports` weighs their versions and attributes. */
+  const pml_custom_claim *(*custom_operator)(uint32_t index);
+
+  /* Since 1.2. Corrects desc->output_count outputs, which come with the first input's type and
+   * sizes. The desc is valid, but for its null `outputs`. */
+  pml_status (*infer_outputs)(const pml_context *context, const pml_custom_desc *desc,
+                              pml_custom_output *outputs);
+
+  /* Since 1.2, both or neither. `save` writes what `restore` needs, in any process, to stand in for
+   * `compile` on a partition that differs only in its nodes' names and indices. It may come while
+   * the executable runs. The bytes come back whole, with no alignment, and `out_info` has the sizes
+   * and uses that `compile` gave. Either may decline with PML_ERROR_UNSUPPORTED. */
+  pml_status (*save)(const pml_context *context, void *executable, pml_save_callback write,
+                     void *sink);
+  pml_status (*restore)(const pml_context *context, const pml_partition *partition,
+                        const void *bytes, size_t size, pml_executable_info *out_info);
 } pml_provider;
 
 /* Returns a table that lives as long as the plugin is loaded. It must do nothing costly, and may

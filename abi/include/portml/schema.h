@@ -2,6 +2,7 @@
 #ifndef PORTML_SCHEMA_H
 #define PORTML_SCHEMA_H
 
+#include <portml/custom.h>
 #include <portml/later_operators.h>
 #include <portml/operators.h>
 #include <portml/quantized.h>
@@ -26,7 +27,9 @@ enum PML_32_BITS {
   PML_FIELD_INT_ARRAY = 16,
   PML_FIELD_FLOAT_ARRAY = 17,
   PML_FIELD_SCALE_BIAS = 18, /* const pml_scale_bias * */
-  PML_FIELD_SIZE_2D = 19
+  PML_FIELD_SIZE_2D = 19,
+  PML_FIELD_STRING = 20,         /* const char *; only Custom has these last two */
+  PML_FIELD_ATTRIBUTE_ARRAY = 21 /* const pml_custom_attribute[count] */
 };
 
 typedef uint32_t pml_field_flags;
@@ -63,7 +66,8 @@ enum PML_32_BITS {
   PML_FAMILY_NORMALIZATION = 11,
   PML_FAMILY_RECURRENT = 12,
   PML_FAMILY_ATTENTION = 13,
-  PML_FAMILY_QUANTIZATION = 14
+  PML_FAMILY_QUANTIZATION = 14,
+  PML_FAMILY_CUSTOM = 15
 };
 
 typedef uint32_t pml_operator_traits;
@@ -87,7 +91,8 @@ typedef struct pml_operator_schema {
   const pml_field_schema *fields;
 } pml_operator_schema;
 
-/* Each returns null where there is no such operator. Indices run from 0 in order of type value. */
+/* Each returns null where there is no such operator. Indices run from 0 in order of type value,
+ * over the operators that PortML defines. So Custom is found only by its type or its name. */
 PML_API const pml_operator_schema *pml_operator_schema_at(uint32_t index);
 PML_API const pml_operator_schema *pml_operator_schema_of(pml_operator_type type);
 PML_API const pml_operator_schema *pml_operator_schema_named(const char *name);

@@ -89,12 +89,26 @@ static void compare_operators(review *self, const cJSON *written, const cJSON *b
   }
 }
 
+static void compare_custom_operators(review *self, const cJSON *written, const cJSON *built) {
+  const cJSON *item, *type;
+  cJSON_ArrayForEach(item, written) {
+    compare_types(self, item, member(member(built, "custom_operators"), item->string));
+    cJSON_ArrayForEach(type, item) {
+      if (!data_type_in(pml_data_type_from_name(type->valuestring), self->info.data_types))
+        report_problem(self, "%s is claimed for %s, which \"data_types\" lacks", item->string,
+                       type->valuestring);
+    }
+  }
+}
+
 /* The loader passes over names that it does not know, and so over their misspellings too. */
 static void compare_key(review *self, const cJSON *written, const cJSON *built) {
   const char *key = written->string;
   const cJSON *own = member(built, key);
   if (!strcmp(key, "operators"))
     compare_operators(self, written, built);
+  else if (!strcmp(key, "custom_operators"))
+    compare_custom_operators(self, written, built);
   else if (!strcmp(key, "data_types"))
     compare_types(self, written, own);
   else if (!own && strcmp(key, "$schema") != 0)
@@ -140,6 +154,10 @@ static pml_status check_claims(review *self, pml_device *device, const char *ada
                        schema->name, data_type_name(type), pml_error_message());
     }
   }
+  pml_custom_claim own;
+  for (uint32_t i = 0;
+       pml_instance_get_custom_claim(self->instance, self->info.name, i, &own) == PML_OK; i++)
+    count += (uint32_t)__builtin_popcountll(own.data_types);
   if (count)
     printf("%s claims %u pairs of operator and type\n", adapter, count);
   else

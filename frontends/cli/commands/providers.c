@@ -67,6 +67,12 @@ static pml_data_types claim_of(pml_instance *instance, const listing *provider,
              : 0;
 }
 
+static bool find_custom_claim(const cli *run, const listing *provider, uint32_t index,
+                              pml_custom_claim *out_claim) {
+  return pml_instance_get_custom_claim(run->instance, provider->info.name, index, out_claim) ==
+         PML_OK;
+}
+
 static void print_types(pml_data_types types) {
   FOR_EACH_DATA_TYPE (type)
     if (data_type_in(type, types)) printf(" %s", data_type_name(type));
@@ -84,6 +90,11 @@ static void print_operators(const cli *run, const listing *provider) {
     if (!types) continue;
     printf("    %-30s", schema->name);
     print_types(types);
+  }
+  pml_custom_claim own;
+  for (uint32_t index = 0; find_custom_claim(run, provider, index, &own); index++) {
+    printf("  its own: %s.%s", own.domain, own.name);
+    print_types(own.data_types);
   }
 }
 
@@ -134,7 +145,7 @@ static void add_adapter(cJSON *object, const pml_adapter_info *adapter) {
   add_types(object, "data_types", adapter->data_types);
 }
 
-static void add_provider(const cli *run, cJSON *object, const listing *provider) {
+static void add_provider(cli *run, cJSON *object, const listing *provider) {
   cJSON_AddStringToObject(object, "name", provider->info.name);
   cJSON_AddStringToObject(object, "version", provider->info.version);
   cJSON_AddNumberToObject(object, "priority", provider->info.priority);
@@ -145,6 +156,10 @@ static void add_provider(const cli *run, cJSON *object, const listing *provider)
   for (uint32_t index = 0; index < provider->adapters.count; index++)
     add_adapter(json_append_object(devices), &provider->adapters.items[index]);
   if (provider->error) cJSON_AddStringToObject(object, "error", provider->error);
+  cJSON *custom = cJSON_AddObjectToObject(object, "custom_operators");
+  pml_custom_claim own;
+  for (uint32_t index = 0; find_custom_claim(run, provider, index, &own); index++)
+    add_types(custom, arena_format(&run->pool, "%s.%s", own.domain, own.name), own.data_types);
   if (!cli_value(run, "operators")) return;
   cJSON *operators = cJSON_AddObjectToObject(object, "operators");
   const pml_operator_schema *schema;

@@ -6,7 +6,8 @@ enum { KIND_SPARSE_TENSOR = 11 };
 
 /* What a graph's nodes inherit. */
 typedef struct surroundings {
-  int64_t opset; /* of ONNX's own domain */
+  int64_t opset;          /* of ONNX's own domain */
+  const lookup *versions; /* of the others */
   uint32_t depth;
 } surroundings;
 
@@ -39,17 +40,6 @@ static pml_status decode_domain(decoder *source, wire_field bytes, const char **
   return PML_OK;
 }
 
-/* Leaves `opset` as it is if ONNX's own domain is not in the list. */
-static pml_status decode_opset(decoder *source, wire_field list, int64_t *opset) {
-  for (uint32_t i = 0; i < wire_count(list); i++) {
-    DECODE(source, OperatorSet, set, wire_item(list, i));
-    const char *domain;
-    TRY(decode_domain(source, set->domain, &domain));
-    if (!*domain) *opset = set->version;
-  }
-  return PML_OK;
-}
-
 static pml_status decode_numbers(decoder *source, wire_field numbers, size_t item_size,
                                  onnx_attribute *attribute) {
   attribute->count = (uint32_t)(numbers.size / item_size);
@@ -70,6 +60,22 @@ static uint32_t find_name(const lookup *names, const char *name) {
 
 static pml_status set_name(decoder *source, lookup *names, const char *name, uint32_t index) {
   return lookup_set(names, &source->scratch, name, strlen(name), index) ? PML_OK : out_of_memory();
+}
+
+/* Leaves the opset as it is if ONNX's own domain is not in the list. */
+static pml_status decode_imports(decoder *source, wire_field list, lookup *versions,
+                                 surroundings *around) {
+  around->versions = versions;
+  for (uint32_t i = 0; i < wire_count(list); i++) {
+    DECODE(source, OperatorSet, set, wire_item(list, i));
+    const char *domain;
+    TRY(decode_domain(source, set->domain, &domain));
+    if (!*domain)
+      around->opset = set->version;
+    else if ((uint64_t)set->version < PML_NONE)
+      TRY(set_name(source, versions, domain, (uint32_t)set->version));
+  }
+  return PML_OK;
 }
 
 static pml_status add_new_name(decoder *source, lookup *names, const char *name, const char *what) {
@@ -97,6 +103,14 @@ static pml_status decode_tensor_attribute(decoder *source, wire_field bytes, ten
   return note_if_missing(source, decode_tensor(source, bytes, form, attribute->tensor));
 }
 
+static pml_status decode_string_attribute(decoder *source, wire_field list,
+                                          onnx_attribute *attribute) {
+  TRY(decode_strings(source, list, &attribute->count, &attribute->strings));
+  for (uint32_t i = 0; i < attribute->count; i++)
+    attribute->holds_zero_bytes |= strlen(attribute->strings[i]) < wire_item(list, i).size;
+  return PML_OK;
+}
+
 static pml_status decode_attribute(decoder *source, wire_field bytes, surroundings around,
                                    onnx_attribute *attribute) {
   DECODE(source, Attribute, message, bytes);
@@ -117,12 +131,11 @@ static pml_status decode_attribute(decoder *source, wire_field bytes, surroundin
     }
     case ONNX_STRING: {
       wire_field list = {(const uint8_t *)&message->string, sizeof(wire_field)};
-      return decode_strings(source, list, &attribute->count, &attribute->strings);
+      return decode_string_attribute(source, list, attribute);
     }
     case ONNX_FLOATS: return decode_numbers(source, message->reals, sizeof(float), attribute);
     case ONNX_INTS: return decode_numbers(source, message->integers, sizeof(int64_t), attribute);
-    case ONNX_STRINGS:
-      return decode_strings(source, message->strings, &attribute->count, &attribute->strings);
+    case ONNX_STRINGS: return decode_string_attribute(source, message->strings, attribute);
     case ONNX_TENSOR: return decode_tensor_attribute(source, message->tensor, DENSE, attribute);
     case KIND_SPARSE_TENSOR:
       return decode_tensor_attribute(source, message->sparse_tensor, SPARSE, attribute);
@@ -184,6 +197,8 @@ static pml_status decode_node(decoder *source, wire_field bytes, surroundings ar
     if (index != PML_NONE) TRY(call_function(source, index, node));
   }
   node->opset = around.opset;
+  uint32_t version = *node->domain ? find_name(around.versions, node->domain) : PML_NONE;
+  if (version != PML_NONE) node->domain_version = version;
   if (!*node->info.operator_name) return wire_invalid("a node names no operator");
   if (!*node->domain && !node->function && node->opset < 1)
     return wire_invalid("it imports no version of ONNX's operators");
@@ -330,7 +345,8 @@ static pml_status decode_function(decoder *source, wire_field bytes, surrounding
                                   onnx_function *function) {
   DECODE(source, Function, message, bytes);
   onnx_graph *body = &function->body;
-  TRY(decode_opset(source, message->operator_sets, &around.opset));
+  lookup versions = {0};
+  TRY(decode_imports(source, message->operator_sets, &versions, &around));
   TRY(decode_parameters(source, message->inputs, &body->input_count, &body->inputs));
   TRY(decode_parameters(source, message->outputs, &body->output_count, &body->outputs));
   TRY(decode_attributes(source, message->default_attributes, around, &function->default_count,
@@ -371,7 +387,8 @@ pml_status decode_model(decoder *source, wire_field bytes) {
   if (!message->graph_pieces.size) return wire_invalid("it holds no graph");
   surroundings around = {0};
   wire_field graph;
-  TRY(decode_opset(source, message->operator_sets, &around.opset));
+  lookup versions = {0};
+  TRY(decode_imports(source, message->operator_sets, &versions, &around));
   TRY(name_functions(source, message->functions));
   TRY(join_pieces(source, message->graph_pieces, &graph));
   TRY(decode_graph(source, graph, around, &source->model->graph));

@@ -11,6 +11,7 @@ typedef struct decoder {
   arena scratch;
   pml_onnx_model *model;             /* null when reading a lone tensor */
   const char *path;                  /* null for a model from bytes */
+  file_mapping only_file;            /* if it has a size, all external data lies there */
   lookup held_locations, held_paths; /* of external data, to places in the model's files */
   lookup functions;
   bool *function_is_called;

@@ -92,6 +92,8 @@ static pml_status hold_once(decoder *source, const char *location, uint32_t *out
 }
 
 static pml_status find_file(decoder *source, const char *location, file_mapping *out_file) {
+  *out_file = source->only_file;
+  if (out_file->size) return PML_OK;
   if (!*location) return pml_fail(PML_ERROR_INVALID_ARGUMENT, "its external data has no location");
   if (!source->path)
     return pml_fail(PML_ERROR_INVALID_ARGUMENT,

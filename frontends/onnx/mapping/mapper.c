@@ -233,7 +233,7 @@ static void map_node(mapper *m, scope *here, const onnx_node *node) {
     for (uint32_t i = 0; i < output_count && i < body->output_count; i++)
       site->outputs[i] = results[i];
   } else {
-    check_references(m, node);
+    if (node->rule != &custom_rule) check_references(m, node);
     for (uint32_t i = 0; !(node->rule->traits & TAKES_ANY_VALUE) && i < node->input_count; i++)
       REQUIRE(m, !site->inputs[i] || is_tensor_type(site->inputs[i]->type),
               "input %u must be a tensor", i);

@@ -43,6 +43,9 @@ extern const onnx_rule attention_rules[], blockwise_rules[], control_rules[], co
     sampling_rules[], gram_rules[], other_attention_rules[], packing_rules[], random_rules[],
     sequence_rules[], shape_rules[], signal_rules[];
 
+/* For any operator that a provider claims by its domain and its name. */
+extern const onnx_rule custom_rule;
+
 /* `x`, plus the input in a slot if that is there. */
 operand *plus_input(mapper *m, operand *x, uint32_t slot);
 

@@ -153,6 +153,28 @@ class Builder:
         """Like node, but makes and returns every output, the optional ones too."""
         return self._add(operator_named(operator), inputs, fields, every_output=True)
 
+    def custom(
+        self,
+        operator: str,
+        *inputs: Operand,
+        attributes: Mapping[str, Any] | None = None,
+        version: int = 1,
+        outputs: int | Sequence[Tensor] = 1,
+        name: str | None = None,
+    ) -> list[Value]:
+        """Adds a provider's own operator, "DOMAIN.NAME", and returns its outputs.
+
+        An attribute is an integer, a real, a string, or a list of one of those. `outputs` says how
+        many the provider is to infer, or states them.
+        """
+        count, stated = (outputs, ()) if isinstance(outputs, int) else (len(outputs), outputs)
+        if count < 1:
+            raise InvalidArgumentError(f"{operator}: outputs cannot be {outputs!r}")
+        numbers = [self._value(item, None)._number for item in inputs]
+        descs = Descs(None)
+        desc = descs.custom(operator, version, attributes or {}, stated)
+        return self._add_desc(name, desc, numbers, count)
+
     def compile(
         self,
         outputs: Mapping[str, Value],
@@ -193,8 +215,11 @@ class Builder:
         descs = Descs(inputs[0].dtype if inputs and inputs[0] else None)
         desc = descs.operator(operator, _defaults(operator, inputs) | fields)
         count = len(operator.fields_of(FieldKind.OUTPUT)) or len(fields["outputs"])
-        slots = struct.pack(f"{len(numbers)}I", *numbers)
-        made = _native.add_node(self._handle, name, desc, slots, count if every_output else 1)
+        return self._add_desc(name, desc, numbers, count if every_output else 1)
+
+    def _add_desc(self, name: str | None, desc: int, inputs: list[int], count: int) -> list[Value]:
+        slots = struct.pack(f"{len(inputs)}I", *inputs)
+        made = _native.add_node(self._handle, name, desc, slots, count)
         return [Value(self, *value) for value in made]
 
 

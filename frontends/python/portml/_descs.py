@@ -4,6 +4,7 @@ import ctypes
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,9 @@ from ._ports import as_array
 
 _TAGGED = "IP"  # pml_tensor_desc and pml_operator_desc
 _BUFFER_TENSOR = "IIIPPQI0Q"
+_CUSTOM, _CUSTOM_DESC, _ATTRIBUTE = 0x20000, "IPIPPPIIP", "PIIP"
+_INTEGERS, _REALS, _STRINGS = 1, 2, 3
+_BAD_VALUE = (struct.error, TypeError, ValueError, OverflowError)
 _NUMBERS = {FieldKind.UINT: "I", FieldKind.INT: "i"}
 _ARRAYS = {FieldKind.UINT_ARRAY: "I", FieldKind.INT_ARRAY: "i"}
 _MAY_BE_ZERO = (FieldKind.OUTPUT, FieldKind.BOOL)
@@ -49,6 +53,39 @@ class Descs:
         """The address of a pml_operator_desc."""
         return self._keep(self._tagged_operator(operator, values))
 
+    def custom(
+        self, operator: str, version: int, attributes: Mapping[str, Any], outputs: Sequence[Tensor]
+    ) -> int:
+        """The same for a provider's own operator. With no outputs, they are left to be inferred."""
+        domain, _, name = operator.rpartition(".")
+        items = b"".join(self._attribute(*item) for item in attributes.items())
+        try:
+            tensors = self._keep(b"".join(map(self._tagged_tensor, outputs))) if outputs else 0
+            names = self._text(domain), self._text(name)
+            listed = len(attributes), self._keep(items) if items else 0
+            desc = struct.pack(_CUSTOM_DESC, 0, 0, len(outputs), tensors, *names, version, *listed)
+        except _BAD_VALUE as error:
+            raise InvalidArgumentError(f"{operator}: {error}") from None
+        return self._keep(struct.pack(_TAGGED, _CUSTOM, self._keep(desc)))
+
+    def _text(self, text: str) -> int:
+        if "\0" in text:
+            raise ValueError("a string holds a zero byte")
+        return self._keep(text.encode())
+
+    def _attribute(self, name: str, value: Any) -> bytes:
+        items = list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
+        try:
+            if all(isinstance(item, Integral) for item in items):
+                kind, values = _INTEGERS, struct.pack(f"{len(items)}q", *items)
+            elif all(isinstance(item, str) for item in items):
+                kind, values = _STRINGS, struct.pack(f"{len(items)}P", *map(self._text, items))
+            else:
+                kind, values = _REALS, struct.pack(f"={len(items)}f", *items)
+            return struct.pack(_ATTRIBUTE, self._text(name), kind, len(items), self._keep(values))
+        except _BAD_VALUE as error:
+            raise InvalidArgumentError(f"attribute {name!r} cannot be {value!r}: {error}") from None
+
     def _keep(self, data: bytes | bytearray) -> int:
         self._blocks.append(ctypes.create_string_buffer(bytes(data)))
         return ctypes.addressof(self._blocks[-1])
@@ -78,7 +115,7 @@ class Descs:
                 raise InvalidArgumentError(f"{operator.name} needs its field {name!r}")
             try:
                 desc.write(field.offset, self._encode(desc, field, values[name]))
-            except (struct.error, TypeError, ValueError, OverflowError) as error:
+            except _BAD_VALUE as error:
                 raise InvalidArgumentError(
                     f"{operator.name}: {name} cannot be {values[name]!r}: {error}"
                 ) from None
@@ -92,6 +129,9 @@ class Descs:
         if field.kind in (FieldKind.ACTIVATION, FieldKind.ACTIVATION_ARRAY):
             gate = item if isinstance(item, Activation) else Activation(str(item))
             return self._tagged_operator(operator_named(gate.operator), gate.fields)
+        return self._tagged_tensor(item)
+
+    def _tagged_tensor(self, item: Any) -> bytes:
         if not isinstance(item, Tensor):
             raise TypeError("it takes a portml.Tensor")
         data_type, size = _native.measure_tensor(as_dtype(item.dtype), item.shape)

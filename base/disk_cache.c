@@ -1,4 +1,4 @@
-#include "providers/gpu/cache.h"
+#include "base/disk_cache.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "base/numeric.h"
+#include "base/system.h"
 
 enum { FORMAT_VERSION = 1, NAME_LENGTH = 2 * sizeof(pml_guid), BLOCK_BYTES = 4096 };
 
@@ -15,20 +16,34 @@ typedef struct entry_header {
   pml_guid checksum; /* of the key and the bytes that follow */
 } entry_header;
 
+const char *disk_cache_home(arena *pool) {
+  static const struct {
+    const char *variable, *rest;
+  } places[] = {
+      {"XDG_CACHE_HOME", "/portml"}, {"LOCALAPPDATA", "/portml"}, {"HOME", "/.cache/portml"}};
+  const char *chosen = system_environment(pool, "PORTML_CACHE_DIR");
+  if (chosen) return chosen;
+  for (size_t i = 0; i < COUNT_OF(places); i++) {
+    const char *folder = system_folder(pool, places[i].variable);
+    if (folder) return arena_format(pool, "%s%s", folder, places[i].rest);
+  }
+  return NULL;
+}
+
 static entry_header header_of(const pml_guid *key, const void *bytes, size_t size) {
   entry_header header = {{'P', 'M', 'L', 'K'}, FORMAT_VERSION, *key};
   hash_add(&header.checksum, bytes, size);
   return header;
 }
 
-static const char *path_of(const gpu_cache *cache, const pml_guid *key, arena *pool) {
+static const char *path_of(const disk_cache *cache, const pml_guid *key, arena *pool) {
   char name[NAME_LENGTH + 1];
   for (size_t i = 0; i < sizeof *key; i++)
     snprintf(name + 2 * i, 3, "%02x", ((const unsigned char *)key)[i]);
   return arena_format(pool, "%s/%s", cache->folder, name);
 }
 
-bool gpu_cache_load(gpu_cache *cache, const pml_guid *key, arena *pool, file_mapping *out_bytes) {
+bool disk_cache_load(disk_cache *cache, const pml_guid *key, arena *pool, file_mapping *out_bytes) {
   *out_bytes = (file_mapping){0};
   const char *path = cache->folder ? path_of(cache, key, pool) : NULL;
   file_mapping file;
@@ -49,7 +64,7 @@ static int newest_first(const void *a, const void *b) {
 
 /* Removes the oldest entries, leaving room for what is stored before the next sweep. Files that a
  * killed process left half written start with an entry's name, and go the same way. */
-static void sweep(const gpu_cache *cache, arena *pool) {
+static void sweep(const disk_cache *cache, arena *pool) {
   file_entries files;
   if (file_list_folder(pool, cache->folder, &files) || !files.count) return;
   qsort(files.items, files.count, sizeof *files.items, newest_first);
@@ -63,7 +78,7 @@ static void sweep(const gpu_cache *cache, arena *pool) {
   }
 }
 
-void gpu_cache_store(gpu_cache *cache, const pml_guid *key, const void *bytes, size_t size) {
+void disk_cache_store(disk_cache *cache, const pml_guid *key, const void *bytes, size_t size) {
   if (!cache->folder || size > cache->max_bytes / 2) return;
   arena pool = {.allocator = cache->allocator};
   const char *path = path_of(cache, key, &pool);
