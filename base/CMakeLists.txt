@@ -1,7 +1,8 @@
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 add_library(portml_base STATIC
-  arena.c corner.c data_type.c disk_cache.c file.c fork.c half.c hash.c lookup.c memory.c offset_heap.c text.c
+  arena.c corner.c data_type.c disk_cache.c file.c fork.c half.c hash.c lookup.c memory.c
+  offset_heap.c text.c view.c
   ${PORTML_PLATFORM}/file.c ${PORTML_PLATFORM}/file_contents.c ${PORTML_PLATFORM}/path.c
   ${PORTML_PLATFORM}/system.c)
 target_include_directories(portml_base PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)

@@ -1,8 +1,11 @@
 add_library(portml SHARED
   abi_layout.c adapter.c adapter_choice.c blob.c buffer.c constant.c device.c graph_check.c json_parse.c object.c
   inheritance.c saved.c status.c storage.c
-  compile/alias.c compile/analyze.c compile/compile.c compile/fold.c compile/partition.c compile/report.c
+  compile/alias.c compile/analyze.c compile/compile.c compile/cost.c compile/fold.c compile/islands.c
+  compile/partition.c compile/report.c
   compile/route.c compile/schedule.c compile/setbacks.c compile/strictness.c
+  compose/attention.c compose/compose.c compose/followers.c compose/gelu.c compose/match.c
+  compose/normalization.c compose/pieces.c compose/rewriter.c compose/weights.c
   execute/binding_table.c execute/command_list.c execute/dispatchable.c execute/initializer.c
   execute/run_context.c execute/session.c execute/session_run.c execute/worklist.c
   loader/abi_level.c loader/host.c loader/instance.c loader/manifest.c loader/plugin.c loader/probe.c loader/search.c

@@ -210,12 +210,6 @@ pml_status adapters_infer(pml_device *device, const pml_custom_desc *desc,
   return status;
 }
 
-/* An adapter that was placed by its manifest alone may turn out to be, say, a software one. */
-static bool is_worse_than_ranked(const adapter *self) {
-  return self->open && !self->named &&
-         device_kind_rank(self->info.kind) > device_kind_rank(self->ranked_kind);
-}
-
 pml_status adapters_find(pml_device *device, const pml_operator_desc *desc,
                          pml_execution_flags flags, pml_device_kind favoured_kind,
                          const char *const *excuses, text *declined, adapter **out_adapter) {
@@ -226,7 +220,7 @@ pml_status adapters_find(pml_device *device, const pml_operator_desc *desc,
     const char *excuse = excuses ? excuses[candidate->position] : NULL;
     pml_status status = excuse ? pml_fail(PML_ERROR_UNSUPPORTED, "%s", excuse)
                                : adapter_supports(candidate, desc, flags);
-    if (status == PML_OK && !is_worse_than_ranked(candidate)) {
+    if (status == PML_OK && !adapter_is_worse_than_ranked(candidate)) {
       *out_adapter = candidate;
       return PML_OK;
     }

@@ -11,7 +11,7 @@ typedef struct adapter {
   plugin *plugin;
   const char *name;
   uint32_t position;
-  bool named;                  /* asked for by name, so that a failure to open it is an error */
+  bool named; /* asked for, so that it keeps its work, and a failure to open it is an error */
   pml_device_kind ranked_kind; /* what its position assumed */
 
   fork_mutex lock; /* for opening and submitting */
@@ -63,6 +63,12 @@ pml_status adapter_data_types(adapter *self, pml_operator_type type, pml_data_ty
 /* PML_OK, or PML_ERROR_UNSUPPORTED with the reason. */
 pml_status adapter_supports(adapter *self, const pml_operator_desc *desc,
                             pml_execution_flags flags);
+
+/* An adapter that was placed by its manifest alone may turn out to be, say, a software one. */
+static inline bool adapter_is_worse_than_ranked(const adapter *self) {
+  return self->open && !self->named &&
+         device_kind_rank(self->info.kind) > device_kind_rank(self->ranked_kind);
+}
 
 /* The first adapter to support a valid desc, with those of `favoured_kind` (0 for none) asked
  * first. The reasons of those that decline are added to `declined`. `excuses` may be null, and has

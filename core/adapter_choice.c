@@ -152,6 +152,7 @@ static pml_status choose(choice *self) {
     if (by_rank) qsort(self->list.items, self->list.count, sizeof(candidate), compare_candidates);
     TRY(try_head(self, by_rank));
   }
+  device->adapters->named |= self->desc->native_device != NULL;
   if (by_rank && (device->flags & PML_DEVICE_NO_FALLBACK)) return PML_OK;
   for (uint32_t i = 1; i < self->list.count && i < DEVICE_MAX_ADAPTERS; i++)
     add_adapter(device, &self->list.items[i]);

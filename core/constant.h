@@ -20,6 +20,7 @@ struct pml_constant {
   struct attachment *attachments;
   bool hashed; /* under that lock too */
   pml_guid contents;
+  _Atomic uint64_t moderate_floats; /* how many of the first are known to be safe to scale */
   /* Of a lease. */
   pml_constant *leased;
   struct hold *holds; /* under the lock of what it leases */

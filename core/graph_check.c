@@ -17,9 +17,10 @@ node_label graph_node_label(const checked_graph *graph, uint32_t node) {
   const char *kind = found->op ? found->op->schema->name : "constant";
   node_label label;
   if (*found->name)
-    snprintf(label.text, sizeof label.text, "node %u '%.120s' (%s)", node, found->name, kind);
+    snprintf(label.text, sizeof label.text, "node %u '%.120s' (%s)", found->origin, found->name,
+             kind);
   else
-    snprintf(label.text, sizeof label.text, "node %u (%s)", node, kind);
+    snprintf(label.text, sizeof label.text, "node %u (%s)", found->origin, kind);
   return label;
 }
 
@@ -199,12 +200,13 @@ static pml_status check_connected(const checked_graph *graph) {
 }
 
 /* A depth-first walk with its own stack, which lists a node after its producers. */
-static pml_status order_nodes(checked_graph *graph, arena *pool) {
+pml_status graph_order_nodes(checked_graph *graph, arena *pool) {
   struct visit {
     uint32_t parent, next_slot;
     bool entered, listed;
   } *visits = ARENA_NEW(pool, struct visit, graph->node_count);
   TRY(require_allocated(visits));
+  TRY(require_allocated(graph->order = ARENA_NEW(pool, uint32_t, graph->node_count)));
   uint32_t listed = 0;
   for (uint32_t root = 0; root < graph->node_count; root++) {
     if (visits[root].entered) continue;
@@ -241,11 +243,11 @@ static pml_status new_graph(arena *pool, uint32_t node_count, uint32_t input_cou
                            input_count,
                            output_count,
                            ARENA_NEW(pool, checked_node, node_count),
-                           ARENA_NEW(pool, uint32_t, node_count),
+                           NULL,
                            new_ports(pool, input_count),
-                           new_ports(pool, output_count)};
-  return graph->nodes && graph->order && graph->inputs && graph->outputs ? PML_OK
-                                                                         : fail_out_of_memory();
+                           new_ports(pool, output_count),
+                           node_count};
+  return graph->nodes && graph->inputs && graph->outputs ? PML_OK : fail_out_of_memory();
 }
 
 pml_status graph_check(const pml_device *device, const pml_graph_desc *desc, arena *pool,
@@ -253,8 +255,11 @@ pml_status graph_check(const pml_device *device, const pml_graph_desc *desc, are
   REQUIRE(desc);
   TRY(check_counts(desc));
   TRY(new_graph(pool, desc->node_count, desc->input_count, desc->output_count, out_graph));
-  for (uint32_t i = 0; i < desc->node_count; i++)
+  for (uint32_t i = 0; i < desc->node_count; i++) {
     TRY(fail_within(read_node(device, &desc->nodes[i], pool, &out_graph->nodes[i]), "node %u", i));
+    out_graph->nodes[i].origin = i;
+    out_graph->nodes[i].host = PML_NONE;
+  }
   TRY(read_edges(out_graph, "input", PML_GRAPH_EDGE_INPUT, desc->input_edge_count,
                  desc->input_edges, read_input_edge));
   TRY(read_edges(out_graph, "output", PML_GRAPH_EDGE_OUTPUT, desc->output_edge_count,
@@ -262,7 +267,7 @@ pml_status graph_check(const pml_device *device, const pml_graph_desc *desc, are
   TRY(read_edges(out_graph, "intermediate", PML_GRAPH_EDGE_INTERMEDIATE,
                  desc->intermediate_edge_count, desc->intermediate_edges, read_intermediate_edge));
   TRY(check_connected(out_graph));
-  return order_nodes(out_graph, pool);
+  return graph_order_nodes(out_graph, pool);
 }
 
 pml_status graph_of_operator(const pml_device *device, pml_operator *op, arena *pool,
@@ -270,6 +275,7 @@ pml_status graph_of_operator(const pml_device *device, pml_operator *op, arena *
   TRY(object_check_child(device, op, OBJECT_OPERATOR));
   TRY(new_graph(pool, 1, op->input_count, op->output_count, out_graph));
   TRY(read_operator_node(device, &(pml_operator_graph_node_desc){op}, pool, out_graph->nodes));
+  out_graph->nodes->host = PML_NONE;
   for (uint32_t slot = 0; slot < op->input_count; slot++) {
     pml_input_graph_edge_desc edge = {slot, 0, slot, operator_desc_input_name(op->desc, slot)};
     if (pml_operator_desc_input(op->desc, slot)) TRY(read_input_edge(out_graph, &edge));
@@ -278,5 +284,5 @@ pml_status graph_of_operator(const pml_device *device, pml_operator *op, arena *
     pml_output_graph_edge_desc edge = {0, slot, slot, operator_desc_output_name(op->desc, slot)};
     if (pml_operator_desc_output(op->desc, slot)) TRY(read_output_edge(out_graph, &edge));
   }
-  return PML_OK;
+  return graph_order_nodes(out_graph, pool);
 }

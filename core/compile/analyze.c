@@ -52,6 +52,7 @@ static pml_status number_values(plan *self) {
     count += graph->nodes[node].output_count;
   }
   if (count >= PML_NONE) return fail_invalid("the graph's nodes have over 2^32 outputs");
+  self->value_count = 0;
   TRY(require_allocated(self->values = ARENA_NEW(&self->pool, plan_value, count)));
   self->value_count = (uint32_t)count;
   for (uint32_t i = 0; i < graph->input_count; i++)
@@ -65,17 +66,12 @@ static pml_status number_values(plan *self) {
   return PML_OK;
 }
 
-static pml_status mark_outputs(plan *self) {
-  uint32_t home = adapter_domain(self->device->adapters);
-  for (uint32_t i = self->graph.output_count; i--;) {
+static void mark_outputs(plan *self) {
+  for (uint32_t i = 0; i < self->graph.output_count; i++) {
     graph_source source = self->graph.outputs[i].source;
-    if (source.node == PML_NONE) continue;
-    plan_value *value = plan_output(self, source.node, source.slot);
-    value->is_output = self->nodes[source.node].runs = true;
-    TRY(plan_add_placement(self, &value->destinations,
-                           (place){PLACE_OUTPUT, home, i, value->size}));
+    if (source.node != PML_NONE)
+      plan_output(self, source.node, source.slot)->is_output = self->nodes[source.node].runs = true;
   }
-  return PML_OK;
 }
 
 /* Walks from the outputs back. Once `readers` have room, it fills them. */
@@ -118,28 +114,28 @@ static phase earliest_phase(const plan *self, uint32_t node) {
   return plan_output_bytes(self, node) > MAX(limit, ALWAYS_FOLDED_BYTES) ? PHASE_EXECUTE : latest;
 }
 
-static pml_status take_constant(plan *self, uint32_t node) {
-  const checked_node *checked = &self->graph.nodes[node];
-  plan_value *value = plan_output(self, node, 0);
-  if (!value->reader_count) return PML_OK;
-  value->constant = object_retained(checked->constant);
-  if (value->constant) return PML_OK;
-  return constant_intern(self->device, checked->data, checked->data_size, &value->constant);
-}
-
 pml_status plan_analyze(plan *self) {
   TRY(number_values(self));
-  TRY(mark_outputs(self));
+  mark_outputs(self);
   TRY(find_readers(self));
   plan_mark_strict_nodes(self);
   for (uint32_t i = 0; i < self->graph.node_count; i++) {
     uint32_t node = self->graph.order[i];
     bool is_operator = self->graph.nodes[node].op != NULL;
     self->nodes[node].reason = is_operator ? "no output depends on it" : "it is a constant";
-    if (is_operator)
-      plan_set_phase(self, node, earliest_phase(self, node));
-    else
-      TRY(take_constant(self, node));
+    if (is_operator) plan_set_phase(self, node, earliest_phase(self, node));
+  }
+  return PML_OK;
+}
+
+pml_status plan_take_constants(plan *self) {
+  for (uint32_t node = 0; node < self->graph.node_count; node++) {
+    const checked_node *checked = &self->graph.nodes[node];
+    plan_value *value = plan_output(self, node, 0);
+    if (checked->op || !value->reader_count) continue;
+    value->constant = object_retained(checked->constant);
+    if (!value->constant)
+      TRY(constant_intern(self->device, checked->data, checked->data_size, &value->constant));
   }
   return PML_OK;
 }

@@ -1,5 +1,6 @@
 /* Compilation from end to end, and the object that it makes. */
 #include "base/shape.h"
+#include "core/compile/cost.h"
 #include "core/compile/plan.h"
 #include "core/operators/operator.h"
 #include "core/operators/tensor.h"
@@ -47,13 +48,40 @@ static pml_status start_routes(plan *self) {
   return PML_OK;
 }
 
+/* The pieces of a node are reported through the one that takes longest. */
 static void finish_routes(const plan *self) {
-  for (uint32_t node = 0; node < self->graph.node_count; node++) {
+  const checked_graph *graph = &self->graph;
+  pml_route_info *routes = self->compiled->routes;
+  for (uint32_t node = 0; node < graph->node_count; node++) {
     const plan_node *planned = &self->nodes[node];
-    pml_route_info *route = &self->compiled->routes[node];
-    route->reason = planned->reason;
-    route->adapter = planned->adapter ? planned->adapter->position : PML_NONE;
-    route->partition = plan_runs_in(self, node, PHASE_EXECUTE) ? planned->partition : PML_NONE;
+    pml_route_info *route = &routes[graph_host_of(graph, plan_origin(self, node))];
+    bool executes = plan_runs_in(self, node, PHASE_EXECUTE);
+    uint64_t estimate = 0;
+    if (executes) {
+      estimate = whole_ns(node_estimate(planned->adapter, planned->desc, self->compiled->flags));
+      partition *owner = self->compiled->partitions[PHASE_EXECUTE].items[planned->partition];
+      owner->estimated_ns = saturating_add(owner->estimated_ns, estimate);
+    }
+    bool is_piece = node >= graph->written_count;
+    if (is_piece ? estimate > route->estimated_ns : graph->nodes[node].host == PML_NONE) {
+      route->reason = planned->reason;
+      route->adapter = planned->adapter ? planned->adapter->position : PML_NONE;
+      route->partition = executes ? planned->partition : PML_NONE;
+      route->run_as = planned->desc ? planned->desc->type : PML_OPERATOR_INVALID;
+    }
+    route->estimated_ns = saturating_add(route->estimated_ns, estimate);
+  }
+  for (uint32_t node = 0; node < graph->written_count; node++) {
+    uint32_t host = routes[node].last_node = graph_host_of(graph, node);
+    if (host == node) continue;
+    routes[node] = (pml_route_info){0,
+                                    routes[node].type,
+                                    routes[node].name,
+                                    routes[host].reason,
+                                    routes[host].adapter,
+                                    routes[host].partition,
+                                    routes[host].run_as,
+                                    host};
   }
 }
 
@@ -107,7 +135,10 @@ static pml_status run_passes(plan *self, const pml_graph_desc *desc, pml_operato
   self->setbacks->node_count = self->graph.node_count;
   TRY(start_routes(self));
   TRY(plan_analyze(self));
+  if (desc) TRY(plan_compose(self));
+  TRY(plan_take_constants(self));
   TRY(plan_route(self, PHASE_EXECUTE));
+  TRY(plan_place_ports(self));
   TRY(plan_delegate_weights(self));
   TRY(plan_route(self, PHASE_INITIALIZE));
   TRY(plan_fold_constants(self));
@@ -135,9 +166,12 @@ static pml_status attempt(pml_device *device, const pml_graph_desc *desc, pml_op
                 compiled,
                 {.allocator = object_allocator(device)},
                 .preferred_adapters = options->node_adapters,
+                .ports_on_host = options->ports_on_host,
                 .setbacks = known};
   pml_status status = run_passes(&state, desc, op, options);
   for (uint32_t i = 0; i < state.value_count; i++) pml_release(state.values[i].constant);
+  for (uint32_t i = 0; i < state.made_operators.count; i++)
+    pml_release(state.made_operators.items[i]);
   arena_release(&state.pool);
   return object_publish(status, compiled, out_compiled);
 }

@@ -23,7 +23,9 @@ struct pml_compiled_operator {
   pml_execution_flags flags;
   atomic_bool initialized;
   signature signature;
-  port *ports; /* inputs, then outputs */
+  port *ports;          /* inputs, then outputs */
+  uint32_t port_domain; /* of those that are not owned: the first adapter's or, in a session, the
+                           host's */
   ARENA_LIST(void *) retained;
   partition_list partitions[PHASE_COUNT];
   schedule initialization, execution;
@@ -38,6 +40,7 @@ typedef struct compile_options {
   const uint32_t *node_adapters; /* may be null */
   uint32_t alias_count;
   const pml_alias *aliases; /* valid */
+  bool ports_on_host;       /* the caller's data is there, and the caller can bind it there */
 } compile_options;
 
 /* pml_device_compile_graph for a caller that has checked the device, and logs for itself. */

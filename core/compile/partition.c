@@ -194,15 +194,18 @@ static pml_status describe_node(assembly *self, uint32_t node, pml_partition_nod
     slots[slot] = value == PML_NONE ? PML_NONE : planned->values[value].local;
     if (self->by_slot && slots[slot] != PML_NONE) slots[slot] = slot;
   }
+  const checked_node *host = &planned->graph.nodes[graph_host_of(&planned->graph, checked->origin)];
   *out_node = (pml_partition_node){sizeof *out_node,
-                                   node,
-                                   planned->compiled->routes[node].name,
+                                   host->origin,
+                                   planned->compiled->routes[host->origin].name,
                                    NULL,
                                    inputs,
                                    checked->output_count,
                                    slots,
                                    slots + inputs,
-                                   planned->nodes[node].strict ? PML_NODE_STRICT : 0};
+                                   planned->nodes[node].strict ? PML_NODE_STRICT : 0,
+                                   host->covered ? host->covered : &out_node->index,
+                                   host->covered ? host->covered_count : 1};
   TRY(plan_node_desc(planned, node, &out_node->desc));
   return out_node->desc == checked->desc ? compiled_retain(planned->compiled, checked->op) : PML_OK;
 }
@@ -324,19 +327,30 @@ static pml_status find_good_start(span self, uint32_t *out_count, failure *out_f
   return PML_OK;
 }
 
+/* What the core has made of the application's nodes is undone before any of them moves. */
+static pml_status add_remedy(span self, uint32_t index, remedy needed, failure cause) {
+  const checked_graph *graph = &self.plan->graph;
+  const checked_node *node = &graph->nodes[self.nodes[index]];
+  if (!node->rewritten || cause.status == PML_ERROR_OUT_OF_MEMORY)
+    return setbacks_add(self.plan->setbacks, owner_of(self), node->origin, needed, cause);
+  const checked_node *host = &graph->nodes[graph_host_of(graph, node->origin)];
+  for (uint32_t i = 0; i < host->covered_count; i++)
+    TRY(setbacks_add(self.plan->setbacks, owner_of(self), host->covered[i], REMEDY_AS_WRITTEN,
+                     cause));
+  return PML_OK;
+}
+
 /* Only a node that fails alone moves. A lack of memory is no one node's fault, so then all do. */
 static pml_status find_remedies(span self, failure cause) {
-  setbacks *known = self.plan->setbacks;
-  const adapter *owner = owner_of(self);
   bool all_move = self.count == 1 || cause.status == PML_ERROR_OUT_OF_MEMORY;
   for (uint32_t at = 0, good = 0; at < self.count; at += MAX(good, 1)) {
     bool follows_good = good > 0;
     failure with_earlier = cause;
     if (!all_move) TRY(find_good_start(part_of(self, at, self.count - at), &good, &cause));
     if (!good)
-      TRY(setbacks_add(known, owner, self.nodes[at], REMEDY_MOVE, cause));
+      TRY(add_remedy(self, at, REMEDY_MOVE, cause));
     else if (follows_good)
-      TRY(setbacks_add(known, owner, self.nodes[at], REMEDY_CUT, with_earlier));
+      TRY(add_remedy(self, at, REMEDY_CUT, with_earlier));
   }
   return PML_OK;
 }
@@ -353,7 +367,8 @@ static pml_status recover(span self, failure cause) {
 static bool starts_partition(span group, uint32_t index) {
   const adapter *owner = owner_of(group);
   return takes_single_nodes(owner) ||
-         setback_on(group.plan->setbacks, owner, group.nodes[index], REMEDY_CUT);
+         setback_on(group.plan->setbacks, owner, plan_origin(group.plan, group.nodes[index]),
+                    REMEDY_CUT);
 }
 
 /* Goes on after a failure, so that one attempt finds them all. */

@@ -49,12 +49,14 @@ typedef struct plan {
   pml_compiled_operator *compiled;
   arena pool; /* released when compilation ends */
   checked_graph graph;
-  const uint32_t *preferred_adapters; /* may be null */
+  const uint32_t *preferred_adapters; /* by the application's nodes; may be null */
+  bool ports_on_host;                 /* the caller's data is there, and not on the first adapter */
   setbacks *setbacks;                 /* of this attempt and those before */
   uint32_t value_count;
   plan_value *values;
   plan_node *nodes;
   ARENA_LIST(late_output) late_outputs;
+  ARENA_LIST(pml_operator *) made_operators; /* retained */
   lookup reason_indices;
   ARENA_LIST(const char *) reasons;
 } plan;
@@ -63,6 +65,14 @@ typedef struct plan {
 static inline uint32_t plan_input(const plan *self, uint32_t node, uint32_t slot) {
   graph_source source = self->graph.nodes[node].inputs[slot];
   return source.node == PML_NONE ? source.slot : self->nodes[source.node].first_value + source.slot;
+}
+
+static inline uint32_t plan_origin(const plan *self, uint32_t node) {
+  return self->graph.nodes[node].origin;
+}
+
+static inline uint32_t plan_preference(const plan *self, uint32_t node) {
+  return self->preferred_adapters ? self->preferred_adapters[plan_origin(self, node)] : PML_NONE;
 }
 
 static inline plan_value *plan_output(const plan *self, uint32_t node, uint32_t slot) {
@@ -75,6 +85,13 @@ static inline bool plan_runs_in(const plan *self, uint32_t node, phase which) {
 
 /* Fills values and nodes, drops what no output needs, and finds each node's phase. */
 pml_status plan_analyze(plan *self);
+
+/* Makes and takes apart composites, and analyzes the result. */
+pml_status plan_compose(plan *self);
+
+/* Gives each constant node that is read its constant. */
+pml_status plan_take_constants(plan *self);
+
 void plan_set_phase(plan *self, uint32_t node, phase which);
 uint64_t plan_input_bytes(const plan *self, uint32_t node);
 uint64_t plan_output_bytes(const plan *self, uint32_t node);
@@ -88,6 +105,16 @@ pml_status plan_add_placement(plan *self, placement **list, place added);
 
 /* Gives an adapter and a reason to every node of a phase. */
 pml_status plan_route(plan *self, phase which);
+
+/* Whether an adapter takes a node. If not, the thread's message has the reason. */
+pml_status plan_ask(plan *self, adapter *candidate, uint32_t node, bool *out_supported);
+pml_status plan_set_reason(plan *self, uint32_t node, text *reason);
+
+/* Moves routed nodes of the execution to where they are estimated to take less time. */
+pml_status plan_move_islands(plan *self);
+
+/* Says in which memory the graph's ports are, and makes that the destination of its outputs. */
+pml_status plan_place_ports(plan *self);
 
 /* Moves weight-only nodes to execution where a provider folds them by itself. */
 pml_status plan_delegate_weights(plan *self);

@@ -37,8 +37,8 @@ static pml_status describe_kernel(const pml_compiled_operator *compiled, const p
         runner->table->describe_kernel(&runner->context, owner->info.executable, index, out_info);
   } else {
     const pml_partition_node *first = owner->desc.nodes[0];
-    out_info->node_count = 1;
-    out_info->nodes = &first->index;
+    out_info->node_count = first->covered_count;
+    out_info->nodes = first->covered;
     if (owner->desc.node_count == 1)
       out_info->name = pml_operator_schema_of(first->desc->type)->name;
     for (uint32_t i = 0; i < owner->desc.input_count + owner->desc.output_count; i++)
@@ -59,7 +59,9 @@ pml_status pml_compiled_operator_get_partition(pml_compiled_operator *compiled,
                              .transferred_bytes = found->transferred_bytes,
                              .private_bytes = found->private_bytes,
                              .duration_ns = elapsed_ns(compiled, found, PML_COMMAND_EXECUTE),
-                             .transfer_ns = elapsed_ns(compiled, found, PML_COMMAND_COPY)};
+                             .transfer_ns = elapsed_ns(compiled, found, PML_COMMAND_COPY),
+                             .estimated_ns = found->estimated_ns,
+                             .estimated_transfer_ns = found->estimated_transfer_ns};
   pml_kernel_info kernel;
   pml_status status;
   while ((status = describe_kernel(compiled, found, info.kernel_count, &kernel)) == PML_OK)

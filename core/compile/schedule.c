@@ -1,6 +1,7 @@
 /* Gives values their places, and lists the partitions with the transfers between them. */
 #include "base/numeric.h"
 #include "base/offset_heap.h"
+#include "core/compile/cost.h"
 #include "core/compile/plan.h"
 
 static const place nowhere = {PLACE_NONE};
@@ -23,6 +24,7 @@ typedef struct scheduler {
   offset_heap *heaps[DOMAIN_COUNT];
   ARENA_LIST(transfer) pending;
   uint64_t transferred_bytes;
+  double transfer_ns; /* estimated */
 } scheduler;
 
 adapter *domain_adapter(pml_device *device, uint32_t domain) {
@@ -82,6 +84,7 @@ static pml_status add_copy(scheduler *self, uint32_t domain, place from, place t
 static pml_status request_transfer(scheduler *self, place from, place to) {
   if (from.domain == to.domain) return add_copy(self, from.domain, from, to);
   self->transferred_bytes = saturating_add(self->transferred_bytes, from.size);
+  self->transfer_ns += transfer_estimate(self->plan->device, from.domain, to.domain, from.size);
   return ARENA_PUSH(&self->plan->pool, &self->pending, (transfer){from, to}) ? PML_OK
                                                                              : fail_out_of_memory();
 }
@@ -254,9 +257,11 @@ static pml_status add_recurring(scheduler *self, partition *user) {
   user->private_bytes = user->info.private_size;
   user->first_step = self->made->steps.count;
   self->transferred_bytes = 0;
+  self->transfer_ns = 0;
   TRY(add_command(self, user, PML_COMMAND_EXECUTE));
   user->end_step = self->made->steps.count;
   user->transferred_bytes = self->transferred_bytes;
+  user->estimated_transfer_ns = whole_ns(self->transfer_ns);
   return PML_OK;
 }
 
@@ -295,6 +300,7 @@ static pml_status add_late_outputs(scheduler *self, const partition_list *list) 
   partition *last = list->items[list->count - 1];
   last->end_step = self->made->steps.count;
   last->transferred_bytes = self->transferred_bytes;
+  last->estimated_transfer_ns = whole_ns(self->transfer_ns);
   return PML_OK;
 }
 
@@ -307,7 +313,8 @@ pml_status plan_schedule(plan *self, phase which, schedule *out_schedule) {
   if (which == PHASE_INITIALIZE) count_uses(&state, &partitions[PHASE_EXECUTE]);
   for (uint32_t i = 0; i < self->late_outputs.count; i++)
     state.states[self->late_outputs.items[i].value].uses++;
-  uint32_t home = adapter_domain(self->device->adapters);
+  uint32_t home =
+      which == PHASE_EXECUTE ? self->compiled->port_domain : adapter_domain(self->device->adapters);
   for (uint32_t i = 0; i < self->graph.input_count; i++)
     if (self->values[i].phase == which)
       TRY(publish(&state, i, (place){PLACE_INPUT, home, i, self->values[i].size}));

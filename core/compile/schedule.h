@@ -49,6 +49,7 @@ typedef struct partition {
   place persistent;
   uint32_t first_step, end_step; /* of the execution schedule, transfers included */
   uint64_t transferred_bytes, private_bytes;
+  uint64_t estimated_ns, estimated_transfer_ns;
 } partition;
 
 typedef ARENA_LIST(partition *) partition_list;

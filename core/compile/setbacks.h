@@ -6,8 +6,9 @@
 #include "core/adapter.h"
 
 typedef enum remedy {
-  REMEDY_MOVE, /* the node goes to another adapter */
-  REMEDY_CUT,  /* the node starts a partition, as it fails only along with those before it */
+  REMEDY_MOVE,       /* the node goes to another adapter */
+  REMEDY_CUT,        /* the node starts a partition, as it fails only along with those before it */
+  REMEDY_AS_WRITTEN, /* the node is neither part of a composite nor taken apart */
   REMEDY_COUNT
 } remedy;
 
@@ -20,7 +21,7 @@ typedef struct failure {
 typedef struct setbacks {
   const pml_device *device;
   arena pool;
-  uint32_t node_count;
+  uint32_t node_count;                /* the application's, by which all of this counts */
   const char **reasons[REMEDY_COUNT]; /* by node and then adapter; null until the first failure */
   uint32_t attempt;                   /* counted from 1 */
   bool retry;                         /* this attempt failed, and the next can do better */
@@ -54,6 +55,13 @@ static inline const char *setback_on(const setbacks *self, const adapter *owner,
                                      remedy needed) {
   const char *const *reasons = setbacks_of(self, node, needed);
   return reasons ? reasons[owner->position] : NULL;
+}
+
+static inline bool setbacks_of_any(const setbacks *self, uint32_t node, remedy needed) {
+  const char *const *reasons = setbacks_of(self, node, needed);
+  for (uint32_t i = 0; reasons && i < self->device->adapter_count; i++)
+    if (reasons[i]) return true;
+  return false;
 }
 
 /* What to report of a node that no adapter is left for. */

@@ -62,8 +62,8 @@ static region_need need_of(const run_context *self, const run_request *request, 
   if (index < request->scratch_count) return request->scratch[index];
   place_kind kind = index - request->scratch_count;
   bool spared =
-      kind != PLACE_TEMPORARY && self->regions[PORT_REGIONS][PLACE_TEMPORARY].range.memory;
-  return (region_need){PORT_REGIONS, kind, spared ? 0 : request->port_sizes[kind]};
+      kind != PLACE_TEMPORARY && self->regions[request->port_group][PLACE_TEMPORARY].range.memory;
+  return (region_need){request->port_group, kind, spared ? 0 : request->port_sizes[kind]};
 }
 
 typedef struct misfit {
@@ -130,9 +130,10 @@ static pml_status grow(run_context *self, const run_request *request) {
     fork_mutex_enter(&device->run_lock);
     self->sized_for[need.group][need.kind] = request->session;
     fork_mutex_leave(&device->run_lock);
-    TRY(storage_create(need.group == PORT_REGIONS ? device->adapters
-                                                  : domain_adapter(device, need.group),
-                       scratch_heap(need.kind), need.size, region));
+    uint32_t domain = need.group == HOST_PORT_REGIONS    ? HOST_DOMAIN
+                      : need.group == QUEUE_PORT_REGIONS ? 0
+                                                         : need.group;
+    TRY(storage_create(domain_adapter(device, domain), scratch_heap(need.kind), need.size, region));
   }
   return PML_OK;
 }

@@ -10,8 +10,9 @@
 
 #include "core/execute/worklist.h"
 
-/* After the scratch of each domain comes the memory of ports, and its staging. */
-enum { PORT_REGIONS = DOMAIN_COUNT, REGION_GROUP_COUNT };
+/* After the scratch of each domain comes the memory of ports: on the first adapter with its
+ * staging, and on the host. */
+enum { QUEUE_PORT_REGIONS = DOMAIN_COUNT, HOST_PORT_REGIONS, REGION_GROUP_COUNT };
 
 typedef struct region_need {
   uint32_t group;
@@ -47,6 +48,7 @@ typedef struct run_request {
   const pml_session *session;
   uint32_t scratch_count;
   const region_need *scratch;
+  uint32_t port_group;
   uint64_t port_sizes[SCRATCH_KIND_COUNT];
   cancellation cancel;
   /* Whether a prepared run of the session serves this request. Called under the lock. */

@@ -76,8 +76,10 @@ static pml_status measure_port(pml_session *session, const pml_graph *graph, uin
   made->size = session->compiled->signature.slots[index].size;
   made->bytes = MIN(span, needed->size);
   made->room = round_up(MAX(span, needed->size), PML_TEMPORARY_BUFFER_ALIGNMENT);
-  made->can_be_direct = object_device(session)->adapters->host_memory &&
-                        made->bytes >= (padded || needed->owned ? needed->size : needed->span);
+  bool on_host =
+      needed->owned ? object_device(session)->adapters->host_memory : session_runs_on_host(session);
+  made->can_be_direct =
+      on_host && made->bytes >= (padded || needed->owned ? needed->size : needed->span);
   made->element_size = data_type_size(tensor->data_type);
   made->rank = tensor->dimension_count;
   if (!tensor_is_dense(tensor) || !made->element_size) return PML_OK;
@@ -150,7 +152,8 @@ static pml_status build(pml_session *session, const pml_graph *graph,
                         const pml_session_desc *desc) {
   TRY(start_ports(session, graph, desc));
   compile_options options = {desc->flags, .alias_count = desc->alias_count,
-                             .aliases = desc->aliases};
+                             .aliases = desc->aliases,
+                             .ports_on_host = !desc->binds_buffers && !desc->alias_count};
   TRY(compile_graph(object_device(session), pml_graph_get_desc(graph), &options,
                     &session->compiled));
   TRY(measure_ports(session, graph));
@@ -164,7 +167,6 @@ static pml_status create(pml_graph *graph, const pml_session_desc *desc,
   TRY(device_check_child(graph, OBJECT_GRAPH));
   pml_session_desc wanted;
   TRY(sized_read(desc, &wanted, sizeof wanted));
-  if (wanted.reserved) return fail_invalid("the session desc's reserved field is not 0");
   pml_session *session =
       OBJECT_NEW(object_device(graph), pml_session, OBJECT_SESSION, destroy_session);
   TRY(require_allocated(session));

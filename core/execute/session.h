@@ -29,8 +29,14 @@ struct pml_session {
   atomic_bool left_work; /* a cancelled run did not wait for its queues */
 };
 
+/* Whether providers get the ports in host memory. */
+static inline bool session_runs_on_host(const pml_session *self) {
+  return self->compiled->port_domain == HOST_DOMAIN;
+}
+
 static inline bool session_port_fits(const session_port *self, const void *array) {
-  return self->can_be_direct && (uintptr_t)array % PML_MINIMUM_BUFFER_TENSOR_ALIGNMENT == 0;
+  return self->can_be_direct && array &&
+         (uintptr_t)array % PML_MINIMUM_BUFFER_TENSOR_ALIGNMENT == 0;
 }
 
 #endif

@@ -1,6 +1,7 @@
 /* One run of a session. Each port that is bound to host memory has room in the context: inputs,
  * then aliases, then outputs, so that one copy takes all up to a queue and one brings all back. On
- * host adapters that room is used only where the caller's own array cannot be. */
+ * the host that room is used only where the caller's own array cannot be, or for a queue's buffer.
+ */
 #include <string.h>
 
 #include "base/corner.h"
@@ -23,8 +24,9 @@ typedef struct extent {
 
 typedef struct bound_port {
   pml_port_binding given;
-  uint64_t offset; /* of its room */
-  bool copied;     /* in this run */
+  uint64_t offset;        /* of its room */
+  bool copied;            /* in this run */
+  pml_buffer *far_buffer; /* given in this run, but in another memory than the ports */
 } bound_port;
 
 typedef struct bound_run {
@@ -46,6 +48,19 @@ static inline pml_port_binding binding_of(const call *self, uint32_t index) {
   if (self->bindings[is_output]) return self->bindings[is_output][index];
   return (pml_port_binding){self->arrays[is_output] ? (void *)self->arrays[is_output][index]
                                                     : NULL};
+}
+
+static bool reaches_buffers(const pml_session *session) {
+  return session->compiled->port_domain == adapter_domain(object_device(session)->adapters);
+}
+
+/* The buffer that providers get for a port, if any. */
+static pml_buffer *buffer_of(const call *self, uint32_t index) {
+  return reaches_buffers(self->request.session) ? binding_of(self, index).buffer : NULL;
+}
+
+static uint32_t port_group_of(const pml_session *session) {
+  return session_runs_on_host(session) ? HOST_PORT_REGIONS : QUEUE_PORT_REGIONS;
 }
 
 static const char *side_name(const pml_session *session, uint32_t index) {
@@ -99,7 +114,7 @@ static pml_status check_call(call *self) {
     if (!each->size) continue;
     pml_port_binding given = binding_of(self, i);
     TRY(check_binding(self, i, given));
-    if (given.buffer) continue;
+    if (given.buffer && reaches_buffers(session)) continue;
     sizes[PLACE_TEMPORARY] = saturating_add(sizes[PLACE_TEMPORARY], each->room);
     if (i < session->input_count || each->partner != PML_NONE) sizes[PLACE_UPLOAD] += each->room;
     if (i >= session->input_count) sizes[PLACE_READBACK] += each->room;
@@ -111,7 +126,7 @@ static pml_status check_call(call *self) {
 static bool matches(const run_request *request, const prepared_run *candidate) {
   const bound_port *ports = ((const bound_run *)candidate)->ports;
   for (uint32_t i = 0; i < request->session->port_count; i++) {
-    const pml_buffer *buffer = binding_of((const call *)request, i).buffer;
+    const pml_buffer *buffer = buffer_of((const call *)request, i);
     if (candidate->buffer_count ? buffer != candidate->buffers[i]
                                 : !buffer != !ports[i].given.buffer)
       return false;
@@ -126,7 +141,7 @@ static void assign_rooms(bound_run *self, const call *made) {
            next_output = sizes[PLACE_UPLOAD];
   for (uint32_t i = 0; i < session->port_count; i++) {
     const session_port *each = &session->ports[i];
-    pml_buffer *buffer = binding_of(made, i).buffer;
+    pml_buffer *buffer = buffer_of(made, i);
     if (self->base.buffer_count) self->base.buffers[i] = buffer;
     self->ports[i].given.buffer = buffer;
     self->extents[i].port = i;
@@ -152,9 +167,9 @@ static uint64_t end_of_rooms(const bound_run *self, uint32_t first, uint32_t end
 static pml_status add_work(bound_run *self, const run_context *context, const uint64_t *sizes) {
   const pml_session *session = self->base.session;
   worklist *work = &self->base.work;
-  const pml_range *rooms = &context->regions[PORT_REGIONS][PLACE_TEMPORARY].range,
-                  *upload = &context->regions[PORT_REGIONS][PLACE_UPLOAD].range,
-                  *readback = &context->regions[PORT_REGIONS][PLACE_READBACK].range;
+  const storage *regions = context->regions[port_group_of(session)];
+  const pml_range *rooms = &regions[PLACE_TEMPORARY].range, *upload = &regions[PLACE_UPLOAD].range,
+                  *readback = &regions[PLACE_READBACK].range;
   self->input_rooms = rooms->memory ? rooms->memory : upload->memory;
   self->output_rooms = rooms->memory ? rooms->memory : readback->memory;
   uint64_t size = end_of_rooms(self, 0, session->input_count);
@@ -174,7 +189,7 @@ static pml_status fill_bound_run(bound_run *self, const call *made, const run_co
   self->base.work = worklist_for(context->device);
   self->base.work.lent_scratch = context->regions;
   arena *pool = &self->base.work.pool;
-  self->base.buffer_count = context->device->adapters->host_memory ? 0 : session->port_count;
+  self->base.buffer_count = session_runs_on_host(session) ? 0 : session->port_count;
   self->base.buffers = ARENA_NEW(pool, pml_buffer *, self->base.buffer_count);
   self->ports = ARENA_NEW(pool, bound_port, session->port_count);
   self->ranges = ARENA_NEW(pool, pml_range, session->port_count);
@@ -197,6 +212,8 @@ static void read_bindings(bound_run *self, const call *made) {
     const session_port *each = &session->ports[i];
     pml_port_binding *given = &self->ports[i].given;
     *given = binding_of(made, i);
+    self->ports[i].far_buffer = reaches_buffers(session) ? NULL : given->buffer;
+    if (self->ports[i].far_buffer) given->buffer = NULL;
     if (given->sizes && !memcmp(given->sizes, each->sizes, each->rank * sizeof *each->sizes))
       given->sizes = NULL;
   }
@@ -228,7 +245,7 @@ static extent extent_of(const bound_run *self, uint32_t index, bool with_arrays)
     const pml_range *range = &given->buffer->storage.range;
     found.start = (uintptr_t)(range->buffer ? range->buffer : range->memory);
     found.end = found.start + (range->buffer ? 1 : target->size);
-  } else if (with_arrays) {
+  } else if (with_arrays && given->memory) {
     found.start = (uintptr_t)given->memory;
     found.end = found.start + (given->sizes ? shape_element_count(target->rank, given->sizes) *
                                                   target->element_size
@@ -273,7 +290,7 @@ static uint32_t find_overlap(bound_run *self, bool with_arrays) {
  * so then all go through their rooms. */
 static pml_status place_ports(bound_run *self, const run_context *context) {
   const pml_session *session = self->base.session;
-  bool on_host = context->device->adapters->host_memory;
+  bool on_host = session_runs_on_host(session);
   if (!on_host && self->resolved) return PML_OK;
   bool apart = on_host && find_overlap(self, true) == PML_NONE;
   uint32_t clash = apart ? PML_NONE : find_overlap(self, false);
@@ -291,7 +308,7 @@ static pml_status place_ports(bound_run *self, const run_context *context) {
     else if (apart && !given->sizes && session_port_fits(&session->ports[holder], given->memory))
       range = host_range(given->memory, each->bytes);
     else
-      range = range_part(&context->regions[PORT_REGIONS][PLACE_TEMPORARY].range,
+      range = range_part(&context->regions[port_group_of(session)][PLACE_TEMPORARY].range,
                          self->ports[i].offset, each->size);
     self->ports[i].copied = !given->buffer && (self->ports[i].given.sizes || !on_host ||
                                                range.memory != self->ports[i].given.memory);
@@ -335,33 +352,43 @@ static void copy_corner_in(const session_port *target, pml_port_binding given, c
   memset(to + state.done, state.spare_byte, (size_t)(size - state.done));
 }
 
-static void copy_inputs(const bound_run *self) {
+static pml_range far_range(const bound_run *self, uint32_t index) {
+  return range_part(&self->ports[index].far_buffer->storage.range, 0, self->ranges[index].size);
+}
+
+static pml_status copy_inputs(const bound_run *self) {
   const pml_session *session = self->base.session;
   for (uint32_t i = 0; i < session->input_count; i++) {
     const bound_port *each = &self->ports[i];
     if (!each->copied) continue;
     char *to = self->ranges[i].memory ? self->ranges[i].memory : self->input_rooms + each->offset;
-    if (each->given.sizes)
+    if (each->far_buffer)
+      TRY(range_read(object_device(session)->adapters, far_range(self, i), to));
+    else if (each->given.sizes)
       copy_corner_in(&session->ports[i], each->given, to,
                      object_device(session)->flags & PML_DEVICE_DEBUG);
     else
       memcpy(to, each->given.memory, (size_t)session->ports[i].bytes);
   }
+  return PML_OK;
 }
 
-static void copy_outputs(const bound_run *self) {
+static pml_status copy_outputs(const bound_run *self) {
   const pml_session *session = self->base.session;
   for (uint32_t i = session->input_count; i < session->port_count; i++) {
     const session_port *source = &session->ports[i];
     const bound_port *each = &self->ports[i];
     if (!each->copied) continue;
     const char *from = self->output_rooms + (each->offset - self->output_origin);
-    if (each->given.sizes)
+    if (each->far_buffer)
+      TRY(range_write(object_device(session)->adapters, far_range(self, i), from));
+    else if (each->given.sizes)
       corner_copy(source->rank, each->given.sizes, source->element_size, each->given.memory,
                   each->given.sizes, from, source->sizes);
     else
       memcpy(each->given.memory, from, (size_t)source->bytes);
   }
+  return PML_OK;
 }
 
 static pml_status run_in(pml_session *session, const call *made, run_context *context,
@@ -370,7 +397,7 @@ static pml_status run_in(pml_session *session, const call *made, run_context *co
   bound_run *self = (bound_run *)prepared;
   read_bindings(self, made);
   TRY(place_ports(self, context));
-  copy_inputs(self);
+  TRY(copy_inputs(self));
   worklist *work = &prepared->work;
   work->cancel = made->request.cancel;
   pml_status status = worklist_run(work);
@@ -379,7 +406,7 @@ static pml_status run_in(pml_session *session, const call *made, run_context *co
     if (waited != PML_OK) status = waited;
   }
   work->cancel = (cancellation){0};
-  if (status == PML_OK) copy_outputs(self);
+  if (status == PML_OK) status = copy_outputs(self);
   if (status == PML_ERROR_CANCELLED && worklist_is_pending(work)) {
     session->left_work = true;
     run_context_abandon(context, prepared);
@@ -393,6 +420,7 @@ static pml_status run(pml_session *session, call *made) {
   made->request.session = session;
   made->request.scratch_count = session->scratch.count;
   made->request.scratch = session->scratch.items;
+  made->request.port_group = port_group_of(session);
   made->request.matches = matches;
   TRY(check_call(made));
   run_context *context = NULL;

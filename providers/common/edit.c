@@ -1,6 +1,8 @@
 /* Adding steps and buffers to a program. */
 #include "providers/common/edit.h"
 
+#include <string.h>
+
 #include "base/data_type.h"
 #include "base/numeric.h"
 #include "providers/common/canonical.h"
@@ -11,9 +13,12 @@ static ir_origin *new_origin(ir_program *program, uint32_t capacity) {
 }
 
 ir_origin *ir_origin_of_node(ir_program *program, const pml_partition_node *node) {
-  ir_origin *origin = new_origin(program, 1);
+  bool lists = node->struct_size > offsetof(pml_partition_node, covered);
+  uint32_t count = lists ? node->covered_count : 1;
+  ir_origin *origin = new_origin(program, count);
   if (!origin) return NULL;
-  origin->nodes[origin->count++] = node->index;
+  memcpy(origin->nodes, lists ? node->covered : &node->index, count * sizeof *origin->nodes);
+  origin->count = count;
   origin->strict =
       node->struct_size > offsetof(pml_partition_node, flags) && (node->flags & PML_NODE_STRICT);
   return origin;

@@ -7,7 +7,7 @@
 #ifndef COMMON_EXPRESSION_H
 #define COMMON_EXPRESSION_H
 
-#include "providers/common/view.h"
+#include "base/view.h"
 
 /* No expression is longer than this, or has more operands. */
 enum { IR_MAX_INSTRUCTIONS = 64, IR_MAX_OPERANDS = 12 };

@@ -1,1 +1,1 @@
-portml_add_test(views SOURCES test_views.c LIBRARIES portml_common)
+portml_add_test(views SOURCES test_views.c LIBRARIES portml_base)

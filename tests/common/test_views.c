@@ -1,5 +1,5 @@
 /* Every fusion and layout change rests on view algebra, so it is checked element by element. */
-#include "providers/common/view.h"
+#include "base/view.h"
 #include "tests/support/check.h"
 #include "tests/support/draw.h"
 

@@ -4,13 +4,13 @@ endif()
 
 # The example providers, as libraries whose entry points are NAME_main.
 set(examples ${PROJECT_SOURCE_DIR}/examples/providers)
-set(accelerator_sources
+set(accelerator_sources ${examples}/accelerator/kernels.c
   ${examples}/accelerator/program.c ${examples}/accelerator/provider.c ${examples}/accelerator/queue.c)
 add_library(example_accelerator STATIC ${accelerator_sources})
 add_library(example_tutorial STATIC ${examples}/tutorial/tutorial.c)
 foreach(name accelerator tutorial)
   target_compile_definitions(example_${name} PRIVATE PML_BUILDING_PROVIDER pml_provider_main=${name}_main)
-  target_link_libraries(example_${name} PUBLIC portml_abi Threads::Threads)
+  target_link_libraries(example_${name} PUBLIC portml_abi Threads::Threads m)
 endforeach()
 
 add_library(core_test_support STATIC spy.c support.c)
@@ -26,7 +26,7 @@ portml_add_test(core_sweep SOURCES test_sweep.c LIBRARIES core_test_support port
 
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   portml_add_provider(accelerator ${accelerator_sources} STAGE_IN ${CMAKE_CURRENT_BINARY_DIR})
-  target_link_libraries(portml_accelerator PRIVATE Threads::Threads)
+  target_link_libraries(portml_accelerator PRIVATE Threads::Threads m)
 
   # It finds its sibling only through its own folder.
   add_library(unruly_sibling SHARED ${examples}/tutorial/tutorial.c)

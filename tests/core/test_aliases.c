@@ -181,7 +181,6 @@ static void bad_aliases_name_their_cause(void **state) {
       {ALIASING({1, 0}), "different tensors"},
       {ALIASING({0, 0}, {0, 1}), "alias 1: input 0 or output 1 is in an earlier alias"},
       {{sizeof(pml_session_desc), .alias_count = 1}, "aliases is null"},
-      {{sizeof(pml_session_desc), .reserved = 1}, "reserved"},
   };
   pml_session *session;
   for (size_t i = 0; i < COUNT_OF(cases); i++)

@@ -13,17 +13,28 @@ static bool is(const pml_partition *partition, uint32_t node, pml_operator_type 
   return node < partition->node_count && partition->nodes[node]->desc->type == type;
 }
 
+static bool is_composite(const pml_partition *partition, uint32_t node) {
+  return is(partition, node, PML_OPERATOR_GEMM) &&
+         ((const pml_gemm_desc *)partition->nodes[node]->desc->desc)->fused_activation;
+}
+
+static pml_status refuse_composites(const pml_partition *partition) {
+  for (uint32_t i = 0; i < partition->node_count; i++)
+    if (is_composite(partition, i)) return refuse();
+  return PML_OK;
+}
+
 static pml_status refuse_relu(const pml_partition *partition) {
   for (uint32_t i = 0; i < partition->node_count; i++)
     if (is(partition, i, PML_OPERATOR_ACTIVATION_RELU)) return refuse();
-  return PML_OK;
+  return refuse_composites(partition);
 }
 
 static pml_status refuse_fused_relu(const pml_partition *partition) {
   for (uint32_t i = 0; i < partition->node_count; i++)
     if (is(partition, i, PML_OPERATOR_GEMM) && is(partition, i + 1, PML_OPERATOR_ACTIVATION_RELU))
       return refuse();
-  return PML_OK;
+  return refuse_composites(partition);
 }
 
 static pml_status refuse_all(const pml_partition *partition) {
@@ -102,6 +113,15 @@ static void only_the_nodes_at_fault_move(void **state) {
   assert_contains(logged, "X1516");
 }
 
+static void a_composite_that_fails_is_given_as_written(void **state) {
+  (void)state;
+  pml_compiled_operator *compiled =
+      run_layers(open_failing("accelerator", 0, PML_ERROR_PROVIDER, refuse_composites), 3);
+  assert_true(failures > 0);
+  assert_routed(compiled, PML_OPERATOR_ACTIVATION_RELU, 0, "the first adapter");
+  assert_partitions(compiled, 1);
+}
+
 static void nodes_that_fail_only_together_stay(void **state) {
   (void)state;
   pml_compiled_operator *compiled =
@@ -130,7 +150,7 @@ static void a_passing_failure_moves_nothing(void **state) {
 /* Fails the first partition of each attempt, but none of the parts that are tried after it. */
 static pml_status refuse_elusively(const pml_partition *partition) {
   static bool just_failed;
-  if (partition->node_count < 6) return PML_OK;
+  if (partition->node_count < 4) return PML_OK;
   just_failed = !just_failed;
   return just_failed ? refuse() : PML_OK;
 }
@@ -215,25 +235,28 @@ static void work_on_weights_moves_too(void **state) {
 
 static pml_status refuse_one_late_node(const pml_partition *partition) {
   for (uint32_t i = 0; i < partition->node_count; i++)
-    if (partition->nodes[i]->index == 2500) return refuse();
+    for (uint32_t j = 0; j < partition->nodes[i]->covered_count; j++)
+      if (partition->nodes[i]->covered[j] == 2500) return refuse();
   return PML_OK;
 }
 
 static void the_search_compiles_each_node_a_few_times(void **state) {
   (void)state;
-  enum { LAYERS = 1000, NODES = 3 * LAYERS };
+  enum { LAYERS = 1000, NODES = 3 * LAYERS, COMPOSED_NODES = 2 * LAYERS };
   pml_status (*const checks[])(const pml_partition *) = {refuse_relu, refuse_fused_relu, refuse_all,
                                                          refuse_one_late_node};
   for (size_t i = 0; i < COUNT_OF(checks); i++) {
     new_session(layers(open_failing("accelerator", 0, PML_ERROR_PROVIDER, checks[i]), LAYERS));
     assert_true(failures > 0);
-    assert_in_range(spy.compiled_nodes, NODES, 16 * NODES);
+    /* It looks among the composites first, and then among the nodes as they were written. */
+    assert_in_range(spy.compiled_nodes, NODES, 8 * COMPOSED_NODES + 16 * NODES);
   }
 }
 
 int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(only_the_nodes_at_fault_move),
+      TEST(a_composite_that_fails_is_given_as_written),
       TEST(nodes_that_fail_only_together_stay),
       TEST(work_passes_each_failing_adapter_and_stays_whole),
       TEST(a_passing_failure_moves_nothing),

@@ -130,5 +130,5 @@ def test_the_folder_can_be_moved_bounded_or_turned_off(portml, run, entries, tmp
     for threshold in (0.1, 0.2, 0.3, 0.4, 0.5):
         run("--option", "partition_cache_bytes=10000", threshold=threshold)
     assert len(entries()) == 2
-    words = ["run", tmp_path / "model.onnx", "--option", "partition_cache_bytes=1G"]
+    words = ["explain", tmp_path / "model.onnx", "--option", "partition_cache_bytes=1G"]
     assert "takes a whole number" in portml(*words, status=2).stderr

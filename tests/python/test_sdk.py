@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 
 import jsonschema
@@ -13,58 +12,12 @@ import portml as pml
 import pytest
 from onnx_support import assert_close, lacking, normal, published, reference_session
 from pages import code_blocks
+from vendors import MANIFESTS, call, prefix, vendor
 
-EXAMPLES = ["tutorial", "accelerator", "onednn", "primitives", "sparse"]
-MANIFESTS = "share/portml/providers.d"
+__all__ = ["prefix", "vendor"]
+EXAMPLES = ["tutorial", "accelerator", "int8", "onednn", "primitives", "sparse"]
 SDK_PAGE = "docs/provider-sdk.md"
 RELEASES = {"1.0": "8585a140832203c9d7ad210c8596c91f6718aff6"}  # by provider ABI
-
-
-def call(*words, status=0, **environment):
-    """Runs with the ordinary search for providers, and with no folder of the user's own."""
-    inherited = {key: value for key, value in os.environ.items() if key != "PORTML_PROVIDER_PATH"}
-    folders = {
-        f"XDG_{kind}_{place}": "/none" for kind in ("CONFIG", "DATA") for place in ("HOME", "DIRS")
-    }
-    variables = inherited | folders | {key: str(value) for key, value in environment.items()}
-    result = subprocess.run(
-        list(map(str, words)), capture_output=True, text=True, env=variables, check=False
-    )
-    assert result.returncode == status, result.stdout + result.stderr
-    return result.stdout + result.stderr
-
-
-@pytest.fixture(scope="module")
-def prefix(build, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("prefix")
-    for component in ("runtime", "development", "cpu"):
-        call("cmake", "--install", build, "--prefix", folder, "--component", component)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def vendor(root, prefix, tmp_path_factory):
-    """Builds a copy of an example, installs it in a prefix of its own, and gives its manifest."""
-    built = {}
-
-    def manifest_of(name):
-        if name == "onednn" and not os.path.exists("/usr/include/dnnl.h"):
-            lacking("oneDNN's headers are not installed")
-        if name not in built:
-            folder = tmp_path_factory.mktemp(name)
-            source = shutil.copytree(root / "examples/providers" / name, folder / "source")
-            flags = [
-                f"-DCMAKE_PREFIX_PATH={prefix}",
-                "-DCMAKE_C_FLAGS=-O2 -Wall -Wextra -Wno-missing-field-initializers -Werror",
-            ]
-            call("cmake", "-GNinja", "-S", source, "-B", folder / "build", *flags)
-            call("cmake", "--build", folder / "build")
-            call("cmake", "--install", folder / "build", "--prefix", folder)
-            shutil.rmtree(folder / "build")
-            built[name] = folder / MANIFESTS / f"{name}.json"
-        return built[name]
-
-    return manifest_of
 
 
 @pytest.fixture
@@ -154,7 +107,7 @@ def test_dropping_a_manifest_in_splits_resnet50_with_onednn(prefix, vendor, tmp_
         return call(prefix / "bin/portml", *words, XDG_CONFIG_HOME=tmp_path, OMP_NUM_THREADS=1)
 
     routes = portml("explain", model)
-    assert len(re.findall(r" on onednn:0 .*\n.*\n +0 +Convolution ", routes)) == 53
+    assert len(re.findall(r" on onednn:0 .*\n.*\n.*\n +0 +Convolution ", routes)) == 53
     assert "cpu: the first adapter that supports it (onednn: its manifest lacks Add)" in routes
     portml("run", model, "--input", tmp_path / "image.npy", "--output-dir", tmp_path)
     expected = reference_session(model).run(None, {"image": image})

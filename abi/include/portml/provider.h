@@ -114,7 +114,7 @@ enum {
 
 typedef struct pml_partition_node {
   uint32_t struct_size;
-  uint32_t index; /* in the application's graph; report it in pml_kernel_info */
+  uint32_t index; /* in the application's graph: the last node that it does the work of */
   const char *name;
   const pml_operator_desc *desc; /* valid; owned and constant inputs carry PML_TENSOR_OWNED */
   uint32_t input_count;
@@ -122,6 +122,10 @@ typedef struct pml_partition_node {
   const uint32_t *inputs; /* a value per slot; PML_NONE where the tensor is absent */
   const uint32_t *outputs;
   pml_node_flags flags; /* since 1.1 */
+  /* Since 1.2. All the nodes that it does the work of, rising; report them in pml_kernel_info. */
+  const uint32_t *covered;
+  uint32_t covered_count;
+  uint32_t reserved;
 } pml_partition_node;
 
 /* Nodes in dependency order, joined by values: runs of bytes, each written by at most one node.
@@ -208,6 +212,15 @@ typedef struct pml_buffer_info {
   void *buffer;                    /* out: not null */
   void *memory;                    /* out: a coherent host address, or null */
 } pml_buffer_info;
+
+/* A node whose time is to be estimated, with the core's own measures of it. */
+typedef struct pml_node_work {
+  uint32_t struct_size;
+  pml_execution_flags flags;
+  const pml_operator_desc *desc; /* the provider supports it */
+  uint64_t flops;                /* a multiplication and an addition count as two */
+  uint64_t bytes;                /* read and written */
+} pml_node_work;
 
 typedef uint32_t pml_provider_flags;
 enum {
@@ -335,6 +348,11 @@ typedef struct pml_provider {
                      void *sink);
   pml_status (*restore)(const pml_context *context, const pml_partition *partition,
                         const void *bytes, size_t size, pml_executable_info *out_info);
+
+  /* Since 1.2, for routing. Each gives nanoseconds, or a negative number for the default of the
+   * device's kind. A transfer is one between the host and a queue provider, with its wait. */
+  double (*estimate_node)(const pml_context *context, const pml_node_work *work);
+  double (*estimate_transfer)(const pml_context *context, uint64_t size, pml_bool to_device);
 } pml_provider;
 
 /* Returns a table that lives as long as the plugin is loaded. It must do nothing costly, and may

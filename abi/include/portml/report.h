@@ -11,6 +11,10 @@ typedef struct pml_route_info {
   const char *reason;     /* why it runs where it does, and why earlier adapters did not take it */
   uint32_t adapter;       /* position on the device; PML_NONE for a constant or unused node */
   uint32_t partition;     /* PML_NONE if the node does not run at execution */
+  /* What its provider got: a composite that the node is part of, its main piece, or `type`. */
+  pml_operator_type run_as;
+  uint32_t last_node;    /* of that composite, or else this one */
+  uint64_t estimated_ns; /* of a whole composite, at its last node; 0 at the others */
 } pml_route_info;
 
 typedef struct pml_partition_info {
@@ -23,6 +27,9 @@ typedef struct pml_partition_info {
   /* Of the last execution under PML_EXECUTION_PROFILE, by the host's clock. */
   uint64_t duration_ns; /* without its transfers */
   uint64_t transfer_ns;
+  /* What routing expected of those two. */
+  uint64_t estimated_ns;
+  uint64_t estimated_transfer_ns;
 } pml_partition_info;
 
 typedef struct pml_kernel_info {

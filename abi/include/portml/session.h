@@ -21,7 +21,9 @@ typedef struct pml_session_desc {
   const void *const *owned_inputs;
   const pml_alias *aliases;
   uint32_t alias_count;
-  uint32_t reserved;
+  /* Whether runs will mostly bind buffers, and not host memory; aliases imply it. Routing counts
+   * its copies from there. Either kind of binding works with either answer. */
+  pml_bool binds_buffers;
 } pml_session_desc;
 
 PML_API pml_status pml_graph_create_session(pml_graph *graph, const pml_session_desc *desc,

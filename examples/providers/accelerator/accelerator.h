@@ -1,5 +1,6 @@
 /* A provider in the shape of an accelerator: whole partitions, memory that the host cannot map, and
- * a queue. A thread stands in for the hardware. It runs float32 Add, Multiply, Relu and Gemm. */
+ * a queue. A thread stands in for the hardware. It runs float32 products, convolutions,
+ * pooling, normalization, attention and a little arithmetic, with Relu and GELU fused. */
 #ifndef ACCELERATOR_H
 #define ACCELERATOR_H
 
@@ -7,7 +8,7 @@
 
 #include <portml/provider.h>
 
-enum { ACCELERATOR_MAX_RANK = 4, ACCELERATOR_ALIGNMENT = 64 };
+enum { ACCELERATOR_MAX_RANK = 4, ACCELERATOR_MAX_HEAD_WIDTH = 256, ACCELERATOR_ALIGNMENT = 64 };
 
 /* Zeroed, from the application's allocator. A failure has its message set. */
 static inline void *accelerator_allocate(const pml_context *context, uint64_t size) {
@@ -28,6 +29,23 @@ static inline void accelerator_free(const pml_context *context, void *memory) {
 static inline void *accelerator_address(const pml_range *range) {
   return (char *)range->buffer + range->offset;
 }
+
+/* Device memory, with leading axes of size 1 up to the highest rank. Absent if it has no data. */
+typedef struct operand {
+  float *data;
+  uint32_t sizes[ACCELERATOR_MAX_RANK];
+  uint64_t strides[ACCELERATOR_MAX_RANK];
+} operand;
+
+enum { ACCELERATOR_MAX_INPUTS = 6 };
+
+/* kernels.c: the hardware's operations. */
+void accelerator_run_node(const pml_operator_desc *desc, const operand *inputs,
+                          const operand *output);
+void accelerator_copy(const operand *from, const operand *to);
+
+/* Null if the operator has none. */
+const pml_operator_desc *accelerator_fused_activation(const pml_operator_desc *desc);
 
 /* program.c: the compiler, and what the hardware does with a command. */
 pml_status accelerator_compile(const pml_context *context, const pml_partition *partition,

@@ -4,11 +4,6 @@
 
 #include "accelerator.h"
 
-typedef struct operand {
-  float *data;
-  uint64_t strides[ACCELERATOR_MAX_RANK];
-} operand;
-
 /* The weights of a Gemm are packed once, each column in one run, if every batch shares them. */
 static bool packs_weights(const pml_partition_node *node) {
   if (node->desc->type != PML_OPERATOR_GEMM) return false;
@@ -61,96 +56,52 @@ static void *value_address(const pml_command *command, uint32_t value) {
          ((const uint64_t *)command->executable)[value];
 }
 
-/* Tensors get leading axes of size 1, so that all have the highest rank. */
-static uint32_t size_of(const pml_tensor_desc *tensor, uint32_t axis) {
-  uint32_t added = ACCELERATOR_MAX_RANK - tensor->desc->dimension_count;
-  return axis < added ? 1 : tensor->desc->sizes[axis - added];
-}
-
-static operand operand_of(const pml_command *command, uint32_t value, const pml_tensor_desc *tensor,
-                          bool transposed) {
-  operand result = {value_address(command, value)};
+/* An axis of size 1 gets a stride of 0, so that it broadcasts. */
+static operand operand_at(void *address, const pml_tensor_desc *tensor) {
   const pml_buffer_tensor_desc *layout = tensor->desc;
+  operand result = {address, {1, 1, 1, 1}};
   uint64_t dense = 1;
   for (uint32_t axis = layout->dimension_count, padded = ACCELERATOR_MAX_RANK; axis--;) {
-    padded--;
-    result.strides[transposed && padded >= 2 ? 5 - padded : padded] =
-        layout->strides ? layout->strides[axis] : dense;
+    result.sizes[--padded] = layout->sizes[axis];
+    if (layout->sizes[axis] > 1)
+      result.strides[padded] = layout->strides ? layout->strides[axis] : dense;
     dense *= layout->sizes[axis];
   }
   return result;
 }
 
-static float *at(const operand *tensor, const uint32_t index[ACCELERATOR_MAX_RANK]) {
-  float *element = tensor->data;
-  for (uint32_t axis = 0; axis < ACCELERATOR_MAX_RANK; axis++)
-    element += index[axis] * tensor->strides[axis];
-  return element;
-}
-
-static bool advance(uint32_t index[ACCELERATOR_MAX_RANK], const pml_tensor_desc *tensor) {
-  for (uint32_t axis = ACCELERATOR_MAX_RANK; axis--; index[axis] = 0)
-    if (++index[axis] < size_of(tensor, axis)) return true;
-  return false;
-}
-
-static uint32_t depth_of(const pml_gemm_desc *gemm) {
-  return size_of(gemm->a, gemm->trans_a ? 2 : 3);
-}
-
 static operand packed_weights(const pml_command *command, uint32_t node) {
   const pml_partition *partition = command->partition;
+  const pml_gemm_desc *gemm = partition->nodes[node]->desc->desc;
   uint64_t offset = ((const uint64_t *)command->executable)[partition->value_count + node];
-  return (operand){(float *)((char *)accelerator_address(&command->persistent) + offset),
-                   {0, 0, 1, depth_of(partition->nodes[node]->desc->desc)}};
+  operand packed = operand_at((char *)accelerator_address(&command->persistent) + offset, gemm->b);
+  uint32_t depth_axis = gemm->trans_b ? 3 : 2;
+  packed.strides[depth_axis] = 1;
+  packed.strides[5 - depth_axis] = packed.sizes[depth_axis];
+  return packed;
 }
 
-static void pack_weights(const pml_command *command, uint32_t node_index) {
-  const pml_partition_node *node = command->partition->nodes[node_index];
-  const pml_gemm_desc *gemm = node->desc->desc;
-  operand source = operand_of(command, node->inputs[1], gemm->b, gemm->trans_b);
-  operand packed = packed_weights(command, node_index);
-  for (uint32_t index[ACCELERATOR_MAX_RANK] = {0}; index[3] < size_of(gemm->output, 3); index[3]++)
-    for (index[2] = 0; index[2] < depth_of(gemm); index[2]++)
-      *at(&packed, index) = *at(&source, index);
+static void pack_weights(const pml_command *command, uint32_t index) {
+  const pml_partition_node *node = command->partition->nodes[index];
+  operand given = operand_at(value_address(command, node->inputs[1]),
+                             ((const pml_gemm_desc *)node->desc->desc)->b);
+  operand packed = packed_weights(command, index);
+  accelerator_copy(&given, &packed);
 }
 
-static void run_gemm(const pml_command *command, uint32_t node_index) {
-  const pml_partition_node *node = command->partition->nodes[node_index];
-  const pml_gemm_desc *gemm = node->desc->desc;
-  operand a = operand_of(command, node->inputs[0], gemm->a, gemm->trans_a);
-  operand b = packs_weights(node) ? packed_weights(command, node_index)
-                                  : operand_of(command, node->inputs[1], gemm->b, gemm->trans_b);
-  operand c = gemm->c ? operand_of(command, node->inputs[2], gemm->c, false) : (operand){0};
-  operand output = operand_of(command, node->outputs[0], gemm->output, false);
-  uint32_t index[ACCELERATOR_MAX_RANK] = {0}, depth = depth_of(gemm);
-  do {
-    const float *row = at(&a, (uint32_t[]){index[0], index[1], index[2], 0});
-    const float *column = at(&b, (uint32_t[]){index[0], index[1], 0, index[3]});
-    double sum = 0;
-    for (uint32_t k = 0; k < depth; k++)
-      sum += (double)row[k * a.strides[3]] * column[k * b.strides[2]];
-    *at(&output, index) =
-        (float)(gemm->alpha * sum + (gemm->c ? (double)gemm->beta * *at(&c, index) : 0));
-  } while (advance(index, gemm->output));
-}
-
-static void run_element_wise(const pml_host *host, const pml_command *command,
-                             const pml_partition_node *node) {
-  const pml_tensor_desc *result = host->operator_desc_output(node->desc, 0);
-  uint32_t last = node->input_count - 1, index[ACCELERATOR_MAX_RANK] = {0};
-  operand a = operand_of(command, node->inputs[0], host->operator_desc_input(node->desc, 0), false);
-  operand b =
-      operand_of(command, node->inputs[last], host->operator_desc_input(node->desc, last), false);
-  operand output = operand_of(command, node->outputs[0], result, false);
-  do {
-    float x = *at(&a, index), y = *at(&b, index);
-    switch (node->desc->type) {
-      case PML_OPERATOR_ELEMENT_WISE_ADD: *at(&output, index) = x + y; break;
-      case PML_OPERATOR_ELEMENT_WISE_MULTIPLY: *at(&output, index) = x * y; break;
-      default: *at(&output, index) = x < 0 ? 0 : x;
-    }
-  } while (advance(index, result));
+static void run_node(const pml_host *host, const pml_command *command, uint32_t index) {
+  const pml_partition_node *node = command->partition->nodes[index];
+  operand inputs[ACCELERATOR_MAX_INPUTS] = {0};
+  for (uint32_t slot = 0; slot < node->input_count; slot++) {
+    if (slot == 1 && packs_weights(node))
+      inputs[slot] = packed_weights(command, index);
+    else if (node->inputs[slot] != PML_NONE)
+      inputs[slot] = operand_at(value_address(command, node->inputs[slot]),
+                                host->operator_desc_input(node->desc, slot));
+  }
+  operand output = operand_at(value_address(command, node->outputs[0]),
+                              host->operator_desc_output(node->desc, 0));
+  accelerator_run_node(node->desc, inputs, &output);
 }
 
 void accelerator_run(const pml_host *host, const pml_command *command) {
@@ -160,13 +111,9 @@ void accelerator_run(const pml_host *host, const pml_command *command) {
     return;
   }
   for (uint32_t i = 0; i < command->partition->node_count; i++) {
-    const pml_partition_node *node = command->partition->nodes[i];
-    if (command->kind == PML_COMMAND_INITIALIZE) {
-      if (packs_weights(node)) pack_weights(command, i);
-    } else if (node->desc->type == PML_OPERATOR_GEMM) {
-      run_gemm(command, i);
-    } else {
-      run_element_wise(host, command, node);
-    }
+    if (command->kind == PML_COMMAND_EXECUTE)
+      run_node(host, command, i);
+    else if (packs_weights(command->partition->nodes[i]))
+      pack_weights(command, i);
   }
 }

@@ -25,6 +25,8 @@ static pml_status print_partition(const model *bound, pml_compiled_operator *com
   printf("  %s transferred per run, %s of private memory\n",
          quantity_text((double)partition->transferred_bytes, "B").string,
          quantity_text((double)partition->private_bytes, "B").string);
+  printf("  an estimated %.1f us of work and %.1f us of transfers\n",
+         1e-3 * (double)partition->estimated_ns, 1e-3 * (double)partition->estimated_transfer_ns);
   pml_kernel_info kernel;
   for (uint32_t at = 0; next_kernel(compiled, index, at, &kernel); at++) {
     const char *nodes = kernel_nodes_text(&bound->run->pool, compiled, &kernel);
@@ -43,8 +45,14 @@ static void print_routes(const model *bound, pml_compiled_operator *compiled) {
     if (!previous.reason || previous.adapter != route.adapter ||
         strcmp(previous.reason, route.reason) != 0)
       printf("  %s: %s\n", adapter_provider(bound->device, route.adapter), route.reason);
-    printf("    %-28s %s\n", pml_operator_schema_of(route.type)->name,
+    printf("    %-28s %s", pml_operator_schema_of(route.type)->name,
            node_text(compiled, node).string);
+    if (route.last_node != node)
+      printf(", part of %s", node_text(compiled, route.last_node).string);
+    else if (route.run_as != route.type)
+      printf(", as %s", pml_operator_schema_of(route.run_as)->name);
+    if (route.estimated_ns) printf(" (%.1f us)", 1e-3 * (double)route.estimated_ns);
+    putchar('\n');
     previous = route;
   }
 }

@@ -108,6 +108,15 @@ static pml_status link_to_next(compilation *c) {
                             &made->next);
 }
 
+/* Values that cross a cut, and those that came resident, are in the device's buffers. */
+static bool binds_buffers(const compilation *c) {
+  const program *whole = c->owner->program;
+  bool resident = whole->outer || c->owner->end_node < whole->graph->node_count;
+  for (uint32_t i = 0; i < c->inputs.count; i++)
+    resident |= frame_find(c->values, c->inputs.items[i].ref)->block != NULL;
+  return resident;
+}
+
 static pml_status finish(compilation *c) {
   mapper *m = &c->m;
   variant *made = c->made;
@@ -132,7 +141,8 @@ static pml_status finish(compilation *c) {
   TRY(describe_variant(c));
   if (!made->output_port_count) return PML_OK;
   TRY(pml_builder_finish(m->builder, &made->info.graph));
-  pml_session_desc desc = {sizeof desc, m->model->flags, NULL, c->aliases.items, c->aliases.count};
+  pml_session_desc desc = {sizeof desc,      m->model->flags,  NULL,
+                           c->aliases.items, c->aliases.count, binds_buffers(c)};
   TRY(pml_graph_create_session(made->info.graph, &desc, &made->session));
   made->info.compiled = pml_session_get_compiled_operator(made->session);
   return PML_OK;

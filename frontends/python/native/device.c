@@ -94,8 +94,10 @@ FUNCTION(create_device) {
 static PyObject *route_object(pml_device *device, const pml_route_info *route) {
   pml_adapter_info adapter = {sizeof adapter};
   if (!succeeded(pml_device_get_adapter(device, route->adapter, &adapter))) return NULL;
-  return Py_BuildValue("NsNN", text_object(route->name), pml_operator_schema_of(route->type)->name,
-                       text_object(adapter.provider), text_object(route->reason));
+  return Py_BuildValue("NsNNsd", text_object(route->name),
+                       pml_operator_schema_of(route->type)->name, text_object(adapter.provider),
+                       text_object(route->reason), pml_operator_schema_of(route->run_as)->name,
+                       1e-9 * (double)route->estimated_ns);
 }
 
 PyObject *route_list(pml_compiled_operator *compiled) {

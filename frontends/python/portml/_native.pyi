@@ -12,7 +12,7 @@ _DType: TypeAlias = np.dtype[Any]
 _Arrays: TypeAlias = list[NDArray[Any]]
 _Value: TypeAlias = tuple[int, _DType, tuple[int, ...]]
 _Adapter: TypeAlias = tuple[str, int, str, str, str, int, list[_DType]]
-_Routes: TypeAlias = list[tuple[str, str, str, str]]
+_Routes: TypeAlias = list[tuple[str, str, str, str, str, float]]
 _Port: TypeAlias = tuple[str, _DType | None, list[int | str | None] | None, bool, bool]
 _Field: TypeAlias = tuple[str, int, bool, int, int, list[str]]
 

@@ -26,6 +26,8 @@ class Route:
     operator: str
     provider: str
     reason: str
+    run_as: str  # what the provider got: a composite that it is part of, its main piece, or itself
+    estimated_seconds: float  # of a whole composite at its last operator, and 0 at the others
 
 
 @dataclass(frozen=True)

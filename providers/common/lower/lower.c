@@ -96,12 +96,7 @@ static bool lower(const lowering *node) {
 }
 
 static ir_view view_of(const pml_tensor_desc *tensor, uint32_t value) {
-  if (!tensor) return (ir_view){0};
-  const pml_buffer_tensor_desc *desc = tensor->desc;
-  ir_view view = ir_view_dense(value, desc->data_type, desc->dimension_count, desc->sizes);
-  for (uint32_t axis = 0; desc->strides && axis < view.rank; axis++)
-    if (view.sizes[axis] > 1) view.strides[axis] = desc->strides[axis];
-  return view;
+  return tensor ? ir_view_of_tensor(value, tensor->desc) : (ir_view){0};
 }
 
 pml_status ir_lower_node(ir_program *program, const pml_partition_node *node) {

@@ -9,10 +9,4 @@
  * `greatest` in magnitude. Those that its strides pass over count too. */
 bool is_known_within(const ir_program *program, const ir_view *view, double least, double greatest);
 
-/* An element of a constant's view, counted row-major. */
-double known_element(const ir_program *program, const ir_view *view, uint64_t index);
-
-/* Gives the elements of a constant, or of a float32 map of plain arithmetic over constants. */
-bool known_elements(const dataflow *flow, const ir_view *view, float *out_values);
-
 #endif

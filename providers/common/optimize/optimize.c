@@ -9,13 +9,14 @@ static void canonicalize_steps(dataflow *flow) {
 }
 
 void ir_optimize(ir_program *program) {
-  /* Patterns are matched while each map is still one operator. Layouts are chosen while axes still
-   * have their meaning, and before a buffer can become a part of another. */
+  /* Layouts are chosen while axes still have their meaning, and before a buffer can become a part
+   * of another. */
   static void (*const passes[])(dataflow *) = {
-      read_through_copies,   reuse_joins,        fold_padding,         recognize_patterns,
-      recognize_attention,   read_through_casts, fuse_requantization,  fuse_maps,
-      share_repeated_maps,   merge_halves,       fuse_epilogues,       fold_into_weights,
-      merge_sibling_matmuls, choose_layouts,     write_through_copies, canonicalize_steps,
+      read_through_copies,   reuse_joins,         fold_padding,
+      read_through_casts,    fuse_requantization, fuse_maps,
+      share_repeated_maps,   merge_halves,        fuse_epilogues,
+      merge_sibling_matmuls, choose_layouts,      write_through_copies,
+      canonicalize_steps,
   };
   for (size_t i = 0; i < COUNT_OF(passes) && !program->arena.failed; i++) {
     dataflow flow;

@@ -15,10 +15,6 @@ void write_through_copies(dataflow *flow);
 void reuse_joins(dataflow *flow);
 void fold_padding(dataflow *flow);
 
-/* patterns.c and attention.c */
-void recognize_patterns(dataflow *flow);
-void recognize_attention(dataflow *flow);
-
 /* fusion.c */
 void fuse_requantization(dataflow *flow);
 void fuse_maps(dataflow *flow);
@@ -27,9 +23,6 @@ void fuse_epilogues(dataflow *flow);
 /* repeats.c and halves.c, which fuse maps again if they change any */
 void share_repeated_maps(dataflow *flow);
 void merge_halves(dataflow *flow);
-
-/* weights.c */
-void fold_into_weights(dataflow *flow);
 
 /* siblings.c */
 void merge_sibling_matmuls(dataflow *flow);

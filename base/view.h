@@ -1,6 +1,6 @@
-/* Strided views of a program's buffers. */
-#ifndef COMMON_VIEW_H
-#define COMMON_VIEW_H
+/* Strided views of numbered buffers. */
+#ifndef BASE_VIEW_H
+#define BASE_VIEW_H
 
 #include <stdbool.h>
 
@@ -31,6 +31,7 @@ static inline bool ir_view_has_memory(const ir_view *view) {
 }
 
 ir_view ir_view_dense(uint32_t buffer, pml_data_type type, uint32_t rank, const uint32_t *sizes);
+ir_view ir_view_of_tensor(uint32_t buffer, const pml_buffer_tensor_desc *tensor);
 
 uint64_t ir_view_element_count(const ir_view *view);
 

@@ -1,4 +1,4 @@
-#include "providers/common/view.h"
+#include "base/view.h"
 
 #include "base/data_type.h"
 #include "base/shape.h"
@@ -10,6 +10,13 @@ ir_view ir_view_dense(uint32_t buffer, pml_data_type type, uint32_t rank, const 
     view.sizes[axis] = sizes[axis];
     view.strides[axis] = (int64_t)stride;
   }
+  return view;
+}
+
+ir_view ir_view_of_tensor(uint32_t buffer, const pml_buffer_tensor_desc *tensor) {
+  ir_view view = ir_view_dense(buffer, tensor->data_type, tensor->dimension_count, tensor->sizes);
+  for (uint32_t axis = 0; tensor->strides && axis < view.rank; axis++)
+    if (view.sizes[axis] > 1) view.strides[axis] = tensor->strides[axis];
   return view;
 }
 
