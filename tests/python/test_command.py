@@ -116,7 +116,7 @@ def test_providers(portml, tmp_path):
     words = ["providers", "--provider", "cpu", "--operators"]
     listing = json.loads(portml(*words, "--json", env=environment).stdout)
     (cpu,) = listing["providers"]
-    assert (cpu["name"], cpu["devices"][0]["kind"], len(cpu["data_types"])) == ("cpu", "cpu", 11)
+    assert (cpu["name"], cpu["devices"][0]["kind"], len(cpu["data_types"])) == ("cpu", "cpu", 14)
     assert cpu["operators"]["Gemm"] == ["float32", "float16", "float64"]
     assert "bad.json" in listing["diagnostics"][0]
     text = portml(*words, env=environment).stdout

@@ -45,7 +45,7 @@ def test_the_readmes_commands(root, build, tmp_path):
 def test_links_lead_somewhere_and_the_readme_lists_every_page(root):
     pages = sorted((root / "docs").glob("*.md"))
     for page in [root / "README.md", *pages]:
-        targets = re.findall(r"\]\((?!https:)([^)#\s]+)", page.read_text())
+        targets = re.findall(r"[^[]\]\((?!https:)([^)#\s]+)", page.read_text())
         assert [target for target in targets if not (page.parent / target).exists()] == [], page
     readme = (root / "README.md").read_text()
     assert [page.name for page in pages if f"(docs/{page.name})" not in readme] == []

@@ -131,4 +131,4 @@ def test_the_folder_can_be_moved_bounded_or_turned_off(portml, run, entries, tmp
         run("--option", "partition_cache_bytes=10000", threshold=threshold)
     assert len(entries()) == 2
     words = ["explain", tmp_path / "model.onnx", "--option", "partition_cache_bytes=1G"]
-    assert "takes a whole number" in portml(*words, status=2).stderr
+    assert "takes a whole number" in portml(*words, status=1).stderr

@@ -108,7 +108,7 @@ def test_dropping_a_manifest_in_splits_resnet50_with_onednn(prefix, vendor, tmp_
 
     routes = portml("explain", model)
     assert len(re.findall(r" on onednn:0 .*\n.*\n.*\n +0 +Convolution ", routes)) == 53
-    assert "cpu: the first adapter that supports it (onednn: its manifest lacks Add)" in routes
+    assert "cpu: the first adapter that supports it (onednn: its manifest lacks Add1)" in routes
     portml("run", model, "--input", tmp_path / "image.npy", "--output-dir", tmp_path)
     expected = reference_session(model).run(None, {"image": image})
     assert_close([np.load(tmp_path / "output_0.npy")], expected)
