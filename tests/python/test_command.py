@@ -117,7 +117,7 @@ def test_providers(portml, tmp_path):
     listing = json.loads(portml(*words, "--json", env=environment).stdout)
     (cpu,) = listing["providers"]
     assert (cpu["name"], cpu["devices"][0]["kind"], len(cpu["data_types"])) == ("cpu", "cpu", 14)
-    assert cpu["operators"]["Gemm"] == ["float32", "float16", "float64"]
+    assert cpu["operators"]["Gemm"] == ["float32", "float16", "float64", "bfloat16"]
     assert "bad.json" in listing["diagnostics"][0]
     text = portml(*words, env=environment).stdout
     assert all(part in text for part in ["cpu:0", "float16", "Gemm", "bad.json"])
