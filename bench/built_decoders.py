@@ -94,7 +94,7 @@ class Writer:
         if not self.quantized:
             return self.node("Gather", *table, "input_ids")
         rows = self.node("Reshape", table[0], self.integers([decoder.vocabulary, -1]))
-        options = {"bits": 4, "block_size": BLOCK, "gather_axis": 0, "quantize_axis": 1}
+        options: dict[str, Any] = {"bits": 4, "block_size": BLOCK, "quantize_axis": 1}
         return self.node(
             "com.microsoft.GatherBlockQuantized", rows, "input_ids", table[1], **options
         )

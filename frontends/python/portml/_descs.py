@@ -175,7 +175,9 @@ class _Desc:
 
     def __init__(self, operator: Operator, values: Mapping[str, Any]) -> None:
         self.memory = bytearray(operator.desc_size)
-        self._by_offset = {field.offset: values.get(field.name) for field in operator.fields}
+        self._by_offset: dict[int, Any] = {
+            field.offset: values.get(field.name) for field in operator.fields
+        }
         self._counts: dict[int, tuple[int, str]] = {}
 
     def write(self, offset: int, data: bytes) -> None:

@@ -43,7 +43,8 @@ static inline const bfloat16_engine *bfloat16_engine_for(const cpu_compiler *com
                                                          const ir_step *step) {
   cpu_feature feature = bfloat16_feature_for(compiler, step);
   if (feature == CPU_AMX) return WITH_AMX(bfloat16_kernels);
-  return feature ? WITH_BF16(bfloat16_kernels) : NULL;
+  if (feature) return WITH_BF16(bfloat16_kernels);
+  return NULL;
 }
 
 #endif

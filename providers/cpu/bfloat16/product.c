@@ -82,7 +82,7 @@ ALWAYS_INLINE void fetch_run(const char *place, size_t ahead, bool is_bfloat16) 
   if (!is_bfloat16) dense_prefetch_far((char *)((uintptr_t)place + ahead + CPU_CACHE_LINE));
 }
 
-#define EACH_VECTOR(v) UNROLL for (int v = 0; (v) < RUN_VECTORS; (v)++)
+#define EACH_VECTOR(v) UNROLL for (int(v) = 0; (v) < RUN_VECTORS; (v)++)
 
 ALWAYS_INLINE void finish_rows(const bfloat16_target *target, unfinished *block, size_t most) {
   for (size_t end = MIN(block->row + most, block->end); block->row < end;

@@ -41,6 +41,6 @@ typedef struct bfloat16_product {
 } bfloat16_product;
 
 #define bfloat16_multiply FEATURE_SYMBOL(bfloat16_multiply)
-void bfloat16_multiply(const bfloat16_product *product);
+void bfloat16_multiply(const bfloat16_product *given);
 
 #endif
