@@ -19,7 +19,4 @@ pml_status context_write(const execution_provider *provider, const OrtGraph *gra
 pml_status save_ahead(const OrtLogger *logger, const OrtNode *fused, pml_onnx_model *model,
                       text *saved);
 
-/* posix/ and windows/. In UTF-8, and null if out of memory. */
-const char *path_from_ort(arena *pool, const ORTCHAR_T *path);
-
 #endif

@@ -1,5 +1,5 @@
-#include "frontends/onnxruntime/context.h"
+#include "frontends/onnxruntime/path.h"
 
-const char *path_from_ort(arena *pool, const ORTCHAR_T *path) {
+const char *path_from_ort(arena *pool, const void *path) {
   return arena_copy_string(pool, path);
 }

@@ -1,6 +1,6 @@
+#include "frontends/onnxruntime/path.h"
 #include "base/windows/native.h"
-#include "frontends/onnxruntime/context.h"
 
-const char *path_from_ort(arena *pool, const ORTCHAR_T *path) {
+const char *path_from_ort(arena *pool, const void *path) {
   return utf8_from_wide(pool, path);
 }
