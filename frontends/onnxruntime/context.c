@@ -9,6 +9,7 @@
 #include "frontends/onnx/file/decode.h"
 #include "frontends/onnxruntime/bundle.h"
 #include "frontends/onnxruntime/describe.h"
+#include "frontends/onnxruntime/path.h"
 
 #define OPERATOR_NAME "EPContext"
 #define OPERATOR_DOMAIN "com.microsoft"
