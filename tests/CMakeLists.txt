@@ -26,4 +26,5 @@ portml_add_parts(
   graph
   interop
   onnx
-  operators)
+  operators
+  stand_ins)

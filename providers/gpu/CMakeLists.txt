@@ -4,7 +4,7 @@ add_custom_command(OUTPUT kernel_files.c
   DEPENDS embed.cmake ${kernel_files} VERBATIM)
 
 add_library(portml_gpu STATIC
-  device.c lower.c provider.c recorder.c trial.c weights.c workspace.c kernel_files.c
+  device.c lower.c provider.c recorder.c trial.c watchdog.c weights.c workspace.c kernel_files.c
   ${PORTML_PLATFORM}/presence.c
   source/accessors.c source/dialect.c source/draft.c source/emit.c source/expand.c
   source/expressions.c source/key.c source/library.c

@@ -103,8 +103,13 @@ static pml_status choose_class(gpu_capabilities *capabilities, gpu_options *opti
     TRY(find_name(options, "device_class", name, strlen(name),
                   "generic, software, nvidia, amd, intel, mobile", &index));
   capabilities->device_class = (gpu_class)index;
-  if (!capabilities->compute_units)
-    capabilities->compute_units = gemm_rules_of(capabilities->device_class)->compute_units;
+  return PML_OK;
+}
+
+static pml_status set_watchdog(gpu_device *device, gpu_options *options) {
+  uint64_t submission_ms = gpu_usual_submission_ms(device->capabilities.device_class);
+  TRY(gpu_option_number(options, "submission_ms", &submission_ms));
+  device->watchdog = gpu_watchdog_of(&device->capabilities, submission_ms);
   return PML_OK;
 }
 
@@ -151,6 +156,10 @@ static pml_status open_parts(gpu_device *device, gpu_instance *instance, const p
   device->queue = queue;
   TRY(withdraw_features(&device->capabilities, &options));
   TRY(choose_class(&device->capabilities, &options));
+  TRY(set_watchdog(device, &options));
+  if (!device->capabilities.compute_units)
+    device->capabilities.compute_units =
+        gemm_rules_of(device->capabilities.device_class)->compute_units;
   TRY(tighten_limits(&device->capabilities, &options));
   out_info->data_types = gpu_data_types(&device->capabilities);
   device->info = *out_info;
@@ -172,6 +181,7 @@ pml_status gpu_open_device(const pml_host *host, const gpu_driver *driver, gpu_i
   device->arena.allocator = device->pipelines.arena.allocator = host->allocator;
   pthread_mutex_init(&device->pipelines.lock, NULL);
   pthread_mutex_init(&device->shared_lock, NULL);
+  pthread_mutex_init(&device->submit_lock, NULL);
   pml_status status = open_parts(device, instance, info, out_info);
   if (status == PML_OK) return PML_OK;
   gpu_close_device(device);
@@ -185,6 +195,7 @@ void gpu_close_device(gpu_device *device) {
     device->driver->release_pipeline(device->queue, device->pipelines.list.items[i]);
   if (device->queue) device->driver->close(device->queue);
   pthread_mutex_destroy(&device->shared_lock);
+  pthread_mutex_destroy(&device->submit_lock);
   pthread_mutex_destroy(&device->pipelines.lock);
   arena_release(&device->pipelines.arena);
   arena_release(&device->arena);

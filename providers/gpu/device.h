@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 #include "base/lookup.h"
-#include "providers/gpu/driver.h"
+#include "providers/gpu/watchdog.h"
 
 /* Compiled kernels by the hash of their text, and forms by the key of their drafts. They stay until
  * the device closes. */
@@ -29,6 +29,8 @@ typedef struct gpu_device {
   const char *dump_folder;       /* where kernel sources are written; usually null */
   disk_cache cache;
   gpu_pipelines pipelines;
+  gpu_watchdog watchdog;
+  pthread_mutex_t submit_lock; /* keeps the submissions of one job together */
   pthread_mutex_t shared_lock; /* held while shared weights are filled */
   struct gpu_dense *dense;     /* belongs to dense/ */
 } gpu_device;

@@ -94,6 +94,10 @@ void gpu_kernel_function(gpu_kernel *kernel, const char *name, const ir_expressi
 void gpu_kernel_formula(gpu_kernel *kernel, const char *name, const ir_expression *expression,
                         const gpu_axes *axes);
 
+/* Says how much work all its dispatches do (watchdog.h), if that is far more than moving its
+ * tensors once. */
+void gpu_kernel_work(gpu_kernel *kernel, uint64_t work);
+
 /* Dispatches it `count` times in a row, each after the last, with REPEAT_INDEX counting from 0. */
 void gpu_kernel_repeat(gpu_kernel *kernel, uint32_t count);
 

@@ -197,13 +197,13 @@ static pml_status record(const pml_context *context, uint32_t count,
                          const pml_command *const *commands, const pml_native_handle *native_list,
                          void **out_recording) {
   gpu_recorder recorder = gpu_recorder_start(context->device);
-  gpu_recording *recording = NULL;
+  gpu_job *job = NULL;
   pml_status status = PML_OK;
   for (uint32_t i = 0; i < count && status == PML_OK; i++)
     status = record_command(&recorder, commands[i]);
-  if (status == PML_OK) status = gpu_recorder_finish(&recorder, native_list, &recording);
+  if (status == PML_OK) status = gpu_recorder_finish(&recorder, native_list, &job);
   gpu_recorder_clear(&recorder);
-  *out_recording = recording;
+  *out_recording = job;
   return status;
 }
 
@@ -279,11 +279,11 @@ static void release_buffer(const pml_context *context, void *buffer) {
 }
 
 static void release_recording(const pml_context *context, void *recording) {
-  driver->release_recording(queue_of(context), recording);
+  gpu_job_release(context->device, recording);
 }
 
 static pml_status submit(const pml_context *context, void *recording, uint64_t *out_ticket) {
-  return driver->submit(queue_of(context), recording, out_ticket);
+  return gpu_job_submit(context->device, recording, out_ticket);
 }
 
 static pml_status wait_for(const pml_context *context, uint64_t ticket, uint64_t timeout_ns) {

@@ -6,6 +6,11 @@
 #include "base/numeric.h"
 #include "base/try.h"
 
+struct gpu_job {
+  uint32_t count;
+  gpu_recording *recordings[];
+};
+
 gpu_recorder gpu_recorder_start(gpu_device *device) {
   return (gpu_recorder){device, {.allocator = device->host->allocator}};
 }
@@ -29,6 +34,17 @@ static bool conflict(const gpu_operation *a, const gpu_operation *b) {
   return false;
 }
 
+/* Starts a new submission if the present one has no room for `work`. */
+static void add_work(gpu_recorder *recorder, uint64_t work) {
+  const gpu_watchdog *watchdog = &recorder->device->watchdog;
+  work += watchdog->dispatch_work;
+  if (recorder->work && work > watchdog->most_work - MIN(recorder->work, watchdog->most_work)) {
+    ARENA_PUSH(&recorder->arena, &recorder->cuts, recorder->operations.count);
+    recorder->work = 0;
+  }
+  recorder->work += work;
+}
+
 /* The operation's arrays are in the recorder's arena. */
 static void append(gpu_recorder *recorder, gpu_operation operation) {
   if (recorder->arena.failed) return;
@@ -47,6 +63,7 @@ static void append(gpu_recorder *recorder, gpu_operation operation) {
 static void append_copy(gpu_recorder *recorder, gpu_operation_kind kind, gpu_range destination,
                         gpu_range source) {
   const gpu_range ranges[] = {source, destination};
+  add_work(recorder, 2 * source.size * GPU_WORK_PER_BYTE);
   append(recorder,
          (gpu_operation){kind, .range_count = 2, .written_mask = 0x2,
                          .ranges = arena_copy(&recorder->arena, ranges, 1, sizeof ranges)});
@@ -74,18 +91,21 @@ static gpu_range bound_range(const ir_view *view, const pml_range *whole, uint32
   return (gpu_range){whole->buffer, start, whole->offset + end - start};
 }
 
-/* Appends as many dispatches as the device's limits on group counts ask for. */
+/* Appends as many dispatches as the limits on group counts ask for. */
 static void append_dispatches(gpu_recorder *recorder, const gpu_dispatch *dispatch,
                               gpu_operation operation, uint32_t *arguments) {
-  const uint32_t *limits = recorder->device->capabilities.max_group_count;
+  const uint32_t *limits = dispatch->group_limits;
   for (uint64_t first[3] = {0}; first[2] < dispatch->groups[2];) {
+    double share = 1;
     for (uint32_t axis = 0; axis < 3; axis++) {
       operation.groups[axis] = (uint32_t)MIN(dispatch->groups[axis] - first[axis], limits[axis]);
+      share *= (double)operation.groups[axis] / MAX(dispatch->groups[axis], 1);
       if (dispatch->form->first_group_slots[axis] != PML_NONE)
         arguments[dispatch->form->first_group_slots[axis]] = (uint32_t)first[axis];
     }
     operation.arguments =
         arena_copy(&recorder->arena, arguments, operation.argument_count, sizeof *arguments);
+    add_work(recorder, (uint64_t)(share * (double)dispatch->work));
     append(recorder, operation);
     for (uint32_t axis = 0; axis < 3; axis++) {
       first[axis] += limits[axis];
@@ -138,25 +158,63 @@ void gpu_record_step(gpu_recorder *recorder, const ir_step *step, const pml_rang
   append_copy(recorder, GPU_COPY_TO_IMAGE, (gpu_range){image->buffer, 0, image->size}, rows);
 }
 
-pml_status gpu_recorder_finish(gpu_recorder *recorder, const pml_native_handle *native_list,
-                               gpu_recording **out_recording) {
+static pml_status make_job(const gpu_recorder *recorder, const pml_native_handle *native_list,
+                           gpu_job **out_job) {
   gpu_device *device = recorder->device;
-  pml_status status =
-      recorder->arena.failed
-          ? gpu_out_of_memory(device->host)
-          : device->driver->record(device->queue, recorder->operations.count,
-                                   recorder->operations.items, native_list, out_recording);
+  uint32_t cut_count = native_list ? 0 : recorder->cuts.count;
+  size_t size = sizeof(gpu_job) + (cut_count + 1) * sizeof(gpu_recording *);
+  gpu_job *job = *out_job = memory_allocate_zeroed(device->host->allocator, 1, size);
+  if (!job || recorder->arena.failed) return gpu_out_of_memory(device->host);
+  const gpu_operation *all = recorder->operations.items; /* null if there are none */
+  for (; job->count <= cut_count; job->count++) {
+    uint32_t first = job->count ? recorder->cuts.items[job->count - 1] : 0;
+    uint32_t end =
+        job->count < cut_count ? recorder->cuts.items[job->count] : recorder->operations.count;
+    TRY(device->driver->record(device->queue, end - first, first ? all + first : all, native_list,
+                               &job->recordings[job->count]));
+  }
+  return PML_OK;
+}
+
+pml_status gpu_recorder_finish(gpu_recorder *recorder, const pml_native_handle *native_list,
+                               gpu_job **out_job) {
+  gpu_job *job;
+  pml_status status = make_job(recorder, native_list, &job);
+  if (status == PML_OK)
+    *out_job = job;
+  else if (job)
+    gpu_job_release(recorder->device, job);
   gpu_recorder_clear(recorder);
   return status;
 }
 
 pml_status gpu_recorder_run(gpu_recorder *recorder) {
   gpu_device *device = recorder->device;
-  gpu_recording *recording = NULL;
-  uint64_t ticket;
-  TRY(gpu_recorder_finish(recorder, NULL, &recording));
-  pml_status status = device->driver->submit(device->queue, recording, &ticket);
+  gpu_job *job = NULL;
+  uint64_t ticket = 0;
+  TRY(gpu_recorder_finish(recorder, NULL, &job));
+  pml_status status = gpu_job_submit(device, job, &ticket);
   if (status == PML_OK) status = device->driver->wait(device->queue, ticket, PML_WAIT_FOREVER);
-  device->driver->release_recording(device->queue, recording);
+  gpu_job_release(device, job);
   return status;
+}
+
+pml_status gpu_job_submit(gpu_device *device, gpu_job *job, uint64_t *out_ticket) {
+  pml_status status = PML_OK;
+  uint64_t last = 0;
+  pthread_mutex_lock(&device->submit_lock);
+  for (uint32_t i = 0; i < job->count && status == PML_OK; i++) {
+    status = device->driver->submit(device->queue, job->recordings[i], out_ticket);
+    if (status == PML_OK) last = *out_ticket;
+  }
+  pthread_mutex_unlock(&device->submit_lock);
+  /* No ticket stands for the part that was submitted, so it has to end here. */
+  if (status != PML_OK && last) (void)device->driver->wait(device->queue, last, PML_WAIT_FOREVER);
+  return status;
+}
+
+void gpu_job_release(gpu_device *device, gpu_job *job) {
+  for (uint32_t i = 0; i < job->count; i++)
+    device->driver->release_recording(device->queue, job->recordings[i]);
+  memory_free(device->host->allocator, job);
 }

@@ -35,9 +35,10 @@ typedef struct gpu_dispatch {
   const gpu_code *code; /* null for a copy to an image */
   const gpu_form *form;
   uint32_t *arguments;
-  uint32_t groups[3];
+  uint32_t groups[3], group_limits[3]; /* of the whole kernel, and of each dispatch of it */
   uint32_t repeat_count;
   uint64_t flops, bytes;
+  uint64_t work; /* of one repeat, as watchdog.h counts it */
 } gpu_dispatch;
 
 typedef struct gpu_workspace {

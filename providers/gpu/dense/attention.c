@@ -70,6 +70,7 @@ void attention_bind_inputs(gpu_kernel *kernel, const ir_step *step) {
   const ir_attention *attention = &step->attention;
   const ir_view *query = &step->inputs[QUERY], *key = &step->inputs[KEY];
   bool grouped = query->sizes[1] != key->sizes[1];
+  gpu_kernel_work(kernel, ir_step_flops(step));
   gpu_kernel_define(kernel, "DEPTH", query->sizes[3]);
   gpu_kernel_define(kernel, "GROUPED", grouped);
   gpu_kernel_define(kernel, "CAPPED", attention->soft_cap != 0);

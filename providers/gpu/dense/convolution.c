@@ -90,6 +90,7 @@ static pml_status lower_direct(gpu_compiler *compiler, gemm_work *work) {
   gpu_kernel_tensor(kernel, "right", &filter, gemm_operand_access(problem), NULL);
   gemm_bind_result(kernel, work);
   uint64_t threads = divide_up(problem->m, pixels) * column_vectors;
+  gpu_kernel_work(kernel, gemm_flops(problem));
   return gpu_kernel_emit(kernel, divide_up(threads, DIRECT_GROUP_SIZE), 1, 1);
 }
 

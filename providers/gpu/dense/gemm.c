@@ -277,6 +277,7 @@ static pml_status emit_product(gpu_compiler *compiler, const gemm_operands *foun
     gpu_kernel_define(kernel, "WHOLE_PIECES", problem->k % geometry.lanes == 0);
   gpu_kernel_define(kernel, "ROW_RUN", row_run);
   gpu_kernel_define(kernel, "ROWS_ADJACENT", !ir_view_present(sums) && rows_adjacent(&found->work));
+  gpu_kernel_work(kernel, gemm_flops(problem));
   return gpu_kernel_emit(kernel, columns * row_run, rows / row_run,
                          (uint64_t)problem->batch * choice->splits);
 }

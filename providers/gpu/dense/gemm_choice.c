@@ -107,6 +107,10 @@ bool gemm_lay_out(const gemm_device *device, pml_data_type type, const gemm_choi
   return out_geometry->shared_vectors <= vector_limit;
 }
 
+uint64_t gemm_flops(const gemm_problem *problem) {
+  return 2 * (uint64_t)problem->batch * problem->m * problem->n * problem->k;
+}
+
 uint64_t gemm_tile_count(const gemm_problem *problem, const gemm_tiles *tiles) {
   return saturating_multiply(divide_up(problem->m, tiles->m) * divide_up(problem->n, tiles->n),
                              problem->batch);

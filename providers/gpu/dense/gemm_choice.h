@@ -86,6 +86,8 @@ bool gemm_lay_out(const gemm_device *device, pml_data_type type, const gemm_choi
 bool gemm_choice_is_valid(const gemm_device *device, const gemm_problem *problem,
                           const gemm_choice *choice);
 
+uint64_t gemm_flops(const gemm_problem *problem);
+
 /* Workgroups for one split, and the steps that each takes. */
 uint64_t gemm_tile_count(const gemm_problem *problem, const gemm_tiles *tiles);
 uint32_t gemm_step_count(const gemm_problem *problem, const gemm_choice *choice);

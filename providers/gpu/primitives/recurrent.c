@@ -136,6 +136,8 @@ pml_status gpu_lower_recurrent(gpu_compiler *compiler, const ir_step *step) {
   if (gpu_is_small(&step->inputs[IR_RECURRENT_GATES])) gpu_kernel_generalize(kernel);
   define_cell(kernel, &step->recurrence, &l);
   define_loop(kernel, &l);
+  /* A few entries of the batch share each load of a weight. */
+  gpu_kernel_work(kernel, ir_step_flops(step) * (l.resident ? 1 : GPU_WORK_PER_BYTE));
   for (uint32_t i = 0; i < IR_RECURRENT_INPUT_COUNT; i++)
     bind(kernel, inputs[i], &step->inputs[i],
          GPU_READ | (i == IR_RECURRENT_LENGTHS ? GPU_INDEX : 0));

@@ -99,6 +99,7 @@ static void pass_window(const gpu_device *device, gpu_kernel *kernel, const ir_s
       !v->small && !has_indices && taps <= (chains ? MOST_CHAINED_TAPS : MOST_UNROLLED_TAPS);
   bool dilated =
       v->small || (window->dilations[0] | window->dilations[1] | window->dilations[2]) > 1;
+  gpu_kernel_work(kernel, ir_step_flops(step) * GPU_WORK_PER_BYTE); /* each tap is a load */
   gpu_kernel_define(kernel, "UNROLLED", unrolled);
   gpu_kernel_define(kernel, "DILATED", dilated);
   for (uint32_t c = Z; c <= X; c++) {

@@ -292,6 +292,10 @@ void gpu_kernel_formula(gpu_kernel *kernel, const char *name, const ir_expressio
   add_operands(kernel, &kernel->functions[kernel->function_count - 1], GPU_READ, axes);
 }
 
+void gpu_kernel_work(gpu_kernel *kernel, uint64_t work) {
+  kernel->work = work;
+}
+
 void gpu_kernel_repeat(gpu_kernel *kernel, uint32_t count) {
   kernel->repeat_count = count;
 }

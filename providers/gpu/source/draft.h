@@ -62,6 +62,7 @@ struct gpu_kernel {
   char name[128];
   pml_data_type type;
   uint32_t group_size, repeat_count;
+  uint64_t work;
   gpu_features features;
   bool general, special;
   uint32_t depths[GPU_MAX_COORDINATES]; /* the most axes that any tensor has in each coordinate */
@@ -128,7 +129,7 @@ bool gpu_constant_is_written(const ir_expression *expression, uint32_t index);
 void gpu_write_expressions(gpu_kernel *kernel);
 
 /* key.c: equal for drafts whose text is equal, but for numbers that become macros. */
-pml_guid gpu_draft_key(const gpu_kernel *kernel, const uint32_t *groups);
+pml_guid gpu_draft_key(const gpu_kernel *kernel, const uint32_t *groups, const uint32_t *limits);
 
 /* dialect.c. The first is all that precedes the library. */
 void gpu_write_declarations(const gpu_kernel *kernel, text *out);

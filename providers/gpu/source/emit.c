@@ -58,6 +58,20 @@ static void check_limits(emission *e, const uint64_t *groups) {
   }
 }
 
+static ir_step step_of(emission *e) {
+  return (ir_step){IR_CUSTOM, e->input_count, e->output_count, e->inputs, e->outputs};
+}
+
+static void weigh(emission *e) {
+  const gpu_kernel *kernel = e->kernel;
+  gpu_dispatch *dispatch = &e->dispatch;
+  ir_step step = step_of(e);
+  dispatch->bytes = ir_step_bytes(&step);
+  dispatch->work = (kernel->work + dispatch->bytes * GPU_WORK_PER_BYTE) / kernel->repeat_count;
+  gpu_limit_groups(&kernel->compiler->device->watchdog, e->limits, dispatch->work, dispatch->groups,
+                   dispatch->group_limits);
+}
+
 static void define_environment(gpu_kernel *kernel) {
   const gpu_device *device = kernel->compiler->device;
   gpu_dialect dialect = device->driver->dialect;
@@ -120,7 +134,7 @@ static void write_ids(emission *e) {
   static const char *const axes[] = {"x", "y", "z"};
   gpu_kernel *kernel = e->kernel;
   for (uint32_t axis = 0; axis < 3; axis++) {
-    bool pieces = e->dispatch.groups[axis] > e->limits->max_group_count[axis];
+    bool pieces = e->dispatch.groups[axis] > e->dispatch.group_limits[axis];
     e->form.first_group_slots[axis] =
         pieces ? new_recorded_value(e, "first_group_", axes[axis]) : PML_NONE;
     text_format(&kernel->macros, "#define GROUP_%c (DISPATCHED_GROUP(%s)%s%s)\n", "XYZ"[axis],
@@ -228,11 +242,10 @@ static pml_status append_step(emission *e) {
   uint32_t arguments[GPU_MAX_ARGUMENTS];
   uint32_t count = dispatch->form ? dispatch->form->source.argument_count : 0;
   for (uint32_t i = 0; i < count; i++) arguments[i] = kernel->numbers[dispatch->form->numbers[i]];
-  ir_step step = {IR_CUSTOM, e->input_count, e->output_count, e->inputs, e->outputs};
+  ir_step step = step_of(e);
   dispatch->name = arena_copy_string(pool, kernel->name);
   dispatch->arguments = arena_copy(pool, arguments, count, sizeof *arguments);
   dispatch->repeat_count = kernel->repeat_count;
-  dispatch->bytes = ir_step_bytes(&step);
   step.kernel = arena_copy(pool, dispatch, 1, sizeof *dispatch);
 
   pml_guid variant = dispatch->code ? dispatch->code->key : (pml_guid){0};
@@ -255,6 +268,7 @@ pml_status gpu_kernel_emit(gpu_kernel *kernel, uint64_t groups_x, uint64_t group
   list_views(&e);
   check_limits(&e, (const uint64_t[]){groups_x, groups_y, groups_z});
   TRY(kernel->status);
+  weigh(&e);
 
   /* Only a lack of 64-bit types or of room for arguments shows first in the text. */
   bool checking = kernel->compiler->checking;
@@ -262,7 +276,7 @@ pml_status gpu_kernel_emit(gpu_kernel *kernel, uint64_t groups_x, uint64_t group
       gpu_can_bind(device, kernel->tensor_count))
     return append_step(&e);
 
-  pml_guid key = gpu_draft_key(kernel, e.dispatch.groups);
+  pml_guid key = gpu_draft_key(kernel, e.dispatch.groups, e.dispatch.group_limits);
   if (checking && !gpu_find_form(kernel->compiler->device, &key)) TRY(write_form(&e));
   if (!checking && !recall_code(&e, &key)) TRY(make_code(&e, &key));
   return append_step(&e);

@@ -39,8 +39,7 @@ static void add_function(pml_guid *key, const gpu_function *function) {
   hash_add(key, instructions, expression->instruction_count * sizeof *instructions);
 }
 
-pml_guid gpu_draft_key(const gpu_kernel *kernel, const uint32_t *groups) {
-  const uint32_t *limits = kernel->compiler->device->capabilities.max_group_count;
+pml_guid gpu_draft_key(const gpu_kernel *kernel, const uint32_t *groups, const uint32_t *limits) {
   const uint32_t traits[] = {kernel->type,          kernel->group_size,    kernel->features,
                              kernel->general,       groups[0] > limits[0], groups[1] > limits[1],
                              groups[2] > limits[2], kernel->special};

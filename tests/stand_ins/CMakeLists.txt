@@ -1,0 +1,12 @@
+# Layers with which the software drivers stand in for other devices, in test_other_devices.py.
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+if(TARGET portml_vulkan AND UNIX)
+  add_library(vulkan_stand_in MODULE vulkan_layer.c)
+  target_include_directories(vulkan_stand_in SYSTEM PRIVATE ${VULKAN_INCLUDE_DIR})
+  target_link_libraries(vulkan_stand_in PRIVATE portml_base)
+  configure_file(vulkan_layer.json vulkan_layer.json COPYONLY)
+endif()
+if(TARGET portml_opencl AND UNIX)
+  add_library(opencl_stand_in MODULE opencl_layer.c)
+  target_link_libraries(opencl_stand_in PRIVATE portml_base)
+endif()
