@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "core/status.h"
 
 static pml_status fail_at(const char *start, const char *position, const char *problem) {
@@ -52,29 +53,42 @@ static const char *skip_space(const char *at, const char *end) {
   return at;
 }
 
+static pml_status parse_terminated(const char *start, const char *end, cJSON **out_root) {
+  const char *stop = NULL;
+  errno = 0; /* cJSON has no other way to tell a failed malloc from bad syntax */
+  cJSON *root = cJSON_ParseWithLengthOpts(start, (size_t)(end - start), &stop, false);
+  if (!root && errno == ENOMEM) return fail_out_of_memory();
+  if (!root)
+    return fail_at(start, stop,
+                   stop + 1 < end ? "JSON syntax error"
+                                  : "JSON syntax error at the end of the text");
+  stop = skip_space(stop, end);
+  if (stop < end) {
+    cJSON_Delete(root);
+    return fail_at(start, stop, "JSON syntax error: text after the value");
+  }
+  *out_root = root;
+  return PML_OK;
+}
+
 pml_status json_parse(const char *bytes, size_t size, size_t max_size, cJSON **out_root) {
   *out_root = NULL;
   if (!bytes && size) return fail_invalid("the JSON text is null");
   if (size > max_size)
     return fail_invalid("the JSON text has %zu bytes, and the limit is %zu", size, max_size);
   if (!size) return fail_invalid("the JSON text is empty");
-  const char *end = bytes + size, *stop = NULL;
+  const char *end = bytes + size;
   if (size >= 3 && !memcmp(bytes, "\xef\xbb\xbf", 3)) bytes += 3;
   TRY(check_text(bytes, end));
   if (skip_space(bytes, end) == end) return fail_invalid("the JSON text is empty");
 
-  errno = 0; /* cJSON has no other way to tell a failed malloc from bad syntax */
-  cJSON *root = cJSON_ParseWithLengthOpts(bytes, (size_t)(end - bytes), &stop, false);
-  if (!root && errno == ENOMEM) return fail_out_of_memory();
-  if (!root)
-    return fail_at(bytes, stop,
-                   stop + 1 < end ? "JSON syntax error"
-                                  : "JSON syntax error at the end of the text");
-  stop = skip_space(stop, end);
-  if (stop < end) {
-    cJSON_Delete(root);
-    return fail_at(bytes, stop, "JSON syntax error: text after the value");
-  }
-  *out_root = root;
-  return PML_OK;
+  /* Before 1.7.18, cJSON reads past a text that has no terminator. */
+  size = (size_t)(end - bytes);
+  char *terminated = memory_allocate(NULL, size + 1, 1);
+  if (!terminated) return fail_out_of_memory();
+  memcpy(terminated, bytes, size);
+  terminated[size] = 0;
+  pml_status status = parse_terminated(terminated, terminated + size, out_root);
+  memory_free(NULL, terminated);
+  return status;
 }

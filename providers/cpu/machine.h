@@ -11,6 +11,9 @@ enum { MACHINE_HUGE_PAGE_SIZE = 2 << 20 };
 /* The physical cores that this thread may run on, within the process's CPU quota. At least 1. */
 uint32_t machine_usable_cores(void);
 
+/* A pool's worker calls it first, so that workers reach all those cores. The caller is number 0. */
+void machine_place_worker(uint32_t number);
+
 /* Of one core's data cache at level 1 or 2, in bytes; 0 if unknown. */
 size_t machine_cache_size(int level);
 

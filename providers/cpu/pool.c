@@ -16,6 +16,7 @@
 
 #include "base/numeric.h"
 #include "base/system.h"
+#include "providers/cpu/machine.h"
 #include "providers/cpu/processor.h"
 
 /* Processors fetch cache lines in pairs. */
@@ -216,6 +217,7 @@ static void serve(const member *self, bool had_news) {
 
 static void *work(void *argument) {
   member *self = this_worker = argument;
+  machine_place_worker(self->number);
   for (bool had_news = true;; had_news = has_news(self)) {
     if (had_news || !self->team) read_news(self);
     if (self->pool->stopping) return NULL;

@@ -92,7 +92,9 @@ static pml_status create(const pml_host *host, gpu_instance **out_instance) {
 
 static void report(const adapter *source, pml_device_info *out_info,
                    gpu_capabilities *out_capabilities) {
-  out_info->kind = source->hardware->software ? PML_DEVICE_KIND_SOFTWARE : PML_DEVICE_KIND_GPU;
+  out_info->kind = source->capabilities.device_class == GPU_CLASS_SOFTWARE
+                       ? PML_DEVICE_KIND_SOFTWARE
+                       : PML_DEVICE_KIND_GPU;
   out_info->name = source->hardware->name;
   out_info->driver = source->hardware->driver;
   out_info->memory_size = source->hardware->memory_size;
@@ -181,7 +183,7 @@ static pml_status open_queue(gpu_instance *instance, const pml_open_info *info, 
     return status;
   }
   queue->native = (pml_d3d12_device_desc){queue->device, queue->queue};
-  queue->software = used.hardware->software;
+  queue->software = used.capabilities.device_class == GPU_CLASS_SOFTWARE;
   report(&used, out_info, out_capabilities);
   *out_queue = queue;
   return PML_OK;

@@ -20,9 +20,12 @@ gpu_class gpu_class_of_vendor(uint32_t vendor_id) {
     case 0x10de: return GPU_CLASS_NVIDIA;
     case 0x1002: return GPU_CLASS_AMD;
     case 0x8086: return GPU_CLASS_INTEL;
-    case 0x13b5:
-    case 0x5143:
-    case 0x1010: return GPU_CLASS_MOBILE;
+    case 0x13b5:     /* Arm */
+    case 0x5143:     /* Qualcomm */
+    case 0x4d4f4351: /* Qualcomm, as DXGI has it */
+    case 0x1010: /* Imagination */ return GPU_CLASS_MOBILE;
+    /* Microsoft's Basic Render Driver. Without a display driver, it is not marked as software. */
+    case 0x1414: return GPU_CLASS_SOFTWARE;
     default: return GPU_CLASS_GENERIC;
   }
 }
@@ -128,7 +131,7 @@ static pml_status tighten_limits(gpu_capabilities *limits, gpu_options *options)
   const struct {
     const char *key;
     uint32_t least, *limit;
-  } rows[] = {{"max_group_size", 128, &limits->max_group_size},
+  } rows[] = {{"max_group_size", GPU_LEAST_GROUP_LIMIT, &limits->max_group_size},
               {"max_group_count", 1, &limits->max_group_count[0]},
               {"max_group_count", 1, &limits->max_group_count[1]},
               {"max_group_count", 1, &limits->max_group_count[2]},

@@ -7,6 +7,9 @@
 #include "base/lookup.h"
 #include "providers/gpu/watchdog.h"
 
+/* Every step can be lowered for a device whose groups are this small. */
+enum { GPU_LEAST_GROUP_LIMIT = 128 };
+
 /* Compiled kernels by the hash of their text, and forms by the key of their drafts. They stay until
  * the device closes. */
 typedef struct gpu_pipelines {

@@ -142,6 +142,8 @@ typedef struct gpu_driver {
   pml_status (*create_image)(gpu_queue *queue, pml_data_type type, uint32_t width, uint32_t height,
                              gpu_buffer **out_image);
 
+  /* PML_ERROR_UNSUPPORTED says that the compiled kernel is too large for the device. The frame then
+   * tries smaller groups. */
   pml_status (*create_pipeline)(gpu_queue *queue, const gpu_source *source,
                                 gpu_pipeline **out_pipeline);
   void (*release_pipeline)(gpu_queue *queue, gpu_pipeline *pipeline);

@@ -22,8 +22,14 @@ typedef struct gpu_compiler {
   ir_program *program;
   pml_execution_flags flags;
   bool checking; /* only asking whether the device can run it: nothing is compiled or timed */
+  uint32_t refused_group_size; /* of a kernel that was too large for the device; else 0 */
   struct gpu_workspace *workspace;
 } gpu_compiler;
+
+static inline uint32_t gpu_max_group_size(const gpu_compiler *compiler) {
+  uint32_t refused = compiler->refused_group_size;
+  return refused ? refused / 2 : compiler->device->capabilities.max_group_size;
+}
 
 typedef uint32_t gpu_access;
 enum {

@@ -89,10 +89,13 @@ static pml_status lower_steps(gpu_compiler *compiler) {
   return compiler->checking ? PML_OK : gpu_build_pipelines(compiler);
 }
 
-static pml_status lower_program(gpu_compiler compiler) {
+static pml_status lower_program(gpu_compiler *compiler) {
   gpu_workspace workspace;
-  pml_status status = gpu_workspace_begin(&compiler, &workspace);
-  if (status == PML_OK) status = lower_steps(&compiler);
+  pml_status status = gpu_workspace_begin(compiler, &workspace);
+  if (status == PML_OK) status = lower_steps(compiler);
+  if (workspace.refused_group_size > GPU_LEAST_GROUP_LIMIT)
+    compiler->refused_group_size = workspace.refused_group_size;
+  compiler->workspace = NULL;
   gpu_workspace_end(&workspace);
   return status;
 }
@@ -102,20 +105,20 @@ static pml_status supports(const pml_context *context, const pml_operator_desc *
   ir_target target = target_of(context->device);
   ir_program *program;
   TRY(ir_program_create_for_operator(context, desc, &target, &program));
-  pml_status status = lower_program((gpu_compiler){context->device, program, flags, true});
+  pml_status status = lower_program(&(gpu_compiler){context->device, program, flags, true});
   ir_program_release(program);
   return status;
 }
 
-static pml_status make_executable(gpu_device *device, ir_program *program,
-                                  pml_executable_info *out_info) {
-  pml_execution_flags flags = program->partition->flags;
-  TRY(lower_program((gpu_compiler){device, program, flags}));
+static pml_status make_executable(gpu_compiler *compiler, pml_executable_info *out_info) {
+  gpu_device *device = compiler->device;
+  ir_program *program = compiler->program;
+  TRY(lower_program(compiler));
   executable *made = ARENA_NEW(&program->arena, executable, 1);
   TRY(ir_plan(program, out_info));
   TRY(gpu_acquire_weights(program));
   made->program = program;
-  if (flags & PML_EXECUTION_PROFILE)
+  if (compiler->flags & PML_EXECUTION_PROFILE)
     TRY(device->driver->create_timer(device->queue, program->phases[IR_PHASE_EXECUTE].count + 1,
                                      &made->timer));
   out_info->executable = made;
@@ -125,11 +128,13 @@ static pml_status make_executable(gpu_device *device, ir_program *program,
 static pml_status compile(const pml_context *context, const pml_partition *partition,
                           pml_executable_info *out_info) {
   ir_target target = target_of(context->device);
-  ir_program *program;
-  TRY(ir_program_create(context, partition, &target, &program));
-  pml_status status = make_executable(context->device, program, out_info);
-  if (status != PML_OK) ir_program_release(program);
-  return status;
+  for (gpu_compiler compiler = {context->device, .flags = partition->flags};;) {
+    uint32_t tried_group_size = gpu_max_group_size(&compiler);
+    TRY(ir_program_create(context, partition, &target, &compiler.program));
+    pml_status status = make_executable(&compiler, out_info);
+    if (status != PML_OK) ir_program_release(compiler.program);
+    if (status == PML_OK || gpu_max_group_size(&compiler) == tried_group_size) return status;
+  }
 }
 
 static gpu_queue *queue_of(const pml_context *context) {

@@ -151,7 +151,8 @@ pml_status gpu_trial_create(const gpu_compiler *compiler, const ir_step *step, g
   trial->program = (ir_program){.arena = {.allocator = device->host->allocator},
                                 .context = compiler->program->context,
                                 .partition = compiler->program->partition};
-  trial->compiler = (gpu_compiler){device, &trial->program, compiler->flags};
+  trial->compiler = (gpu_compiler){device, &trial->program, compiler->flags,
+                                   .refused_group_size = compiler->refused_group_size};
   trial->recorder = gpu_recorder_start(device);
   trial->lower = lower;
   TRY(gpu_workspace_begin(&trial->compiler, &trial->workspace));

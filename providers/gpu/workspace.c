@@ -115,6 +115,7 @@ typedef struct build_jobs {
   atomic_uint next;
   _Atomic pml_status status; /* of the first to fail, which leaves its thread's message here */
   char message[1024];
+  uint32_t failed_group_size;
   pthread_t caller;
   uint64_t quiet_until; /* when its progress becomes worth showing */
 } build_jobs;
@@ -129,8 +130,9 @@ static void *take_jobs(void *argument) {
   for (uint32_t index; jobs->status == PML_OK && (index = jobs->next++) < jobs->count;) {
     report_progress(jobs, index);
     pml_status status = build(jobs->device, jobs->codes[index]), none = PML_OK;
-    if (status != PML_OK && atomic_compare_exchange_strong(&jobs->status, &none, status))
-      snprintf(jobs->message, sizeof jobs->message, "%s", jobs->device->host->error_message());
+    if (status == PML_OK || !atomic_compare_exchange_strong(&jobs->status, &none, status)) continue;
+    snprintf(jobs->message, sizeof jobs->message, "%s", jobs->device->host->error_message());
+    jobs->failed_group_size = jobs->codes[index]->source.group_size;
   }
   return NULL;
 }
@@ -156,5 +158,6 @@ pml_status gpu_build_pipelines(gpu_compiler *compiler) {
   workspace->codes.count = 0;
   workspace->code_indices = (lookup){0};
   if (jobs.status == PML_OK) return PML_OK;
+  if (jobs.status == PML_ERROR_UNSUPPORTED) workspace->refused_group_size = jobs.failed_group_size;
   return compiler->device->host->fail(jobs.status, "%s", jobs.message);
 }

@@ -46,6 +46,7 @@ typedef struct gpu_workspace {
   gpu_kernel *kernel;
   lookup code_indices;
   ARENA_LIST(gpu_code *) codes;
+  uint32_t refused_group_size; /* set when a build finds a kernel too large for the device */
 } gpu_workspace;
 
 /* Sets compiler->workspace, which is to be ended even if this fails. */

@@ -51,7 +51,17 @@ static void add_nvidia_features(inquiry *device, gpu_capabilities *can) {
   can->integer_matrix_k = 32;
 }
 
-static gpu_capabilities find_capabilities(inquiry *device, bool on_cpu) {
+/* Mobile drivers give no PCI id: Arm's gives the model of the GPU. */
+static gpu_class find_class(inquiry *device) {
+  static const char *const mobile_vendors[] = {"ARM", "Arm", "QUALCOMM", "Qualcomm", "Imagination"};
+  if (ASK(device, CL_DEVICE_TYPE, cl_device_type) & CL_DEVICE_TYPE_CPU) return GPU_CLASS_SOFTWARE;
+  const char *vendor = ask_text(device, CL_DEVICE_VENDOR);
+  for (size_t i = 0; i < COUNT_OF(mobile_vendors); i++)
+    if (!strncmp(vendor, mobile_vendors[i], strlen(mobile_vendors[i]))) return GPU_CLASS_MOBILE;
+  return gpu_class_of_vendor(ASK(device, CL_DEVICE_VENDOR_ID, cl_uint));
+}
+
+static gpu_capabilities find_capabilities(inquiry *device) {
   size_t item_sizes[16] = {0};
   ask(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof item_sizes, item_sizes);
   size_t group_size = ASK(device, CL_DEVICE_MAX_WORK_GROUP_SIZE, size_t);
@@ -59,8 +69,7 @@ static gpu_capabilities find_capabilities(inquiry *device, bool on_cpu) {
   size_t image_height = ASK(device, CL_DEVICE_IMAGE2D_MAX_HEIGHT, size_t);
   cl_ulong shared_bytes = ASK(device, CL_DEVICE_LOCAL_MEM_SIZE, cl_ulong);
   gpu_capabilities can = {
-      .device_class = on_cpu ? GPU_CLASS_SOFTWARE
-                             : gpu_class_of_vendor(ASK(device, CL_DEVICE_VENDOR_ID, cl_uint)),
+      .device_class = find_class(device),
       .features = GPU_SMALL_ACCESS | GPU_HALF_ROUNDING,
       .compute_units = ASK(device, CL_DEVICE_MAX_COMPUTE_UNITS, cl_uint),
       .max_group_size = MIN(MIN(group_size, item_sizes[0]), 1024),
@@ -98,17 +107,19 @@ pml_status opencl_inspect_device(const pml_host *host, arena *pool, cl_device_id
                                  opencl_device *out_device) {
   inquiry device = {id, pool};
   cl_device_type type = ASK(&device, CL_DEVICE_TYPE, cl_device_type);
+  gpu_capabilities can = find_capabilities(&device);
   *out_device = (opencl_device){
       .id = id,
       .platform = ASK(&device, CL_DEVICE_PLATFORM, cl_platform_id),
-      .info = {.kind = type & CL_DEVICE_TYPE_CPU   ? PML_DEVICE_KIND_SOFTWARE
-                       : type & CL_DEVICE_TYPE_GPU ? PML_DEVICE_KIND_GPU
-                                                   : PML_DEVICE_KIND_ACCELERATOR,
+      .info = {.kind = can.device_class == GPU_CLASS_SOFTWARE ? PML_DEVICE_KIND_SOFTWARE
+                       : type & CL_DEVICE_TYPE_GPU            ? PML_DEVICE_KIND_GPU
+                                                              : PML_DEVICE_KIND_ACCELERATOR,
                .name = ask_text(&device, CL_DEVICE_NAME),
                .driver = arena_format(pool, "%s, driver %s", ask_text(&device, CL_DEVICE_VERSION),
                                       ask_text(&device, CL_DRIVER_VERSION)),
                .memory_size = ASK(&device, CL_DEVICE_GLOBAL_MEM_SIZE, cl_ulong)},
-      .capabilities = find_capabilities(&device, type & CL_DEVICE_TYPE_CPU)};
+      .capabilities = can,
+      .local_bytes = ASK(&device, CL_DEVICE_LOCAL_MEM_SIZE, cl_ulong)};
   const char *flaw = find_flaw(&device, &out_device->capabilities);
   if (pool->failed) return opencl_out_of_memory(host);
   TRY(opencl_check(host, device.error, "clGetDeviceInfo"));

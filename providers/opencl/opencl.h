@@ -16,6 +16,7 @@ typedef struct opencl_device {
   cl_platform_id platform;
   pml_device_info info;
   gpu_capabilities capabilities;
+  cl_ulong local_bytes; /* all that a kernel may take, with what its compiler adds */
 } opencl_device;
 
 struct gpu_instance {

@@ -1,4 +1,5 @@
 /* Building programs, from the cache of binaries where it can. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/hash.h"
@@ -80,6 +81,38 @@ static pml_status make_program(const gpu_queue *queue, const gpu_source *source,
   return PML_OK;
 }
 
+/* A kernel that needs many registers runs in smaller groups than the device's limit. NVIDIA's
+ * driver always says 256, though it fits the registers to the size in the source. */
+static pml_status check_limits(const gpu_queue *queue, const gpu_source *source, cl_kernel kernel) {
+  const opencl_device *device = &queue->device;
+  size_t group_size;
+  cl_ulong local_bytes;
+  OPENCL_TRY(queue->host, clGetKernelWorkGroupInfo, kernel, device->id, CL_KERNEL_WORK_GROUP_SIZE,
+             sizeof group_size, &group_size, NULL);
+  OPENCL_TRY(queue->host, clGetKernelWorkGroupInfo, kernel, device->id, CL_KERNEL_LOCAL_MEM_SIZE,
+             sizeof local_bytes, &local_bytes, NULL);
+  if (source->group_size > group_size && device->capabilities.device_class != GPU_CLASS_NVIDIA)
+    return queue->host->fail(PML_ERROR_UNSUPPORTED,
+                             "kernel %s has groups of %u, and the driver runs it in at most %zu",
+                             source->name, source->group_size, group_size);
+  if (local_bytes > device->local_bytes)
+    return queue->host->fail(PML_ERROR_UNSUPPORTED,
+                             "kernel %s needs %" PRIu64
+                             " bytes of local memory, and the device has %" PRIu64,
+                             source->name, (uint64_t)local_bytes, (uint64_t)device->local_bytes);
+  return PML_OK;
+}
+
+static pml_status check_program(const gpu_queue *queue, const gpu_source *source,
+                                cl_program program) {
+  cl_int error;
+  cl_kernel kernel = clCreateKernel(program, "portml_kernel", &error);
+  TRY(opencl_check(queue->host, error, "clCreateKernel"));
+  pml_status status = check_limits(queue, source, kernel);
+  clReleaseKernel(kernel);
+  return status;
+}
+
 static void release_pipeline(gpu_queue *queue, gpu_pipeline *pipeline) {
   if (pipeline->program) clReleaseProgram(pipeline->program);
   memory_free(queue->host->allocator, pipeline);
@@ -93,6 +126,7 @@ static pml_status create_pipeline(gpu_queue *queue, const gpu_source *source,
   arena scratch = {.allocator = queue->host->allocator};
   pml_status status = make_program(queue, source, &scratch, &pipeline->program);
   arena_release(&scratch);
+  if (status == PML_OK) status = check_program(queue, source, pipeline->program);
   if (status == PML_OK)
     *out_pipeline = pipeline;
   else

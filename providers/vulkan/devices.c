@@ -1,9 +1,11 @@
 /* Listing and opening devices. */
+#include <string.h>
+
 #include "base/numeric.h"
 #include "providers/vulkan/compiler.h"
 #include "providers/vulkan/objects.h"
 
-enum { MAX_DEVICES = 64 };
+enum { MAX_DEVICES = 64, MAX_INSTANCE_EXTENSIONS = 128 };
 
 struct gpu_instance {
   const pml_host *host;
@@ -24,6 +26,18 @@ static void destroy(gpu_instance *instance) {
   memory_free(instance->host->allocator, instance);
 }
 
+static bool loader_offers(const vulkan_instance_api *api, const char *name) {
+  PFN_vkEnumerateInstanceExtensionProperties list =
+      (PFN_vkEnumerateInstanceExtensionProperties)api->vkGetInstanceProcAddr(
+          NULL, "vkEnumerateInstanceExtensionProperties");
+  VkExtensionProperties extensions[MAX_INSTANCE_EXTENSIONS];
+  uint32_t count = COUNT_OF(extensions);
+  if (list(NULL, &count, extensions) < 0) return false;
+  for (uint32_t i = 0; i < count; i++)
+    if (!strcmp(extensions[i].extensionName, name)) return true;
+  return false;
+}
+
 static pml_status start_instance(gpu_instance *instance) {
   const pml_host *host = instance->host;
   vulkan_instance_api *api = &instance->api;
@@ -34,15 +48,22 @@ static pml_status start_instance(gpu_instance *instance) {
                                    .apiVersion = VK_API_VERSION_1_2};
   VkInstanceCreateInfo info = {VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                                .pApplicationInfo = &application};
+  /* Without it, the loader hides drivers that are built on another API. */
+  static const char *const portability = "VK_KHR_portability_enumeration";
+  if (loader_offers(api, portability)) {
+    info.flags = VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR;
+    info.enabledExtensionCount = 1;
+    info.ppEnabledExtensionNames = &portability;
+  }
   TRY(vulkan_check(host, create_instance(&info, NULL, &api->instance), "vkCreateInstance"));
   return vulkan_load_instance_api(host, api);
 }
 
-/* Lower is better. */
-static int rank_of(VkPhysicalDeviceType type) {
-  return type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 0
-         : type == VK_PHYSICAL_DEVICE_TYPE_CPU        ? 2
-                                                      : 1;
+enum { DISCRETE, INTEGRATED, SOFTWARE, RANK_COUNT };
+
+static int rank_of(const VkPhysicalDeviceProperties *properties) {
+  if (vulkan_class_of(properties) == GPU_CLASS_SOFTWARE) return SOFTWARE;
+  return properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? DISCRETE : INTEGRATED;
 }
 
 /* Best first. If none is fit, the last one's reason is the result. */
@@ -55,11 +76,11 @@ static pml_status list_devices(gpu_instance *instance) {
       "vkEnumeratePhysicalDevices"));
   if (!count) return host->fail(PML_ERROR_UNSUPPORTED, "no Vulkan driver has a device");
   pml_status status = PML_OK;
-  for (int rank = 0; rank <= rank_of(VK_PHYSICAL_DEVICE_TYPE_CPU); rank++) {
+  for (int rank = 0; rank < RANK_COUNT; rank++) {
     for (uint32_t i = 0; i < count; i++) {
       vulkan_hardware found;
       instance->api.vkGetPhysicalDeviceProperties(handles[i], &found.properties);
-      if (rank_of(found.properties.deviceType) != rank) continue;
+      if (rank_of(&found.properties) != rank) continue;
       status = vulkan_inspect(host, &instance->api, &instance->arena, handles[i], NULL, 0, &found);
       if (status == PML_OK && !ARENA_PUSH(&instance->arena, &instance->devices, found))
         status = vulkan_out_of_memory(host);

@@ -72,6 +72,9 @@ static void read_item(const VkBaseInStructure *item, vulkan_features *found) {
   READ(full_subgroups, VULKAN_1_3_FEATURES, Vulkan13Features, computeFullSubgroups);
   READ(full_subgroups, SUBGROUP_SIZE_CONTROL_FEATURES, SubgroupSizeControlFeatures,
        computeFullSubgroups);
+  READ(subgroup_size_control, VULKAN_1_3_FEATURES, Vulkan13Features, subgroupSizeControl);
+  READ(subgroup_size_control, SUBGROUP_SIZE_CONTROL_FEATURES, SubgroupSizeControlFeatures,
+       subgroupSizeControl);
 #ifdef VK_KHR_cooperative_matrix
   READ(matrices, COOPERATIVE_MATRIX_FEATURES_KHR, CooperativeMatrixFeaturesKHR, cooperativeMatrix);
 #endif
@@ -112,26 +115,29 @@ pml_status vulkan_create_device(const pml_host *host, const vulkan_instance_api 
   const vulkan_features *wanted = &hardware->features;
   gpu_features used = hardware->capabilities.features;
   bool matrices = used & GPU_MATRIX_UNITS;
-  feature_chain chain = {.core.features = {.shaderFloat64 = wanted->float64,
-                                           .shaderInt64 = wanted->int64,
-                                           .shaderInt16 = wanted->int16},
-                         .v11.storageBuffer16BitAccess = wanted->storage16,
-                         .v12 = {.storageBuffer8BitAccess = wanted->storage8,
-                                 .shaderFloat16 = wanted->float16,
-                                 .shaderInt8 = wanted->int8,
-                                 .timelineSemaphore = VK_TRUE,
-                                 .vulkanMemoryModel = matrices,
-                                 .vulkanMemoryModelDeviceScope = matrices},
-                         .size_control.computeFullSubgroups = VK_TRUE,
-                         .dot_product.shaderIntegerDotProduct = VK_TRUE};
+  feature_chain chain = {
+      .core.features = {.shaderFloat64 = wanted->float64,
+                        .shaderInt64 = wanted->int64,
+                        .shaderInt16 = wanted->int16},
+      .v11.storageBuffer16BitAccess = wanted->storage16,
+      .v12 = {.storageBuffer8BitAccess = wanted->storage8,
+              .shaderFloat16 = wanted->float16,
+              .shaderInt8 = wanted->int8,
+              .timelineSemaphore = VK_TRUE,
+              .vulkanMemoryModel = matrices,
+              .vulkanMemoryModelDeviceScope = matrices},
+      .size_control = {.subgroupSizeControl = hardware->required_subgroup_size != 0,
+                       .computeFullSubgroups = VK_TRUE},
+      .dot_product.shaderIntegerDotProduct = VK_TRUE};
   vulkan_extensions needed = {wanted->full_subgroups, matrices, used & GPU_PACKED_DOT,
                               used & GPU_BFLOAT16_UNITS};
   link_chain(&chain, needed);
 
-  const char *extensions[5];
+  const char *extensions[6];
   uint32_t count = 0;
   if (needed.size_control) extensions[count++] = "VK_EXT_subgroup_size_control";
   if (hardware->pushes_descriptors) extensions[count++] = "VK_KHR_push_descriptor";
+  if (hardware->is_subset) extensions[count++] = "VK_KHR_portability_subset";
   if (needed.matrices) extensions[count++] = "VK_KHR_cooperative_matrix";
   if (needed.dot_product) extensions[count++] = "VK_KHR_shader_integer_dot_product";
   if (needed.bfloat16) extensions[count++] = "VK_KHR_shader_bfloat16";

@@ -17,6 +17,7 @@ typedef struct inspection {
   VkExtensionProperties *extensions;
   VkPhysicalDeviceVulkan11Properties v11;
   VkPhysicalDeviceVulkan12Properties v12;
+  VkPhysicalDeviceSubgroupSizeControlPropertiesEXT subgroup_sizes;
 } inspection;
 
 static bool offers(const inspection *found, const char *extension) {
@@ -54,6 +55,9 @@ static void read_properties(inspection *found) {
   if (offers(found, "VK_NV_shader_sm_builtins")) found->v12.pNext = &nvidia;
   if (offers(found, "VK_AMD_shader_core_properties2")) found->v12.pNext = &amd;
   VkPhysicalDeviceProperties2 all = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &found->v11};
+  found->subgroup_sizes = (VkPhysicalDeviceSubgroupSizeControlPropertiesEXT){
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES_EXT, all.pNext};
+  if (offers(found, "VK_EXT_subgroup_size_control")) all.pNext = &found->subgroup_sizes;
   vulkan_hardware *hardware = found->hardware;
   found->api->vkGetPhysicalDeviceProperties2(hardware->handle, &all);
   found->api->vkGetPhysicalDeviceMemoryProperties(hardware->handle, &hardware->memory);
@@ -158,12 +162,31 @@ static void describe_features(const inspection *found, gpu_capabilities *out) {
                                (!has->float64 || found->v12.shaderSignedZeroInfNanPreserveFloat64);
 }
 
+gpu_class vulkan_class_of(const VkPhysicalDeviceProperties *properties) {
+  return properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU
+             ? GPU_CLASS_SOFTWARE
+             : gpu_class_of_vendor(properties->vendorID);
+}
+
+/* Intel's drivers give 32 lanes unless asked for fewer, which leaves each lane few registers. */
+static void choose_subgroup_size(const inspection *found, gpu_capabilities *out) {
+  enum { INTEL_LANES = 16 };
+  const VkPhysicalDeviceSubgroupSizeControlPropertiesEXT *sizes = &found->subgroup_sizes;
+  out->subgroup_size = found->v11.subgroupSize;
+  if (out->device_class != GPU_CLASS_INTEL || !found->hardware->features.subgroup_size_control ||
+      !(sizes->requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) ||
+      sizes->minSubgroupSize > INTEL_LANES || out->subgroup_size <= INTEL_LANES)
+    return;
+  out->subgroup_size = found->hardware->required_subgroup_size = INTEL_LANES;
+  out->max_group_size = (uint32_t)MIN(out->max_group_size,
+                                      (uint64_t)sizes->maxComputeWorkgroupSubgroups * INTEL_LANES);
+}
+
 static void describe_limits(const inspection *found, gpu_capabilities *out) {
   const VkPhysicalDeviceProperties *properties = &found->hardware->properties;
   const VkPhysicalDeviceLimits *limits = &properties->limits;
-  bool software = properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
-  out->device_class = software ? GPU_CLASS_SOFTWARE : gpu_class_of_vendor(properties->vendorID);
-  out->subgroup_size = found->v11.subgroupSize;
+  out->device_class = vulkan_class_of(properties);
+  bool software = out->device_class == GPU_CLASS_SOFTWARE;
   out->max_group_size =
       MIN(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]);
   memcpy(out->max_group_count, limits->maxComputeWorkGroupCount, sizeof out->max_group_count);
@@ -179,6 +202,7 @@ static void describe_limits(const inspection *found, gpu_capabilities *out) {
 static pml_status describe(const inspection *found, arena *pool) {
   vulkan_hardware *hardware = found->hardware;
   describe_limits(found, &hardware->capabilities);
+  choose_subgroup_size(found, &hardware->capabilities);
   describe_features(found, &hardware->capabilities);
   pml_device_info *info = &hardware->info;
   bool software = hardware->capabilities.device_class == GPU_CLASS_SOFTWARE;
@@ -215,6 +239,7 @@ static pml_status inspect(inspection *found, arena *scratch, const VkDeviceCreat
   TRY(list_extensions(found, scratch));
   read_properties(found);
   hardware->pushes_descriptors = made ? enables(made, push) : offers(found, push);
+  hardware->is_subset = offers(found, "VK_KHR_portability_subset");
   vulkan_extensions offered = {
       offers(found, "VK_EXT_subgroup_size_control"), offers(found, "VK_KHR_cooperative_matrix"),
       offers(found, "VK_KHR_shader_integer_dot_product"), offers(found, "VK_KHR_shader_bfloat16")};

@@ -7,7 +7,7 @@
 /* The features that kernels can use. */
 typedef struct vulkan_features {
   bool timeline, float64, int64, int16, int8, float16, storage16, storage8;
-  bool full_subgroups, memory_model, device_scope, matrices;
+  bool full_subgroups, subgroup_size_control, memory_model, device_scope, matrices;
   bool packed_dot, bfloat16, bfloat16_matrices;
 } vulkan_features;
 
@@ -22,7 +22,9 @@ typedef struct vulkan_hardware {
   VkPhysicalDeviceMemoryProperties memory;
   uint64_t max_allocation_bytes;
   uint32_t queue_family, timestamp_bits;
+  uint32_t required_subgroup_size; /* 0 for the device's own */
   bool keeps_nan, pushes_descriptors;
+  bool is_subset; /* it is built on another API, as MoltenVK is */
   vulkan_features features;
   pml_device_info info;
   gpu_capabilities capabilities;
@@ -33,6 +35,8 @@ typedef struct vulkan_hardware {
 pml_status vulkan_inspect(const pml_host *host, const vulkan_instance_api *api, arena *pool,
                           VkPhysicalDevice handle, const VkDeviceCreateInfo *made,
                           uint32_t queue_family, vulkan_hardware *out_hardware);
+
+gpu_class vulkan_class_of(const VkPhysicalDeviceProperties *properties);
 
 /* features.c */
 vulkan_features vulkan_offered_features(const vulkan_instance_api *api, VkPhysicalDevice handle,

@@ -76,8 +76,13 @@ static pml_status build(gpu_queue *queue, const gpu_source *source, scaffold *pa
                                                 .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                                                 .module = parts->module, .pName = "main"},
                                       .layout = made->layout};
-  if (source->features & GPU_SUBGROUPS)
+  VkPipelineShaderStageRequiredSubgroupSizeCreateInfoEXT lanes = {
+      VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO_EXT,
+      .requiredSubgroupSize = queue->hardware.required_subgroup_size};
+  if (source->features & GPU_SUBGROUPS) {
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
+    if (lanes.requiredSubgroupSize) info.stage.pNext = &lanes;
+  }
   VULKAN_TRY(queue, vkCreateComputePipelines, parts->cache, 1, &info, NULL, &made->handle);
   if (!cached) store_binary(queue, parts);
   return PML_OK;

@@ -8,6 +8,9 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(unelevated unelevated.c)
 target_link_options(unelevated PRIVATE -municode)
 
+add_executable(processor_groups processor_groups.c)
+target_link_libraries(processor_groups PRIVATE portml_base)
+
 add_library(unruly_sibling SHARED ${PROJECT_SOURCE_DIR}/examples/providers/tutorial/tutorial.c)
 target_compile_definitions(unruly_sibling
   PUBLIC PML_BUILDING_PROVIDER PRIVATE pml_provider_main=tutorial_main)

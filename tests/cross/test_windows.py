@@ -73,6 +73,14 @@ def test_an_installed_prefix_works_when_moved(tmp_path):
     assert scores.argmax(axis=1).tolist() == list(range(10))
 
 
+@pytest.mark.parametrize(
+    ("affinity", "expected"), [("0xff", "9:1111222001111222"), ("0x1c", "2:" + "1" * 16)]
+)
+def test_workers_reach_every_processor_group_unless_held_to_some_cores(affinity, expected):
+    command = ROOT / "scripts/wine", BUILD / "tests/cross/processor_groups.exe", affinity
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == expected
+
+
 def test_paths_may_be_long_and_in_any_script(tmp_path):
     folder = tmp_path.joinpath(*["модель 🙂 " + "x" * 60] * 5)
     folder.mkdir(parents=True)

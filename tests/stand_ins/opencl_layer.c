@@ -1,6 +1,6 @@
 /* An OpenCL layer that prints how many groups each flush has, and takes these settings:
  *
- * STAND_IN_VENDOR             is a GPU with this vendor id
+ * STAND_IN_VENDOR             is a GPU of two cores with this vendor id
  * STAND_IN_VENDOR_NAME        and this vendor
  * STAND_IN_KERNEL_GROUP_SIZE  no kernel runs in larger groups, whatever the device's limit
  * STAND_IN_KERNEL_BYTES       every kernel needs this much local memory */
@@ -25,12 +25,14 @@ static cl_int answer(const void *value, size_t size, size_t room, void *out, siz
 
 static cl_int device_info(cl_device_id device, cl_device_info name, size_t room, void *out,
                           size_t *out_size) {
-  const cl_uint vendor = setting("STAND_IN_VENDOR");
+  const cl_uint vendor = setting("STAND_IN_VENDOR"), cores = 2;
   const cl_device_type type = CL_DEVICE_TYPE_GPU;
   const char *vendor_name = getenv("STAND_IN_VENDOR_NAME");
   if (vendor && name == CL_DEVICE_TYPE) return answer(&type, sizeof type, room, out, out_size);
   if (vendor && name == CL_DEVICE_VENDOR_ID)
     return answer(&vendor, sizeof vendor, room, out, out_size);
+  if (vendor && name == CL_DEVICE_MAX_COMPUTE_UNITS)
+    return answer(&cores, sizeof cores, room, out, out_size);
   if (vendor_name && name == CL_DEVICE_VENDOR)
     return answer(vendor_name, strlen(vendor_name) + 1, room, out, out_size);
   return next.clGetDeviceInfo(device, name, room, out, out_size);

@@ -83,6 +83,11 @@ uint32_t machine_usable_cores(void) {
   return cores < 1 ? 1 : (uint32_t)MIN((uint64_t)cores, quota);
 }
 
+/* The scheduler spreads threads over all the cores that they may use. */
+void machine_place_worker(uint32_t number) {
+  (void)number;
+}
+
 size_t machine_cache_size(int level) {
 #ifdef _SC_LEVEL1_DCACHE_SIZE
   long size = sysconf(level == 1 ? _SC_LEVEL1_DCACHE_SIZE : _SC_LEVEL2_CACHE_SIZE);

@@ -8,16 +8,58 @@
 /* A job's CPU rate is in hundredths of a percent of the whole machine. */
 enum { WHOLE_RATE = 10000 };
 
-typedef SYSTEM_LOGICAL_PROCESSOR_INFORMATION relation;
+typedef SYSTEM_LOGICAL_PROCESSOR_INFORMATION_EX relation;
 
-/* The cores and caches of this thread's processor group. The caller frees them. */
-static size_t read_relations(relation **out_relations) {
-  DWORD size = 0;
-  GetLogicalProcessorInformation(NULL, &size);
-  *out_relations = malloc(size);
-  return *out_relations && GetLogicalProcessorInformation(*out_relations, &size)
-             ? size / sizeof(relation)
-             : 0;
+typedef struct relations {
+  char *bytes; /* the caller frees them */
+  DWORD size;
+} relations;
+
+static relations read_relations(LOGICAL_PROCESSOR_RELATIONSHIP kind) {
+  relations all = {0};
+  GetLogicalProcessorInformationEx(kind, NULL, &all.size);
+  all.bytes = malloc(all.size);
+  if (!all.bytes || !GetLogicalProcessorInformationEx(kind, (relation *)all.bytes, &all.size))
+    all.size = 0;
+  return all;
+}
+
+static const relation *relation_at(const relations *all, DWORD offset) {
+  return (const relation *)(all->bytes + offset);
+}
+
+/* A machine with more than 64 processors has several groups of them. A thread runs in one. */
+enum { MOST_GROUPS = 64 };
+
+typedef struct usable_cores {
+  uint32_t total, own_group;
+  uint32_t counts[MOST_GROUPS];
+  KAFFINITY masks[MOST_GROUPS];
+} usable_cores;
+
+/* A thread that is held to a part of its group is meant to stay there. Any other may use all
+ * groups. */
+static usable_cores find_cores(void) {
+  usable_cores found = {0};
+  GROUP_AFFINITY allowed;
+  if (!GetThreadGroupAffinity(GetCurrentThread(), &allowed)) return found;
+  relations cores = read_relations(RelationProcessorCore);
+  bool is_held = false;
+  for (DWORD at = 0; at < cores.size; at += relation_at(&cores, at)->Size) {
+    const GROUP_AFFINITY *core = relation_at(&cores, at)->Processor.GroupMask;
+    if (core->Group >= MOST_GROUPS) continue;
+    bool is_near = core->Group == allowed.Group;
+    is_held |= is_near && core->Mask & ~allowed.Mask;
+    found.counts[core->Group] += !is_near || core->Mask & allowed.Mask;
+    found.masks[core->Group] |= core->Mask;
+  }
+  free(cores.bytes);
+  found.own_group = allowed.Group;
+  for (uint32_t group = 0; group < MOST_GROUPS; group++) {
+    if (is_held && group != found.own_group) found.counts[group] = 0;
+    found.total += found.counts[group];
+  }
+  return found;
 }
 
 static uint64_t process_quota(void) {
@@ -31,27 +73,29 @@ static uint64_t process_quota(void) {
 }
 
 uint32_t machine_usable_cores(void) {
-  GROUP_AFFINITY allowed;
-  if (!GetThreadGroupAffinity(GetCurrentThread(), &allowed)) return 1;
-  relation *relations;
-  uint64_t cores = 0, quota = process_quota();
-  for (size_t index = 0, count = read_relations(&relations); index < count; index++)
-    cores += relations[index].Relationship == RelationProcessorCore &&
-             relations[index].ProcessorMask & allowed.Mask;
-  free(relations);
+  uint64_t cores = find_cores().total, quota = process_quota();
   return (uint32_t)MAX(MIN(cores, quota), 1);
 }
 
+/* Workers fill the process's own group first, and then each of the next. */
+void machine_place_worker(uint32_t number) {
+  usable_cores cores = find_cores();
+  if (!cores.total) return;
+  uint32_t group = cores.own_group % MOST_GROUPS;
+  for (number %= cores.total; number >= cores.counts[group]; group = (group + 1) % MOST_GROUPS)
+    number -= cores.counts[group];
+  GROUP_AFFINITY place = {cores.masks[group], (WORD)group};
+  if (group != cores.own_group) SetThreadGroupAffinity(GetCurrentThread(), &place, NULL);
+}
+
 size_t machine_cache_size(int level) {
-  relation *relations;
+  relations caches = read_relations(RelationCache);
   size_t size = 0;
-  for (size_t index = 0, count = read_relations(&relations); index < count && !size; index++) {
-    const CACHE_DESCRIPTOR *cache = &relations[index].Cache;
-    if (relations[index].Relationship == RelationCache && cache->Level == level &&
-        cache->Type != CacheInstruction)
-      size = cache->Size;
+  for (DWORD at = 0; at < caches.size && !size; at += relation_at(&caches, at)->Size) {
+    const CACHE_RELATIONSHIP *cache = &relation_at(&caches, at)->Cache;
+    if (cache->Level == level && cache->Type != CacheInstruction) size = cache->CacheSize;
   }
-  free(relations);
+  free(caches.bytes);
   return size;
 }
 

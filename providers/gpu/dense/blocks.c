@@ -97,7 +97,7 @@ static void pass_layout(gpu_kernel *kernel, const blocks_layout *layout, bool ba
 pml_status blocks_pack(gpu_compiler *compiler, const ir_step *step, ir_view *out_packed) {
   static const gpu_axes axes = {2, {1, 1}};
   blocks_layout layout = lay_out(compiler, step);
-  uint32_t count = (uint32_t)word_count(&layout), threads = gpu_group_size(compiler->device);
+  uint32_t count = (uint32_t)word_count(&layout), threads = gpu_group_size(compiler);
   ir_view weights = matrix_of(&step->inputs[1]), zeros = {0};
   ir_view scales = matrix_of(&step->inputs[IR_PRODUCT_B_SCALE]);
   if (layout.zeros != SAME_ZERO) zeros = matrix_of(&step->inputs[IR_PRODUCT_B_ZERO]);

@@ -13,7 +13,7 @@
 /* A model's layers ask about the same few problems, and selecting takes longer than emitting. */
 enum { REMEMBERED_CHOICES = 64 };
 typedef struct default_choice {
-  uint32_t key[9];
+  uint32_t key[10];
   gemm_choice choice;
 } default_choice;
 
@@ -102,7 +102,7 @@ gemm_device dense_describe_device(const gpu_compiler *compiler) {
                         .dispatch_ns = capabilities->dispatch_ns,
                         .compute_units = capabilities->compute_units,
                         .shared_bytes = capabilities->max_shared_bytes,
-                        .max_threads = capabilities->max_group_size,
+                        .max_threads = gpu_max_group_size(compiler),
                         .subgroup_size = capabilities->subgroup_size};
   if (gpu_has(compiler->device, GPU_IMAGES)) device.image_size = capabilities->max_image_size;
   if (gpu_has(compiler->device, GPU_MATRIX_UNITS | GPU_SUBGROUPS) &&
@@ -141,7 +141,7 @@ static gemm_choice default_for(gpu_dense *dense, const gemm_device *device,
                                const gemm_problem *problem) {
   default_choice wanted = {{problem->m, problem->n, problem->k, problem->batch, problem->type,
                             problem->right_constant, problem->convolution, problem->reduced,
-                            device->matrix_m}};
+                            device->matrix_m, device->max_threads}};
   default_choice *kept =
       &dense->defaults[hash_64(wanted.key, sizeof wanted.key) % REMEMBERED_CHOICES];
   pthread_mutex_lock(&dense->lock);

@@ -76,10 +76,9 @@ bool gpu_is_dynamic_quantization(const gpu_compiler *compiler, ir_step *const *s
 /* `source` and `parts` may be absent. */
 static gpu_kernel *begin_range(gpu_compiler *compiler, uint64_t run_count, const ir_view *source,
                                const ir_view *parts, gpu_access parts_access) {
-  const gpu_device *device = compiler->device;
-  uint32_t group_size = gpu_group_size(device);
+  uint32_t group_size = gpu_group_size(compiler);
   gpu_kernel *kernel = gpu_kernel_begin(compiler, "dynamic_quantize", PML_FLOAT32, group_size);
-  gpu_kernel_use(kernel, device->capabilities.features & GPU_SUBGROUPS);
+  gpu_kernel_use(kernel, compiler->device->capabilities.features & GPU_SUBGROUPS);
   gpu_kernel_define(kernel, "LOADS", LOADS);
   gpu_kernel_define(kernel, "step_bits", 0);
   gpu_kernel_define(kernel, "lane_bits", __builtin_ctz(group_size));
@@ -93,7 +92,7 @@ static gpu_kernel *begin_range(gpu_compiler *compiler, uint64_t run_count, const
 pml_status gpu_lower_dynamic_quantization(gpu_compiler *compiler, ir_step *const *steps) {
   static const char *const names[] = {[SCALE] = "scale", [ZERO] = "zero", [STEPS] = "steps"};
   ir_view source = steps[LEAST]->inputs[0], parts = {0};
-  uint32_t group_size = gpu_group_size(compiler->device);
+  uint32_t group_size = gpu_group_size(compiler);
   uint64_t run_count = ir_view_element_count(&source) / 4;
   uint64_t turns = divide_up(run_count, (uint64_t)LOADS * group_size);
   if (turns > MOST_LONE_TURNS) {

@@ -72,7 +72,7 @@ static pml_status emit_window(gpu_compiler *compiler, const ir_step *step, const
   uint64_t count = ir_view_element_count(elements);
   uint32_t width = wide ? 4 : 1, size = data_type_size(table->type);
   uint32_t items = gpu_items_in_flight(compiler->device, count / width, MIN(width * size, 8));
-  uint32_t group_size = gpu_group_size(compiler->device);
+  uint32_t group_size = gpu_group_size(compiler);
   gpu_axes axes = {1, {elements->rank}};
 
   gpu_kernel *kernel = gpu_kernel_begin(compiler, "indexing", PML_DATA_TYPE_UNKNOWN, group_size);

@@ -4,7 +4,7 @@
 
 #include "base/shape.h"
 
-gpu_rows gpu_rows_of(const gpu_device *device, const ir_view *view, uint32_t row_rank) {
+gpu_rows gpu_rows_of(const gpu_compiler *compiler, const ir_view *view, uint32_t row_rank) {
   uint32_t outer_rank = view->rank - row_rank, last = view->rank - 1;
   int64_t row_stride = view->sizes[outer_rank - 1] > 1 ? llabs(view->strides[outer_rank - 1]) : 0;
   gpu_rows rows = {.view = *view,
@@ -13,7 +13,7 @@ gpu_rows gpu_rows_of(const gpu_device *device, const ir_view *view, uint32_t row
                    .length = shape_element_count(row_rank, view->sizes + outer_rank),
                    .small = gpu_is_small(view),
                    .across = row_stride && row_stride < llabs(view->strides[last]),
-                   .group_size = gpu_group_size(device),
+                   .group_size = gpu_group_size(compiler),
                    .lanes = 1,
                    .items = 1};
   rows.wide = !rows.small && gpu_is_in_fours(view);

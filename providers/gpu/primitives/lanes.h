@@ -18,7 +18,7 @@ typedef struct gpu_rows {
 } gpu_rows;
 
 /* The last `row_rank` axes make a row. It starts with one lane and one item. */
-gpu_rows gpu_rows_of(const gpu_device *device, const ir_view *view, uint32_t row_rank);
+gpu_rows gpu_rows_of(const gpu_compiler *compiler, const ir_view *view, uint32_t row_rank);
 
 /* The most lanes that leave a group enough rows to use whole cache lines. */
 uint32_t gpu_most_lanes(const gpu_rows *rows, uint32_t group_size);

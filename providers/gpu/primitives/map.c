@@ -9,7 +9,7 @@ static pml_status emit_straight(gpu_compiler *compiler, const ir_step *step) {
   const gpu_device *device = compiler->device;
   const ir_view *output = &step->outputs[0];
   uint64_t count = ir_view_element_count(output);
-  uint32_t widest = 0, group_size = gpu_group_size(device);
+  uint32_t widest = 0, group_size = gpu_group_size(compiler);
   for (uint32_t i = 0; i < ir_step_view_count(step); i++)
     widest = MAX(widest, data_type_size(ir_step_view(step, i)->type));
   bool small = gpu_is_small(output);
@@ -76,7 +76,7 @@ static pml_status emit_tiled(gpu_compiler *compiler, const ir_step *step, uint32
   rest.expression = body.expression;
   gpu_axes axes = {3, {row_axis, 1, source->rank - row_axis - 1}};
   gpu_kernel *kernel =
-      gpu_kernel_begin(compiler, "transpose", source->type, gpu_group_size(device));
+      gpu_kernel_begin(compiler, "transpose", source->type, gpu_group_size(compiler));
   gpu_kernel_name(kernel, "map tiled");
   gpu_kernel_define(kernel, "TILE", tile);
   gpu_kernel_argument(kernel, "row_count", (int64_t)rows);

@@ -11,14 +11,14 @@ typedef struct statistics {
   uint64_t part_length;
 } statistics;
 
-static void choose_lanes(const gpu_device *device, gpu_rows *rows) {
+static void choose_lanes(const gpu_compiler *compiler, gpu_rows *rows) {
   uint64_t runs = divide_up(rows->length, 4);
-  bool plentiful = rows->count * runs > gpu_busy_invocations(device);
+  bool plentiful = rows->count * runs > gpu_busy_invocations(compiler->device);
   uint32_t usual = !plentiful ? 1 : data_type_size(rows->view.type) < 4 ? MOST_ITEMS : 4;
   uint32_t lanes = (uint32_t)power_of_two_above(divide_up(runs, usual));
   uint32_t most = gpu_most_lanes(rows, rows->group_size);
   uint32_t needed = (uint32_t)power_of_two_above(divide_up(runs, MOST_ITEMS));
-  uint32_t largest = gpu_group_size_near(device, LARGEST_GROUP);
+  uint32_t largest = gpu_group_size_near(compiler, LARGEST_GROUP);
   if (needed > gpu_most_lanes(rows, largest)) {
     rows->lanes = most;
     rows->items = MAX(usual, 4);
@@ -102,10 +102,10 @@ static pml_status lower_hardmax(gpu_compiler *compiler, const ir_step *step) {
 
 pml_status gpu_lower_normalize(gpu_compiler *compiler, const ir_step *step) {
   if (step->normalization.function == IR_HARDMAX) return lower_hardmax(compiler, step);
-  gpu_rows rows = gpu_rows_of(compiler->device, &step->inputs[0], step->normalization.row_rank);
+  gpu_rows rows = gpu_rows_of(compiler, &step->inputs[0], step->normalization.row_rank);
   for (uint32_t i = 1; i < ir_step_view_count(step); i++)
     rows.wide &= data_type_size(ir_step_view(step, i)->type) <= 4;
-  choose_lanes(compiler->device, &rows);
+  choose_lanes(compiler, &rows);
   uint64_t held = 4 * rows.items * rows.lanes;
   if (held >= rows.length) return emit_pass(compiler, step, &rows, NULL, NULL);
 

@@ -66,7 +66,7 @@ pml_status gpu_lower_pieces(gpu_compiler *compiler, ir_step *const *steps, uint3
     wide &= gpu_is_in_fours(steps[i]->outputs);
   }
   wide &= !small;
-  uint32_t group_size = gpu_group_size(compiler->device);
+  uint32_t group_size = gpu_group_size(compiler);
   gpu_kernel *kernel = gpu_kernel_begin(compiler, "pieces", PML_UINT32, group_size);
   gpu_kernel_name(kernel, "map of %u pieces", count);
   if (small) gpu_kernel_generalize(kernel);

@@ -30,12 +30,12 @@ static inline uint64_t power_of_two_above(uint64_t value) {
 }
 
 /* A power of two: `wanted`, if the device allows it. */
-static inline uint32_t gpu_group_size_near(const gpu_device *device, uint32_t wanted) {
-  return MIN(wanted, 1u << (31 - __builtin_clz(device->capabilities.max_group_size)));
+static inline uint32_t gpu_group_size_near(const gpu_compiler *compiler, uint32_t wanted) {
+  return MIN(wanted, 1u << (31 - __builtin_clz(gpu_max_group_size(compiler))));
 }
 
-static inline uint32_t gpu_group_size(const gpu_device *device) {
-  return gpu_group_size_near(device, 256);
+static inline uint32_t gpu_group_size(const gpu_compiler *compiler) {
+  return gpu_group_size_near(compiler, 256);
 }
 
 /* How many invocations keep the device busy. */

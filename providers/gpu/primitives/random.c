@@ -1,7 +1,7 @@
 #include "providers/gpu/primitives/primitives.h"
 
 pml_status gpu_lower_random(gpu_compiler *compiler, const ir_step *step) {
-  uint32_t count = step->outputs[0].sizes[0], group_size = gpu_group_size(compiler->device);
+  uint32_t count = step->outputs[0].sizes[0], group_size = gpu_group_size(compiler);
   if (count > INT32_MAX)
     return compiler->device->host->fail(PML_ERROR_UNSUPPORTED,
                                         "the output passes the device's 32-bit index limit");

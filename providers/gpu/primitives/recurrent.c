@@ -41,7 +41,8 @@ static bool try_resident_groups(const gpu_device *device, pml_data_type type, lo
   return false;
 }
 
-static loop plan_loop(const gpu_device *device, const ir_step *step) {
+static loop plan_loop(const gpu_compiler *compiler, const ir_step *step) {
+  const gpu_device *device = compiler->device;
   const ir_view *gates = &step->inputs[IR_RECURRENT_GATES];
   const ir_recurrence *recurrence = &step->recurrence;
   uint32_t width = step->inputs[IR_RECURRENT_WEIGHTS].sizes[2];
@@ -51,7 +52,7 @@ static loop plan_loop(const gpu_device *device, const ir_step *step) {
             width,
             gates->sizes[3] / width,
             .phases = recurrence->cell == IR_GRU && !recurrence->linear_before_reset ? 2 : 1,
-            .group_size = gpu_group_size(device),
+            .group_size = gpu_group_size(compiler),
             .lanes = LONE_GROUP_LANES,
             .entries = 1,
             .shuffles = gpu_has(device, GPU_SUBGROUPS) && gates->type == PML_FLOAT32 &&
@@ -120,7 +121,7 @@ pml_status gpu_lower_recurrent(gpu_compiler *compiler, const ir_step *step) {
                                                                  "last_cell"};
   static const char *const cells[] = {[IR_RNN] = "rnn", [IR_GRU] = "gru", [IR_LSTM] = "lstm"};
   pml_data_type type = step->inputs[IR_RECURRENT_GATES].type;
-  loop l = plan_loop(compiler->device, step);
+  loop l = plan_loop(compiler, step);
   ir_view states = {0}, carried = {0};
   if (l.polls) {
     states = new_states(compiler, &l, type, l.steps * l.phases);

@@ -76,7 +76,7 @@ pml_status gpu_lower_reduce(gpu_compiler *compiler, const ir_step *step) {
   ir_view input = step->inputs[0];
   for (uint32_t i = 1; i <= reduction->row_rank && reduction->last_tie_wins; i++)
     input = ir_view_reverse(&input, input.rank - i);
-  gpu_rows rows = gpu_rows_of(device, &input, reduction->row_rank);
+  gpu_rows rows = gpu_rows_of(compiler, &input, reduction->row_rank);
   choose_lanes(device, &rows, rows.length);
 
   pass last = {reduction->function,
@@ -101,7 +101,7 @@ pml_status gpu_lower_reduce(gpu_compiler *compiler, const ir_step *step) {
     if (indexed)
       first.indices = last.places = gpu_new_parts(compiler, &rows, PML_INT32, part_count);
     TRY(emit_pass(compiler, rows, &first));
-    rows = gpu_rows_of(device, &first.totals, 1);
+    rows = gpu_rows_of(compiler, &first.totals, 1);
     last.is_first = false;
     last.part_length = part_count;
   }
@@ -122,7 +122,7 @@ static pml_status emit_carries(gpu_compiler *compiler, const gpu_rows *rows, boo
 }
 
 pml_status gpu_lower_scan(gpu_compiler *compiler, const ir_step *step) {
-  gpu_rows rows = gpu_rows_of(compiler->device, &step->inputs[0], 1);
+  gpu_rows rows = gpu_rows_of(compiler, &step->inputs[0], 1);
   choose_lanes(compiler->device, &rows, rows.length);
   if (rows.count * SCAN_LANES >= gpu_busy_invocations(compiler->device) / 4 ||
       rows.length > 4 * LANE_RUN * (uint64_t)rows.lanes)

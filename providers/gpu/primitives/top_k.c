@@ -66,7 +66,7 @@ static pml_status emit_merge(gpu_compiler *compiler, selection *s) {
 }
 
 pml_status gpu_lower_top_k(gpu_compiler *compiler, const ir_step *step) {
-  selection s = {step, gpu_rows_of(compiler->device, &step->inputs[0], 1)};
+  selection s = {step, gpu_rows_of(compiler, &step->inputs[0], 1)};
   uint64_t capacity = 4 * s.rows.group_size;
   s.count = s.rows.length;
   do {

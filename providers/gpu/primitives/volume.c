@@ -45,8 +45,8 @@ static void pass_along(gpu_kernel *kernel, const char *prefix, uint32_t coordina
 
 static gpu_kernel *begin_volume(gpu_compiler *compiler, const char *file, const volume *v,
                                 const ir_view *source, const ir_view *result, gpu_access bits) {
-  gpu_kernel *kernel = gpu_kernel_begin(compiler, file, bits ? PML_UINT32 : source->type,
-                                        gpu_group_size(compiler->device));
+  gpu_kernel *kernel =
+      gpu_kernel_begin(compiler, file, bits ? PML_UINT32 : source->type, gpu_group_size(compiler));
   gpu_axes axes = axes_of(v);
   if (v->small) gpu_kernel_generalize(kernel);
   gpu_kernel_define(kernel, "WIDE", v->wide);
@@ -63,7 +63,7 @@ static gpu_kernel *begin_volume(gpu_compiler *compiler, const char *file, const 
 static pml_status emit_volume(gpu_compiler *compiler, gpu_kernel *kernel, const volume *v,
                               const ir_view *result) {
   uint64_t invocations = ir_view_element_count(result) / (v->wide ? 4 : 1);
-  return gpu_kernel_emit(kernel, divide_up(invocations, gpu_group_size(compiler->device)), 1, 1);
+  return gpu_kernel_emit(kernel, divide_up(invocations, gpu_group_size(compiler)), 1, 1);
 }
 
 static pml_status too_far(const gpu_compiler *compiler, const char *what) {

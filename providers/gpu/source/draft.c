@@ -130,9 +130,9 @@ gpu_kernel *gpu_kernel_begin(gpu_compiler *compiler, const char *file, pml_data_
   add_number(kernel, 1);
   if (gpu_type_is_pair(kernel, type))
     gpu_draft_decline(kernel, "the device cannot compute in %s", data_type_name(type));
-  if (group_size > device->capabilities.max_group_size)
+  if (group_size > gpu_max_group_size(compiler))
     gpu_draft_decline(kernel, "groups of %u pass the device's limit of %u invocations", group_size,
-                      device->capabilities.max_group_size);
+                      gpu_max_group_size(compiler));
   return kernel;
 }
 
