@@ -55,7 +55,14 @@ double data_type_epsilon(pml_data_type type) {
 
 pml_scalar scalar_load(pml_data_type type, const void *element) {
   pml_scalar value = {.uint64 = 0};
-  memcpy(value.bytes, element, (size_t)data_type_bytes(type, 1));
+  /* A copy of a constant size is one instruction. */
+  switch (data_type_bytes(type, 1)) {
+    case 1: memcpy(value.bytes, element, 1); break;
+    case 2: memcpy(value.bytes, element, 2); break;
+    case 4: memcpy(value.bytes, element, 4); break;
+    case 8: memcpy(value.bytes, element, 8); break;
+    default: break;
+  }
   if (data_type_bits(type) == 4) value.uint8 &= 0xf;
   return value;
 }

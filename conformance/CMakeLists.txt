@@ -7,6 +7,8 @@ add_library(portml_conformance STATIC
   cases/multihead.c cases/placement.c reference/multihead.c reference/placement.c
   reference/random.c reference/regions.c
   cases/aliases.c check/aliased.c
+  cases/contracts_process.c cases/contracts_queue.c cases/contracts_state.c cases/scripts.c
+  cases/fitting.c cases/sizes.c check/opening.c runner/coverage.c runner/rules.c
   cases/catalog.c cases/compose.c cases/contracts.c cases/draft.c cases/element_wise.c
   cases/faults.c cases/graphs.c cases/kernels.c cases/large.c cases/layouts.c cases/matrices.c
   cases/movement.c cases/patterns.c cases/recipes.c cases/rows.c cases/spatial.c

@@ -65,6 +65,17 @@ test_node node_create(arena *pool, const pml_operator_desc *desc);
 const pml_buffer_tensor_desc *node_input(const test_node *node, uint32_t slot);
 const pml_buffer_tensor_desc *node_output(const test_node *node, uint32_t slot);
 
+/* Counts the inputs, and then the outputs. */
+static inline const pml_buffer_tensor_desc *node_tensor(const test_node *node, uint32_t index) {
+  return index < node->input_count ? node_input(node, index)
+                                   : node_output(node, index - node->input_count);
+}
+
+static inline uint32_t *node_value(const test_node *node, uint32_t index) {
+  return index < node->input_count ? &node->inputs[index]
+                                   : &node->outputs[index - node->input_count];
+}
+
 /* A line for each node, with every field. */
 void case_describe(const test_case *test, const char *indent, text *out);
 

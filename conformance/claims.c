@@ -1,7 +1,5 @@
 #include "conformance/claims.h"
 
-#include <portml/schema.h>
-
 #include "base/data_type.h"
 #include "base/try.h"
 
@@ -14,8 +12,15 @@ uint32_t operator_index(pml_operator_type type) {
   return PML_NONE;
 }
 
+uint32_t claims_count(const claims *c) {
+  uint32_t count = 0;
+  for (uint32_t index = 0; index < OPERATOR_COUNT; index++)
+    count += (uint32_t)__builtin_popcountll(c->operators[index]);
+  return count;
+}
+
 claims claims_everything(void) {
-  claims all = {1, KNOWN_TYPES};
+  claims all = {1, .data_types = KNOWN_TYPES};
   for (uint32_t index = 0; index < OPERATOR_COUNT; index++)
     all.operators[index] = pml_operator_schema_of(known_operators[index])->data_types;
   return all;
@@ -27,7 +32,7 @@ pml_status claims_ask(pml_device *device, claims *out_claims) {
   pml_adapter_info adapter = {sizeof adapter};
   pml_status status;
   while ((status = pml_device_get_adapter(device, out_claims->adapter_count, &adapter)) == PML_OK) {
-    out_claims->adapter_count++;
+    if (!out_claims->adapter_count++) out_claims->has_queue = !adapter.host_memory;
     out_claims->data_types |= adapter.data_types;
   }
   if (status != PML_ERROR_NOT_FOUND) return status;

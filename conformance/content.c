@@ -17,7 +17,7 @@ static double special_float(dice *r) {
   return with_random_sign(r, values[roll(r) % COUNT_OF(values)]);
 }
 
-static double edge_float(dice *r, pml_data_type type) {
+static double edge_float(dice *r, const content *rule, pml_data_type type) {
   static const double values[] = {0.5,
                                   1.5,
                                   2.5,
@@ -46,13 +46,12 @@ static double edge_float(dice *r, pml_data_type type) {
                                   1e-30,
                                   1e30,
                                   FLT_MAX,
-                                  0x1.01p0,
-                                  0x1.03p0,
-                                  0x1.0100000001p0,
                                   0x1.002001p0,
                                   0x1.002p0,
                                   0x1.0020000001p0};
-  double value = values[roll(r) % COUNT_OF(values)];
+  static const double bfloat16_ties[] = {0x1.01p0, 0x1.03p0, 0x1.0100000001p0};
+  size_t pick = roll(r) % (COUNT_OF(values) + (rule->bfloat16_ties ? COUNT_OF(bfloat16_ties) : 0));
+  double value = pick < COUNT_OF(values) ? values[pick] : bfloat16_ties[pick - COUNT_OF(values)];
   return with_random_sign(r, fmin(value, data_type_largest_float(type)));
 }
 
@@ -81,7 +80,7 @@ static bool strikes(dice *r, uint32_t rate) {
 
 static double float_element(dice *r, const content *rule, pml_data_type type) {
   if (strikes(r, rule->special_rate)) return special_float(r);
-  if (strikes(r, rule->edge_rate)) return edge_float(r, type);
+  if (strikes(r, rule->edge_rate)) return edge_float(r, rule, type);
   if (rule->kind == CONTENT_WHOLE) return whole(r, rule, type);
   double value = roll_real(r, rule->low, rule->high);
   if (rule->kind == CONTENT_UNIFORM) return value;

@@ -1,7 +1,9 @@
-/* What a tensor is filled with: a rule and a seed, so that a saved case stays small. Any change to
- * the values that a rule gives needs a new version of the saved form. */
+/* What a tensor is filled with: a rule and a seed, so that a saved case stays small. The values
+ * that a saved rule gives never change, so new ones need a new field. */
 #ifndef CONFORMANCE_CONTENT_H
 #define CONFORMANCE_CONTENT_H
+
+#include <stdbool.h>
 
 #include <portml/tensor.h>
 
@@ -17,6 +19,7 @@ typedef struct content {
   double low, high;
   uint32_t special_rate; /* 1 in this many is NaN, infinite, zero or an integer limit; 0 for none */
   uint32_t edge_rate;    /* likewise for floats at the edge of some range, or halfway */
+  bool bfloat16_ties;    /* those halfway include bfloat16's */
   uint32_t seed;
   uint32_t literal_count;
   const double *literals;

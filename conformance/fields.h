@@ -10,6 +10,10 @@
 /* Null if the operator has no such field. */
 const pml_field_schema *field_named(const pml_operator_desc *desc, const char *name);
 
+static inline bool schema_has_field(const pml_operator_schema *schema, const char *name) {
+  return field_named(&(pml_operator_desc){schema->type}, name);
+}
+
 bool field_holds_tensors(const pml_field_schema *field);
 bool field_is_pointer(const pml_field_schema *field);
 

@@ -67,6 +67,7 @@ static pml_status read_content(arena *pool, const cJSON *entry, content *rule) {
   TRY(read_real(member(entry, "high"), "high", &rule->high));
   TRY(read_member(entry, "special_rate", UINT32_MAX, &rule->special_rate));
   TRY(read_member(entry, "edge_rate", UINT32_MAX, &rule->edge_rate));
+  rule->bfloat16_ties = cJSON_IsTrue(member(entry, "bfloat16_ties"));
   return read_member(entry, "seed", UINT32_MAX, &rule->seed);
 }
 

@@ -27,6 +27,7 @@ static void add_content(cJSON *entry, const content *rule) {
   add_real(entry, "high", rule->high);
   json_add_number(entry, "special_rate", rule->special_rate);
   json_add_number(entry, "edge_rate", rule->edge_rate);
+  if (rule->bfloat16_ties) json_add(entry, "bfloat16_ties", cJSON_CreateTrue());
   json_add_number(entry, "seed", rule->seed);
 }
 

@@ -10,7 +10,7 @@ pml_status conformance_try_claim(pml_device *device, pml_operator_type type,
   if (id.subject == PML_NONE) return PML_OK;
   for (; status == PML_ERROR_UNSUPPORTED && id.variant < PLAIN_VARIANTS; id.variant++) {
     arena pool = {0};
-    const test_case *test = catalog_build(&pool, &offered, 0, id);
+    const test_case *test = catalog_build(&pool, &offered, 0, id, NULL);
     status = pml_device_check_operator_support(device, test->nodes.items->desc, 0, NULL);
     arena_release(&pool);
   }

@@ -18,12 +18,13 @@ static sketch follow_query(draft *d) {
   sketch s = {query.sizes[0], query.sizes[1], 1, query.sizes[2], pick_size(d, 12), query.sizes[3]};
   for (s.groups = d->plain ? s.heads : between(d, 1, s.heads); s.heads % s.groups;) s.groups--;
   s.width = pick_size(d, MIN(s.depth + 2, 16));
+  s.keys = extent(d, EXTENT_RESULT, s.keys);
   return s;
 }
 
 /* The variants take turns at one query, a few, and as many as there are keys. */
 static sketch pick_sizes(draft *d) {
-  if (d->in_graph || d->plain) return follow_query(d);
+  if (d->in_graph || d->plain || d->long_size) return follow_query(d);
   sketch s = {PICK(d, uint32_t, 1, 1, 2, MOST_BATCHES), .groups = between(d, 1, 3)};
   s.heads = s.groups * PICK(d, uint32_t, 1, 1, 2, 3, 4, 7);
   s.depth = pick_width(d);

@@ -23,6 +23,13 @@ content balanced(size_t terms) {
   return UNIFORM(-reach, reach);
 }
 
+void make_whole(draft *d) {
+  for (uint32_t id = 0; id < d->test->values.count; id++) {
+    content *rule = &d->test->values.items[id].content;
+    *rule = (content){CONTENT_WHOLE, -2, 2, .seed = rule->seed};
+  }
+}
+
 view finish_node(draft *d, view layout) {
   view result = produce(d, "output", layout);
   end_node(d);

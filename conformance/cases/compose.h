@@ -16,6 +16,10 @@ view scalar(draft *d, double value);
 /* Weights that keep a sum of `terms` products about as large as its inputs. */
 content balanced(size_t terms);
 
+/* Gives every source small whole numbers. Their sums are exact, so that one missing term shows
+ * however long the sum is. */
+void make_whole(draft *d);
+
 /* Gives the node being built its output, and ends it. */
 view finish_node(draft *d, view layout);
 

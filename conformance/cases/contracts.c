@@ -1,66 +1,7 @@
 /* The rules of lifecycle and binding, tried on whichever operator the provider takes. */
-#include <pthread.h>
 #include <string.h>
 
-#include "conformance/cases/scenario.h"
-
-static pml_status expect(const char *misuse, pml_status expected, pml_status status) {
-  if (status == expected) return PML_OK;
-  return pml_fail(PML_ERROR_PROVIDER, "%s gave \"%s\" instead of \"%s\"", misuse,
-                  pml_status_name(status), pml_status_name(expected));
-}
-
-static execution *plain_execution(bench *b, const draft *model, dice *r, pml_operator_type type,
-                                  pml_data_type data_type) {
-  draft d = {
-      &b->pool,      NEW(&b->pool, test_case, 1), model->claims, {roll(r)}, 0, data_type, 200,
-      .plain = true, .owns_weights = true};
-  *d.test = (test_case){.in_place = PML_NONE};
-  add_random_node(&d, type);
-  finish_case(&d);
-  return execution_start(b, d.test);
-}
-
-/* Prefers operators that have weights to pack. */
-static pml_status start(bench *b, draft *d, execution **out_execution) {
-  static const pml_operator_type preferred[] = {PML_OPERATOR_GEMM, PML_OPERATOR_CONVOLUTION,
-                                                PML_OPERATOR_ELEMENT_WISE_ADD};
-  for (uint32_t i = 0; i < COUNT_OF(preferred) + OPERATOR_COUNT; i++) {
-    pml_operator_type type =
-        i < COUNT_OF(preferred) ? preferred[i] : known_operators[i - COUNT_OF(preferred)];
-    FOR_EACH_DATA_TYPE (data_type) {
-      if (!claims_hold(d->claims, type, data_type)) continue;
-      dice same = {d->variant}; /* so that the contracts share their kernels */
-      *out_execution = plain_execution(b, d, &same, type, data_type);
-      if ((*out_execution)->test.nodes.items->input_count &&
-          execution_check_support(*out_execution) == PML_OK)
-        return PML_OK;
-    }
-  }
-  return pml_fail(PML_ERROR_UNSUPPORTED, "it takes no plain operator");
-}
-
-static pml_status compiled(bench *b, draft *d, execution **out_execution) {
-  TRY(start(b, d, out_execution));
-  return execution_compile(*out_execution);
-}
-
-static pml_status initialized(bench *b, draft *d, execution **out_execution) {
-  TRY(compiled(b, d, out_execution));
-  return execution_initialize(*out_execution);
-}
-
-static pml_status still_works(execution *e) {
-  pml_command_list *list;
-  MUST(pml_device_get_removed_reason, e->bench->device);
-  TRY(execution_record(e, &list));
-  return execution_repeat(e, list, 0);
-}
-
-static pml_status bound_table(execution *e, pml_binding_table **out_table) {
-  TRY(bench_table(e->bench, e->compiled, out_table));
-  return execution_bind(e, *out_table);
-}
+#include "conformance/cases/scripts.h"
 
 static pml_status bound_initializer(uint32_t count, execution *const *targets,
                                     pml_operator_initializer **out_initializer,
@@ -125,7 +66,7 @@ static pml_status one_initializer_for_many(bench *b, draft *d) {
 
 static pml_status weights_from_upload_heap(bench *b, draft *d) {
   execution *e;
-  TRY(start(b, d, &e));
+  TRY(start_node(b, d, VALUE_OWNED, &e));
   e->owned_heap = PML_HEAP_UPLOAD;
   TRY(execution_compile(e));
   TRY(execution_initialize(e));
@@ -326,24 +267,13 @@ static pml_status copies_at_any_alignment(bench *b, draft *d) {
   return PML_OK;
 }
 
-/* A graph of the same node, whose weights are shared constants. */
-static pml_status start_sharing(bench *b, draft *d, execution **out_execution) {
-  TRY(start(b, d, out_execution));
-  test_case *test = &(*out_execution)->test;
-  for (uint32_t id = 0; id < test->values.count; id++)
-    if (test->values.items[id].kind == VALUE_OWNED)
-      test->values.items[id].kind = VALUE_SHARED_CONSTANT;
-  test->lone = false;
-  return PML_OK;
-}
-
 static pml_status constants_outlive_a_graph(bench *b, draft *d) {
   bench first = {b->device, b->flags};
   execution *early, *late;
-  pml_status status = start_sharing(&first, d, &early);
+  pml_status status = start_node(&first, d, VALUE_SHARED_CONSTANT, &early);
   if (status == PML_OK) status = execution_compile(early);
   if (status == PML_OK) status = execution_initialize(early);
-  if (status == PML_OK) status = start_sharing(b, d, &late);
+  if (status == PML_OK) status = start_node(b, d, VALUE_SHARED_CONSTANT, &late);
   if (status == PML_OK) {
     memcpy(late->constants, early->constants, late->test.values.count * sizeof *late->constants);
     status = execution_compile(late);
@@ -354,51 +284,6 @@ static pml_status constants_outlive_a_graph(bench *b, draft *d) {
   return still_works(late);
 }
 
-typedef struct racer {
-  pthread_t thread;
-  bench bench;
-  draft draft;
-  pml_status status;
-  const char *message;
-} racer;
-
-static pml_status race_once(racer *r) {
-  execution *e;
-  pml_command_list *list;
-  TRY(initialized(&r->bench, &r->draft, &e));
-  TRY(execution_record(e, &list));
-  for (uint32_t run = 0; run < 8; run++) TRY(execution_repeat(e, list, run));
-  return PML_OK;
-}
-
-static void *race(void *argument) {
-  racer *r = argument;
-  r->status = race_once(r);
-  r->message = FORMAT(&r->bench.pool, "%s", pml_error_message());
-  return NULL;
-}
-
-static pml_status threads_share_a_device(bench *b, draft *d) {
-  racer racers[4];
-  uint32_t count = 0;
-  for (; count < COUNT_OF(racers); count++) {
-    racers[count] = (racer){.bench = {b->device, b->flags}, .draft = *d};
-    racers[count].draft.variant = count % 2;
-    if (pthread_create(&racers[count].thread, NULL, race, &racers[count])) break;
-  }
-  pml_status status =
-      count > 1 ? PML_OK : pml_fail(PML_ERROR_OUT_OF_MEMORY, "no thread would start");
-  for (racer *r = racers; r < racers + count; r++) {
-    pthread_join(r->thread, NULL);
-    if (r->status != PML_OK) status = pml_fail(r->status, "%s", r->message);
-    b->counts.checked += r->bench.counts.checked;
-    bench_release(&r->bench);
-  }
-  return status;
-}
-
-#define CONTRACT(name, script)                                                                     \
-  { "contract/" name, 0, 1, 1, NULL, script }
 const scenario contract_scenarios[] = {
     CONTRACT("initialize-exactly-once", initialize_exactly_once),
     CONTRACT("initialize-and-execute-in-one-list", initialize_and_execute_in_one_list),
@@ -414,5 +299,4 @@ const scenario contract_scenarios[] = {
     CONTRACT("commands-run-in-order", commands_run_in_order),
     CONTRACT("copies-at-any-alignment", copies_at_any_alignment),
     CONTRACT("constants-outlive-a-graph", constants_outlive_a_graph),
-    CONTRACT("threads-share-a-device", threads_share_a_device),
     {0}};

@@ -20,6 +20,7 @@ pml_data_type pick_type(draft *d, pml_data_types among, pml_data_type usual) {
 view add_value(draft *d, value_kind kind, view layout, content rule) {
   test_value value = {kind, layout.type, view_bytes(&layout), .content = rule};
   value.content.seed = (uint32_t)roll(&d->dice);
+  value.content.bfloat16_ties = rule.edge_rate;
   if (unusual(d, 8)) value.size += 4 * between(d, 1, 9);
   if (!value_is_constant(&value) && unusual(d, 2))
     value.offset = PML_MINIMUM_BUFFER_TENSOR_ALIGNMENT * PICK(d, uint32_t, 1, 1, 2, 3, 4, 7, 15);
@@ -99,8 +100,7 @@ static uint32_t *drop_unused_values(draft *d) {
   for (const test_node *node = test->nodes.items; node < test->nodes.items + test->nodes.count;
        node++)
     for (uint32_t i = 0; i < node->input_count + node->output_count; i++) {
-      uint32_t *id =
-          i < node->input_count ? &node->inputs[i] : &node->outputs[i - node->input_count];
+      uint32_t *id = node_value(node, i);
       if (*id != PML_NONE) *id = new_ids[*id];
     }
   return readers;

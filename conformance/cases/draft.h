@@ -26,9 +26,16 @@ typedef struct draft {
   pml_data_type type; /* of the principal tensor */
   uint32_t budget;    /* about how many elements a tensor should have */
   bool plain;         /* keep to what the narrowest provider takes: dense, small and of rank 4 */
+  bool dense;         /* keep to dense tensors of rank 4, but to nothing else */
   bool specials;      /* mix in NaN, infinities and integer limits */
   bool odd_sizes;     /* so that every vector loop has a tail */
   bool promises_alignment, owns_weights;
+
+  pml_operator_type subject; /* of a case for one claim */
+  struct fitting *fit;       /* null if every node counts as taken */
+
+  /* If the size is not 0, one extent has it: an axis of the principal input, or an EXTENT_. */
+  uint32_t long_extent, long_size;
 
   /* The node being built. */
   pml_operator_desc *desc;
@@ -41,6 +48,18 @@ typedef struct draft {
   ARENA_LIST(view) readable, produced; /* the second by the node being built */
   const view *follows;
 } draft;
+
+/* The length of an axis that only the result has, that of a window, and a convolution's groups. */
+enum { EXTENT_RESULT = 4, EXTENT_WINDOW, EXTENT_GROUPS };
+
+static inline uint32_t extent(const draft *d, uint32_t which, uint32_t usual) {
+  return d->long_size && d->long_extent == which ? d->long_size : usual;
+}
+
+/* For an extent whose cost grows faster than its length. */
+static inline uint32_t extent_up_to(const draft *d, uint32_t which, uint32_t usual, uint32_t most) {
+  return extent(d, which, 0) ? MIN(d->long_size, most) : usual;
+}
 
 static inline uint32_t between(draft *d, uint32_t low, uint32_t high) {
   return roll_between(&d->dice, low, high);
@@ -105,6 +124,18 @@ static inline test_value *value_of(const draft *d, view v) {
 /* A node starts with every field zero. */
 void begin_node(draft *d, pml_operator_type type);
 void end_node(draft *d);
+
+/* Forgets all but that many nodes and values. */
+static inline void take_back(draft *d, uint32_t node_count, uint32_t value_count) {
+  d->test->nodes.count = node_count;
+  d->test->values.count = value_count;
+  d->test->in_place = PML_NONE;
+}
+
+/* The tensors of a draft's nodes are its own. */
+static inline pml_buffer_tensor_desc *editable(const pml_buffer_tensor_desc *tensor) {
+  return (pml_buffer_tensor_desc *)tensor;
+}
 
 /* Sets a tensor field, or extends an array of tensors. */
 void attach(draft *d, const char *field, view v);

@@ -39,9 +39,12 @@ static const pml_operator_type common_operators[] = {OP(ELEMENT_WISE_ADD),
 
 /* PML_OPERATOR_INVALID if the device has none for the type. */
 static pml_operator_type pick_operator(draft *d, const view *input) {
+  if (d->subject)
+    return claims_hold(d->claims, d->subject, input->type) ? d->subject : PML_OPERATOR_INVALID;
   bool too_large = shape_count(&input->shape) > 6 * (size_t)d->budget;
   if (too_large && claims_hold(d->claims, OP(SLICE), input->type)) return OP(SLICE);
-  for (uint32_t attempt = 0; attempt < 4 * OPERATOR_COUNT; attempt++) {
+  if (shape_count(&input->shape) > 40 * (size_t)d->budget) return PML_OPERATOR_INVALID;
+  for (uint32_t attempt = 0; attempt < 8 * OPERATOR_COUNT; attempt++) {
     pml_operator_type type = one_in(d, 4) || attempt > 20
                                  ? known_operators[between(d, 0, OPERATOR_COUNT - 1)]
                                  : common_operators[between(d, 0, COUNT_OF(common_operators) - 1)];
@@ -79,14 +82,28 @@ static view pick_input(draft *d) {
   return one_in(d, 7) ? view_permute(v, axes) : v;
 }
 
-static void add_step(draft *d, const view *input) {
+/* Leaves the draft as it was unless the device takes the node. */
+static bool try_node(draft *d, const view *input, uint32_t attempt) {
   pml_operator_type type = pick_operator(d, input);
-  if (type == PML_OPERATOR_INVALID) return;
+  if (type == PML_OPERATOR_INVALID) return false;
+  uint32_t node_count = d->test->nodes.count, value_count = d->test->values.count;
+  bool dense = d->dense, plain = d->plain;
+  narrow_for_attempt(d, attempt);
   d->type = input->type;
   d->follows = input;
   d->produced.count = 0;
   add_random_node(d, type);
   d->follows = NULL;
+  d->dense = dense;
+  d->plain = plain;
+  if (nodes_are_taken(d, node_count)) return true;
+  take_back(d, node_count, value_count);
+  return false;
+}
+
+static void add_step(draft *d, const view *input) {
+  for (uint32_t attempt = 0; !try_node(d, input, attempt);)
+    if ((attempt += 2) == FITTING_ATTEMPTS) return;
   for (uint32_t i = 0; i < d->produced.count; i++) {
     PUSH(d->pool, &d->readable, d->produced.items[i]);
     if (one_in(d, 5)) value_of(d, d->produced.items[i])->is_output = true;
@@ -107,8 +124,33 @@ static void random_graph(draft *d) {
   shape s = one_in(d, 2) ? image_shape(d, 4, 4) : main_shape(d, 2, 5);
   if (one_in(d, 4)) add_first_step(d, weight_kind(d), type, s);
   add_first_step(d, VALUE_VARIABLE, type, s);
-  for (uint32_t count = between(d, 2, d->variant < 8 ? 6 : 14); count--;) {
+  uint32_t count = d->test->nodes.count + between(d, 2, d->variant < 8 ? 6 : 14);
+  for (uint32_t tries = 2 * count; d->test->nodes.count < count && tries; tries--) {
     view input = pick_input(d);
+    add_step(d, &input);
+  }
+}
+
+/* As many nodes, weights and outputs as a model has. It is bushy, so that the bounds stay tight.
+ * Where much is claimed, nearly each node is a kernel to compile, so there are fewer. */
+static void long_graph(draft *d) {
+  d->in_graph = d->dense = true;
+  d->specials = false;
+  d->budget = 150;
+  uint32_t count = claims_count(d->claims) < 100 && d->variant % 2 ? 300 : between(d, 70, 100);
+  add_first_step(d, VALUE_VARIABLE, d->type, image_shape(d, 4, 4));
+  for (uint32_t tries = 4 * count; d->test->nodes.count < count && tries; tries--) {
+    view input = d->readable.items[between(d, 0, d->readable.count - 1)];
+    if (shape_count(&input.shape) <= 4 * (size_t)d->budget) add_step(d, &input);
+  }
+}
+
+void add_chain(draft *d, uint32_t length) {
+  d->in_graph = true;
+  add_first_step(d, VALUE_VARIABLE, d->type, image_shape(d, 4, 4));
+  for (uint32_t tries = length; d->test->nodes.count < length && tries; tries--) {
+    view input = d->readable.items[d->readable.count - 1];
+    if (input.type != d->readable.items->type) input = *d->readable.items;
     add_step(d, &input);
   }
 }
@@ -137,7 +179,10 @@ static void split_before_a_jump(draft *d) {
 }
 
 #define GRAPH_TYPES (FLOAT_TYPES | PML_TYPE_BIT(PML_INT32) | PML_TYPE_BIT(PML_UINT8))
-const scenario graph_scenarios[] = {{"graph", GRAPH_TYPES, 6, 400, random_graph}, {0}};
+const scenario graph_scenarios[] = {
+    {"graph", GRAPH_TYPES, 6, 400, random_graph},
+    {"graph/long", SINGLE | HALF | PML_TYPE_BIT(PML_INT32), 0, 4, long_graph},
+    {0}};
 const scenario split_scenarios[] = {
     {"split", SINGLE | HALF | PML_TYPE_BIT(PML_INT32), 10, 150, split_graph},
     {"split/jump", SINGLE, 2, 4, split_before_a_jump},

@@ -6,14 +6,6 @@ static content activations(const draft *d, size_t terms) {
   return d->variant < 2 ? UNIFORM(-2, 2) : with_specials(d, UNIFORM(-2, 2), 16 * terms);
 }
 
-/* Sums of small whole numbers are exact, so that one missing term shows however long the sum is. */
-static void make_whole(draft *d) {
-  for (uint32_t id = 0; id < d->test->values.count; id++) {
-    content *rule = &d->test->values.items[id].content;
-    *rule = (content){CONTENT_WHOLE, -2, 2, .seed = rule->seed};
-  }
-}
-
 static void finish_product(draft *d) {
   if ((d->variant + d->type) % 3 == 0)
     make_whole(d);
@@ -187,15 +179,6 @@ static void reduced_precision(draft *d) {
   products[d->variant % COUNT_OF(products)](d);
 }
 
-/* A random operator over this shape. */
-static void on_shape(draft *d, pml_operator_type type, shape s) {
-  view pattern = dense_view(d->type, s);
-  d->follows = &pattern;
-  d->budget = (uint32_t)shape_count(&s);
-  add_random_node(d, type);
-  d->follows = NULL;
-}
-
 static void long_rows(draft *d) {
   static const pml_operator_type types[] = {PML_OPERATOR_REDUCE,
                                             PML_OPERATOR_ACTIVATION_SOFTMAX1,
@@ -207,7 +190,7 @@ static void long_rows(draft *d) {
   uint32_t height = PICK(d, uint32_t, 1, 1, 2, 5);
   shape s = SHAPE(size_in(d, 4097, 100000 / height));
   if (height > 1) s = SHAPE(height, s.sizes[0]);
-  on_shape(d, types[d->variant % COUNT_OF(types)], s);
+  add_node_over(d, types[d->variant % COUNT_OF(types)], s);
 }
 
 static void wide_recurrence(draft *d) {

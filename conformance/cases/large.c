@@ -1,41 +1,51 @@
 /* Tensors past the limits of GPU APIs: 65,535 groups along one axis of a dispatch, and 128 MiB in
- * one binding. They are too large for the reference, and have answers in closed form. */
+ * one binding. They are too large for the reference, so their answers have a closed form, or
+ * repeat those of a small case. */
 #include <string.h>
 
 #include "conformance/cases/compose.h"
 #include "conformance/cases/scenario.h"
 
-enum { COUNT = 33685504, ROW = 1024, GUARD = 64, GUARD_BYTE = 0xa5 };
+enum { COUNT = 33685504, ROW = 1024, PATTERN_PERIOD = 1000003, GUARD = 64, GUARD_BYTE = 0xa5 };
 
 /* Whole numbers that float32 holds, with a period that no tile divides. */
 static float pattern(size_t position) {
-  return (float)(position % 1000003 + 1);
+  return (float)(position % PATTERN_PERIOD + 1);
 }
 
 static float *patterned(bench *b) {
   float *values = NEW(&b->pool, float, COUNT);
-  for (size_t i = 0; i < COUNT; i++) values[i] = pattern(i);
+  for (size_t i = 0; i < COUNT; i++)
+    values[i] = i < PATTERN_PERIOD ? pattern(i) : values[i - PATTERN_PERIOD];
   return values;
 }
 
-/* Runs the draft's one node, whose result is its last value. */
-static pml_status run(bench *b, draft *d, const void *const *inputs, void **out_result) {
-  finish_case(d);
-  TRY(execution_check_support(execution_start(b, d->test)));
-  const test_value *result = &d->test->values.items[d->test->values.count - 1];
+/* Runs a case of one node, whose result is its last value. */
+static pml_status run_case(bench *b, const test_case *test, const void *const *inputs,
+                           void **out_result) {
+  execution *e = execution_start(b, test);
+  TRY(execution_check_support(e));
+  const test_value *result = &test->values.items[test->values.count - 1];
   uint8_t *bytes = *out_result = NEW(&b->pool, uint8_t, result->size + GUARD);
   memset(bytes, GUARD_BYTE, result->size + GUARD);
   wiring wired;
   pml_graph *graph;
   pml_session *session;
-  MUST(wiring_create, &b->pool, b->device, d->test, NULL, &b->objects, &wired);
+  MUST(wiring_create, &b->pool, b->device, test, NULL, &b->objects, &wired);
   MUST(pml_device_create_graph, b->device, &wired.graph, &graph);
   MUST(pml_session_create, bench_keep(b, graph), b->flags, NULL, &session);
+  e->compiled = pml_session_get_compiled_operator(session);
+  execution_note_compiled(e);
   MUST(pml_session_run, bench_keep(b, session), inputs, out_result);
   for (size_t i = 0; i < GUARD; i++)
     if (bytes[result->size + i] != GUARD_BYTE)
       return pml_fail(PML_ERROR_PROVIDER, "wrote past the end of the output");
   return PML_OK;
+}
+
+static pml_status run(bench *b, draft *d, const void *const *inputs, void **out_result) {
+  finish_case(d);
+  return run_case(b, d->test, inputs, out_result);
 }
 
 static pml_status wrong(size_t position, double found, double expected) {
@@ -100,8 +110,98 @@ static pml_status gather(bench *b, draft *d) {
   return PML_OK;
 }
 
-const scenario large_scenarios[] = {
-    {"large/fill", SINGLE | PML_TYPE_BIT(PML_UINT8), 1, 1, NULL, fill},
-    {"large/map", SINGLE, 1, 1, NULL, map},
-    {"large/gather", SINGLE, 1, 1, NULL, gather},
-    {0}};
+enum { PERIOD = 7 }; /* batches */
+
+/* One case for an operator whose batches have nothing to do with each other. */
+static uint32_t batched_variants(const pml_operator_schema *schema) {
+  if (schema_has_field(schema, "output_indices") || schema_has_field(schema, "roi")) return 0;
+  return schema->family == PML_FAMILY_ELEMENT_WISE || schema->family == PML_FAMILY_GEMM ||
+         schema->family == PML_FAMILY_CONVOLUTION || schema_has_field(schema, "window_size") ||
+         schema->traits & PML_OPERATOR_FUSABLE || schema->type == PML_OPERATOR_BATCH_NORMALIZATION;
+}
+
+static bool is_batched(const test_node *node, uint32_t index) {
+  const pml_buffer_tensor_desc *tensor = node_tensor(node, index);
+  bool filters = schema_has_field(pml_operator_schema_of(node->desc->type), "filter");
+  return tensor && tensor->sizes[0] == PERIOD && (!filters || !index || index == node->input_count);
+}
+
+/* Of the plain nodes that the device takes, the one with the fewest weights, and so the least work.
+ * Null if it takes none. */
+static test_case *draw_period(bench *b, draft *d) {
+  test_case *best = NULL;
+  uint64_t least = UINT64_MAX;
+  d->fit = &(fitting){b->device, b->flags};
+  d->plain = true;
+  d->specials = false;
+  for (d->variant = 0; d->variant < FITTING_ATTEMPTS; d->variant++) {
+    d->test = COPY(d->pool, &((test_case){.in_place = PML_NONE}), 1);
+    add_node_over(d, d->subject, SHAPE(PERIOD, 4, 64, 16));
+    finish_case(d);
+    const test_node *node = d->test->nodes.items;
+    uint64_t weights = node_input(node, 1) ? tensor_element_count(node_input(node, 1)) : 0;
+    if (weights >= least || !nodes_are_taken(d, 0)) continue;
+    best = d->test;
+    least = weights;
+  }
+  d->fit = NULL;
+  return best;
+}
+
+static uint32_t period_count(const test_node *node) {
+  uint64_t most = 1;
+  for (uint32_t i = 0; i <= node->input_count; i++)
+    if (is_batched(node, i)) most = MAX(most, tensor_element_count(node_tensor(node, i)));
+  return (uint32_t)divide_up(COUNT, most);
+}
+
+/* Lengthens the batch axis, and returns the inputs with their batches repeated. */
+static const void **repeat_batches(arena *pool, test_case *test, const expected_value *expected,
+                                   uint32_t periods) {
+  const test_node *node = test->nodes.items;
+  const void **inputs = NEW(pool, const void *, test->values.count);
+  for (uint32_t i = 0; i <= node->input_count; i++) {
+    uint32_t id = *node_value(node, i);
+    if (id != PML_NONE) inputs[id] = expected[id].bytes;
+    if (!is_batched(node, i)) continue;
+    pml_buffer_tensor_desc *tensor = editable(node_tensor(node, i));
+    size_t size = tensor_span_bytes(tensor);
+    ((uint32_t *)tensor->sizes)[0] *= periods;
+    test->values.items[id].size = round_up(size * periods, 4);
+    tensor->total_size_in_bytes = test->values.items[id].size;
+    if (!inputs[id]) continue;
+    uint8_t *bytes = NEW(pool, uint8_t, test->values.items[id].size);
+    for (uint32_t period = 0; period < periods; period++)
+      memcpy(bytes + period * size, inputs[id], size);
+    inputs[id] = bytes;
+  }
+  return inputs;
+}
+
+static pml_status batches(bench *b, draft *d) {
+  test_case *test = draw_period(b, d);
+  if (!test) return pml_fail(PML_ERROR_UNSUPPORTED, "it takes no plain node of this shape");
+  test->flags = b->flags;
+  const expected_value *expected = expectation_of(&b->pool, test, 0);
+  const expected_value *right = &expected[test->values.count - 1];
+  size_t size = tensor_span_bytes(right->tensor);
+  uint32_t periods = period_count(test->nodes.items);
+  void *result;
+  TRY(run_case(b, test, repeat_batches(&b->pool, test, expected, periods), &result));
+  for (uint32_t period = 0; period < periods; period++) {
+    const uint8_t *found = (const uint8_t *)result + period * size;
+    if (period && !memcmp(found, result, size))
+      b->counts.checked += right->elements->count;
+    else if (expectation_compare(right, found, &b->counts) != PML_OK)
+      return pml_fail(PML_ERROR_PROVIDER, "counting from batch %u of %u, %s", period * PERIOD,
+                      periods * PERIOD, pml_error_message());
+  }
+  return PML_OK;
+}
+
+const scenario large_scenarios[] = {{"large/fill", PML_TYPE_BIT(PML_UINT8), 1, 1, NULL, fill},
+                                    {"large/fill-floats", SINGLE, 0, 1, NULL, fill},
+                                    {"large/map", SINGLE, 1, 1, NULL, map},
+                                    {"large/gather", SINGLE, 1, 1, NULL, gather},
+                                    {"large/batches", .script = batches, batched_variants, 1},
+                                    {0}};

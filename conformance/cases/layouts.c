@@ -83,7 +83,7 @@ static view gapped_view(draft *d, pml_data_type type, shape s, const uint32_t *o
 }
 
 view writable_view(draft *d, pml_data_type type, shape s) {
-  if (d->plain || between(d, 0, 9) < (d->in_graph ? 8 : 5)) return dense_view(type, s);
+  if (d->plain || d->dense || between(d, 0, 9) < (d->in_graph ? 8 : 5)) return dense_view(type, s);
   if (one_in(d, 4)) return channels_last_view(type, s);
   uint32_t order[PML_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
   if (one_in(d, 2)) shuffle(d, s.rank, order);
@@ -94,7 +94,7 @@ view writable_view(draft *d, pml_data_type type, shape s) {
 }
 
 view readable_view(draft *d, pml_data_type type, shape s) {
-  if (!unusual(d, 6)) return writable_view(d, type, s);
+  if (d->dense || !unusual(d, 6)) return writable_view(d, type, s);
   shape stored = s;
   for (uint32_t axis = 0; axis < s.rank; axis++)
     if (one_in(d, 3)) stored.sizes[axis] = 1;

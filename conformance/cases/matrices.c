@@ -24,9 +24,10 @@ product_shapes pick_matrices(draft *d) {
     a = matrices(batch, matrix.sizes[0], matrix.sizes[1], false);
   }
   uint32_t transposed = get(d, "trans_a");
+  if (d->long_size) a = matrices(a, a.sizes[a.rank - 2], a.sizes[a.rank - 1], transposed);
   uint32_t m = a.sizes[a.rank - 2 + transposed], k = a.sizes[a.rank - 1 - transposed];
   size_t room = 4 * (size_t)d->budget / shape_product(&a, 0, a.rank - 2) / MAX(m, k);
-  uint32_t n = pick_size(d, (uint32_t)MIN(room, 100));
+  uint32_t n = extent(d, EXTENT_RESULT, pick_size(d, (uint32_t)MIN(room, 100)));
   return (product_shapes){a, matrices(a, k, n, get(d, "trans_b")), matrices(a, m, n, false), k};
 }
 
@@ -84,9 +85,13 @@ void recurrent_recipe(draft *d) {
   bool lstm = d->desc->type == PML_OPERATOR_LSTM;
   bool gru = d->desc->type == PML_OPERATOR_GRU || d->desc->type == PML_OPERATOR_GRU1;
   uint32_t directions = get(d, "direction") == PML_RECURRENT_BIDIRECTIONAL ? 2 : 1;
-  uint32_t most = d->budget > 10000 ? 200 : d->budget > 100 ? 40 : 4;
+  uint32_t most = d->long_size ? 4 : d->budget > 10000 ? 200 : d->budget > 100 ? 40 : 4;
   uint32_t steps = between(d, 1, 6), batch = PICK(d, uint32_t, 1, 1, 2, 3, 5, 17);
   uint32_t width = pick_size(d, most), hidden = pick_size(d, most);
+  steps = extent_up_to(d, 0, steps, 1500);
+  batch = extent(d, 1, batch);
+  width = extent(d, 2, width);
+  hidden = extent_up_to(d, 3, hidden, 1024);
   uint32_t height = (lstm ? 4 : gru ? 3 : 1) * hidden;
   shape state = SHAPE(1, directions, batch, hidden);
   pick_gates(d, directions, lstm ? 3 : gru ? 2 : 1);

@@ -12,14 +12,17 @@ static void add_part(draft *d, const char *field, shape s) {
 }
 
 static heads add_parts(draft *d) {
-  uint32_t stacking = d->plain ? APART : (d->variant + d->variant / 5 / 4) % STACKING_COUNT;
+  uint32_t stacking =
+      d->plain || extent(d, 2, 0) ? APART : (d->variant + d->variant / 5 / 4) % STACKING_COUNT;
   bool with_query = stacking == QUERY_KEY || stacking == QUERY_KEY_VALUE;
   heads h = {between(d, 1, 3)};
-  h.key_heads = between(d, 1, 3);
+  h.key_heads = extent_up_to(d, 0, between(d, 1, 3), 40);
   h.query_heads = h.key_heads * (has(d, "query_head_count") && !with_query ? between(d, 1, 3) : 1);
   h.queries = one_in(d, 3) ? 1 : pick_size(d, d->budget > 10000 ? 70 : 12);
+  if (d->long_size) h.queries = extent_up_to(d, 1, MIN(h.queries, 3), 300);
   h.fresh = with_query || one_in(d, 2) ? h.queries : pick_size(d, 20);
-  h.width = PICK(d, uint32_t, 3, 8, 16, 20, 64);
+  if (!with_query) h.fresh = extent(d, 2, h.fresh);
+  h.width = extent_up_to(d, 3, PICK(d, uint32_t, 3, 8, 16, 20, 64), 512);
   h.value_width = stacking >= KEY_VALUE || one_in(d, 2) ? h.width : pick_size(d, 24);
   if (!with_query) add_part(d, "query", SHAPE(h.batch, h.queries, h.query_heads * h.width));
   if (stacking == APART) add_part(d, "key", SHAPE(h.batch, h.fresh, h.key_heads * h.width));

@@ -67,7 +67,7 @@ static content pick_regions(draft *d, const shape *image, uint32_t count) {
 void roi_align_recipe(draft *d) {
   shape s = image_shape(d, 4, 4);
   if (!d->follows && d->variant % 8 == 5) s.sizes[1] = 4 * between(d, 30, 70);
-  uint32_t count = between(d, 1, 7), side = d->variant % 8 == 6 ? 14 : 5;
+  uint32_t count = extent(d, EXTENT_RESULT, between(d, 1, 7)), side = d->variant % 8 == 6 ? 14 : 5;
   shape result = SHAPE(count, s.sizes[1], between(d, 1, side), 0);
   result.sizes[3] = between(d, 1, side);
   uint32_t least = PICK(d, uint32_t, 0, 1, 1, 2, 3);

@@ -29,9 +29,17 @@ void add_random_node(draft *d, pml_operator_type type) {
   end_node(d);
 }
 
+void add_node_over(draft *d, pml_operator_type type, shape s) {
+  view pattern = dense_view(d->type, s);
+  d->follows = &pattern;
+  d->budget = (uint32_t)shape_count(&s);
+  add_random_node(d, type);
+  d->follows = NULL;
+}
+
 static uint32_t pick_rank(draft *d, uint32_t lowest, uint32_t highest) {
-  uint32_t usual = d->follows ? d->follows->shape.rank : 4;
-  if (d->follows || !unusual(d, highest < PML_MAX_RANK ? 2 : 1))
+  uint32_t usual = d->follows && !d->dense ? d->follows->shape.rank : 4;
+  if (d->follows || d->dense || !unusual(d, highest < PML_MAX_RANK ? 2 : 1))
     return MIN(MAX(usual, lowest), highest);
   return between(d, lowest, one_in(d, 3) ? highest : MIN(highest, MAX(lowest, 5)));
 }
@@ -133,7 +141,7 @@ shape collapse_some(draft *d, shape s) {
 }
 
 view add_broadcast_weight(draft *d, const char *field, pml_data_type type, shape s, content rule) {
-  if (d->plain) return add_weight(d, field, type, s, rule);
+  if (d->plain || (d->dense && one_in(d, 2))) return add_weight(d, field, type, s, rule);
   value_kind kind = weight_kind(d);
   return add_source(d, field, kind, view_broadcast(dense_view(type, collapse_some(d, s)), s), rule);
 }

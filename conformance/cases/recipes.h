@@ -13,6 +13,12 @@
  * the first enumeration by the variant, so that a few variants cover all its values. */
 void add_random_node(draft *d, pml_operator_type type);
 
+/* The same with that shape for its principal input, as far as the operator allows. */
+void add_node_over(draft *d, pml_operator_type type, shape s);
+
+/* A graph of that many nodes of the draft's subject, as far as the device takes them. */
+void add_chain(draft *d, uint32_t length);
+
 /* The shape of the principal input: that of the view to follow if it can be, else a random one. */
 shape main_shape(draft *d, uint32_t lowest_rank, uint32_t highest_rank);
 

@@ -51,6 +51,10 @@ static shape pick_window(draft *d, shape s, window *w) {
       w->dilations[axis] = 1;
       w->start[axis] = w->end[axis] = 0;
     }
+    if (axis + 1 == w->rank && extent(d, EXTENT_WINDOW, 0)) {
+      w->sizes[axis] = *length - between(d, 0, 5);
+      w->dilations[axis] = 1;
+    }
     *length = backward ? slide_backward(d, w, axis, *length) : slide_forward(w, axis, *length);
   }
   set_list(d, "window_size", w->rank, w->sizes);
@@ -64,19 +68,22 @@ static shape pick_window(draft *d, shape s, window *w) {
 }
 
 static uint32_t pick_groups(draft *d, uint32_t channels) {
-  if (!unusual(d, 2)) return 1;
+  if (extent(d, EXTENT_GROUPS, 0)) return channels;
+  if (extent(d, 1, 0) || !unusual(d, 2)) return 1;
   uint32_t groups = one_in(d, 2) ? channels : between(d, 1, MIN(channels, 6));
   while (channels % groups) groups--;
   return groups;
 }
 
 product_shapes pick_convolution(draft *d) {
+  if (extent(d, EXTENT_WINDOW, 0)) set(d, "direction", PML_CONVOLUTION_FORWARD);
   bool backward = get(d, "direction") == PML_CONVOLUTION_BACKWARD;
   window w;
   shape s = image_shape(d, 3, 5), result = pick_window(d, s, &w);
   uint32_t groups = pick_groups(d, s.sizes[1]), depth = s.sizes[1] / groups;
   size_t room = 6 * (size_t)d->budget * s.sizes[1] / shape_count(&result) / groups;
   uint32_t features = pick_size(d, (uint32_t)MIN(room, depth == 1 && groups > 1 ? 2 : 40));
+  features = extent(d, EXTENT_RESULT, d->long_size ? MIN(features, 5) : features);
   result.sizes[1] = groups * features;
   shape filter = {s.rank,
                   {backward ? s.sizes[1] : result.sizes[1], backward ? features : depth, w.sizes[0],

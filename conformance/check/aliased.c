@@ -76,7 +76,7 @@ static pml_status create_session(aliased_run *self, const pml_graph_desc *desc) 
                                    aliases.count};
   MUST(pml_graph_create_session, bench_keep(b, graph), &wanted, &self->session);
   e->compiled = pml_session_get_compiled_operator(bench_keep(b, self->session));
-  execution_note_kernels(e);
+  execution_note_compiled(e);
   return PML_OK;
 }
 
@@ -106,15 +106,25 @@ static pml_status verify_port(const aliased_run *self, uint32_t index, bool on_b
   return expectation_compare(&self->e->expected[port->id], port->found, &self->e->bench->counts);
 }
 
-static pml_status run_once(const aliased_run *self, bool on_buffers) {
+static pml_bool runs_out(void *user_data) {
+  uint32_t *questions_left = user_data;
+  return !*questions_left || !--*questions_left;
+}
+
+/* With `cancel_at`, the run is cancelled when it asks for that time, and need not end. */
+static pml_status run_once(const aliased_run *self, bool on_buffers, uint32_t cancel_at) {
   pml_port_binding *bindings = NEW(&self->e->bench->pool, pml_port_binding, self->count);
   for (uint32_t i = 0; i < self->count; i++) {
     TRY(load_port(self, i, on_buffers));
     bindings[i] = on_buffers ? (pml_port_binding){.buffer = self->ports[i].buffer}
                              : (pml_port_binding){.memory = self->ports[i].found};
   }
-  const pml_run_desc desc = {sizeof desc, 0, bindings, bindings + self->e->inputs.count};
-  MUST(pml_session_execute, self->session, &desc);
+  const pml_run_desc desc = {
+      sizeof desc, 0, bindings, bindings + self->e->inputs.count, cancel_at ? runs_out : NULL,
+      &cancel_at};
+  pml_status status = pml_session_execute(self->session, &desc);
+  if (status == PML_ERROR_CANCELLED && desc.is_cancelled && !cancel_at) return PML_OK;
+  TRY(must("pml_session_execute", status));
   for (uint32_t i = 0; i < self->count; i++)
     if (verify_port(self, i, on_buffers) != PML_OK)
       return pml_fail(PML_ERROR_PROVIDER, "in %s, v%u %s", on_buffers ? "buffers" : "host memory",
@@ -122,16 +132,32 @@ static pml_status run_once(const aliased_run *self, bool on_buffers) {
   return PML_OK;
 }
 
+static pml_status prepare(aliased_run *self) {
+  wiring wired;
+  TRY(execution_wire(self->e, &wired));
+  TRY(add_ports(self));
+  return create_session(self, &wired.graph);
+}
+
 pml_status aliased_run_case(bench *b, const test_case *test) {
   aliased_run self = {execution_start(b, test)};
-  wiring wired;
-  TRY(execution_wire(self.e, &wired));
-  TRY(add_ports(&self));
-  TRY(create_session(&self, &wired.graph));
+  TRY(prepare(&self));
   for (uint32_t run = 0; run < test->runs; run++) {
     if (run) self.e->expected = expectation_of(&b->pool, test, run);
-    TRY(run_once(&self, true));
-    TRY(run_once(&self, false));
+    TRY(run_once(&self, true, 0));
+    TRY(run_once(&self, false, 0));
+  }
+  return PML_OK;
+}
+
+pml_status cancelled_run_case(bench *b, const test_case *test) {
+  aliased_run self = {execution_start(b, test)};
+  TRY(prepare(&self));
+  for (uint32_t cancel_at = 1; cancel_at <= 6; cancel_at++) {
+    TRY(run_once(&self, false, cancel_at));
+    self.e->expected = expectation_of(&b->pool, &self.e->test, cancel_at);
+    if (run_once(&self, false, 0) != PML_OK)
+      return pml_fail(PML_ERROR_PROVIDER, "after a cancelled run, %s", pml_error_message());
   }
   return PML_OK;
 }

@@ -1,7 +1,10 @@
+#include <unistd.h>
+
 #include "conformance/check/execution.h"
 
 void bench_release(bench *b) {
   objects_release(&b->objects);
+  b->objects = (object_list){0};
   arena_release(&b->pool);
   text_release(&b->kernels);
 }
@@ -9,6 +12,10 @@ void bench_release(bench *b) {
 void *bench_keep(bench *b, void *object) {
   PUSH(&b->pool, &b->objects, object);
   return object;
+}
+
+void pause_for(uint32_t milliseconds) {
+  usleep(1000 * milliseconds);
 }
 
 pml_status must(const char *call, pml_status status) {

@@ -69,12 +69,25 @@ static pml_status compile(execution *e) {
   return PML_OK;
 }
 
-void execution_note_kernels(const execution *e) {
+static void note_sizes(const test_node *node, reach *most) {
+  for (uint32_t i = 0; i < node->input_count + node->output_count; i++) {
+    const pml_buffer_tensor_desc *tensor = node_tensor(node, i);
+    if (!tensor) continue;
+    most->elements = MAX(most->elements, tensor_element_count(tensor));
+    for (uint32_t axis = 0; axis < tensor->dimension_count; axis++)
+      most->axis = MAX(most->axis, tensor->sizes[axis]);
+  }
+}
+
+void execution_note_compiled(const execution *e) {
+  reach *most = &e->bench->reached;
+  for (uint32_t i = 0; i < e->test.nodes.count; i++) note_sizes(&e->test.nodes.items[i], most);
   text *names = &e->bench->kernels;
   pml_partition_info part = {sizeof part};
   pml_adapter_info adapter = {sizeof adapter};
   pml_kernel_info kernel = {sizeof kernel};
   for (uint32_t p = 0; pml_compiled_operator_get_partition(e->compiled, p, &part) == PML_OK; p++) {
+    most->partition_nodes = MAX(most->partition_nodes, part.node_count);
     if (pml_device_get_adapter(e->bench->device, part.adapter, &adapter) != PML_OK) continue;
     text_format(names, "%s%s:", names->size ? "; " : "", adapter.provider);
     for (uint32_t k = 0; pml_compiled_operator_get_kernel(e->compiled, p, k, &kernel) == PML_OK;
@@ -148,7 +161,7 @@ static void copy_sources(const execution *e, value_kind kind) {
 pml_status execution_compile(execution *e) {
   bench *b = e->bench;
   TRY(compile(e));
-  execution_note_kernels(e);
+  execution_note_compiled(e);
   pml_binding_properties needs;
   MUST(pml_dispatchable_get_binding_properties, e->compiled, &needs);
   reserve_values(e);
@@ -260,6 +273,25 @@ pml_status execution_repeat(execution *e, pml_command_list *list, uint32_t run) 
   return execution_verify(e);
 }
 
+/* After a wrong result, runs again on equal inputs and poison. A mistake in arithmetic or in
+ * addressing then goes wrong in the same way, and a race seldom does. */
+static pml_status diagnose(execution *e, pml_command_list *list) {
+  enum { RERUNS = 5 };
+  const char *seen[1 + RERUNS] = {FORMAT(&e->bench->pool, "%s", pml_error_message())};
+  uint32_t count = 1;
+  bool reruns_differ = false;
+  for (uint32_t i = 1; i <= RERUNS; i++, count++) {
+    if (execution_load(e, e->run) != PML_OK || bench_submit(e->bench, list) != PML_OK) break;
+    seen[i] = FORMAT(&e->bench->pool, "%s", execution_verify(e) ? pml_error_message() : "");
+    reruns_differ |= strcmp(seen[i], seen[1]) != 0;
+  }
+  const char *cause = reruns_differ ? "likely a race, as equal inputs give changing results: "
+                      : count > 1 && strcmp(seen[0], seen[1]) != 0
+                          ? "a race or stale state, as equal inputs then gave another result: "
+                          : "";
+  return pml_fail(PML_ERROR_PROVIDER, "%s%s", cause, seen[0]);
+}
+
 pml_status execution_run_case(bench *b, const test_case *test) {
   if (case_has_aliases(test)) return aliased_run_case(b, test);
   execution *e = execution_start(b, test);
@@ -267,6 +299,10 @@ pml_status execution_run_case(bench *b, const test_case *test) {
   TRY(execution_compile(e));
   TRY(execution_initialize(e));
   TRY(execution_record(e, &list));
-  for (uint32_t run = 0; run < test->runs; run++) TRY(execution_repeat(e, list, run));
+  for (uint32_t run = 0; run < test->runs; run++) {
+    TRY(execution_load(e, run));
+    TRY(must("execution", bench_submit(b, list)));
+    if (execution_verify(e) != PML_OK) return diagnose(e, list);
+  }
   return PML_OK;
 }

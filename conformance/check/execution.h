@@ -8,22 +8,37 @@
 #include "base/try.h"
 #include "conformance/check/expectation.h"
 #include "conformance/check/guarded.h"
+#include "conformance/conformance.h"
 #include "conformance/wiring.h"
 
-/* What one case runs in. The caller sets the device and flags, and ends with bench_release. */
+/* The most that a case asked of the provider. */
+typedef struct reach {
+  uint32_t partition_nodes, axis;
+  uint64_t elements;
+} reach;
+
+/* What one case runs in. The caller sets the first fields, and ends with bench_release. */
 typedef struct bench {
   pml_device *device;
   pml_execution_flags flags; /* added to each case's own */
+  /* For scripts that open the device again. */
+  const conformance_options *options;
+  const char *providers;
+
   arena pool;
   object_list objects;
   tally counts;
+  reach reached;
   text kernels; /* the names of those that were compiled */
 } bench;
 
+/* The bench may be used again. */
 void bench_release(bench *b);
 
 /* Hands over a reference, and returns the object. */
 void *bench_keep(bench *b, void *object);
+
+void pause_for(uint32_t milliseconds);
 
 /* For calls that must work: any error is a failure of the case, named after the call. */
 pml_status must(const char *call, pml_status status);
@@ -64,7 +79,7 @@ pml_status execution_verify(execution *e);
 /* The parts of compiling that a session needs too. The first also checks support, and sets
  * `expected`, `inputs` and `outputs`. */
 pml_status execution_wire(execution *e, wiring *out_wiring);
-void execution_note_kernels(const execution *e);
+void execution_note_compiled(const execution *e); /* the bench's kernels and reach */
 
 /* Binds an initializer of these targets, with a temporary resource of its own. */
 pml_status execution_bind_initializer(uint32_t count, execution *const *targets,

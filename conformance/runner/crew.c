@@ -8,6 +8,7 @@ typedef struct job {
   bool busy;
   uint32_t index;
   uint64_t start_ns;
+  refusals heard;
 } job;
 
 static double seconds_since(uint64_t start_ns) {
@@ -76,6 +77,9 @@ pml_status crew_run(crew *self, uint32_t count, const request *requests, crew_li
       if (silent && seconds < timeout_of(self)) continue;
       reply answer;
       collect(self, slot, silent, &answer);
+      if (answer.heard.count) jobs[slot].heard = answer.heard;
+      if (answer.preliminary) continue;
+      answer.heard = jobs[slot].heard;
       listen(user_data, jobs[slot].index, &answer, seconds);
       jobs[slot].busy = false;
       done++;

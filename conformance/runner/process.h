@@ -15,6 +15,9 @@ typedef struct process process;
 
 typedef void process_main(process *parent, const void *argument);
 
+/* Whether a worker starts as a copy of its parent, so that `argument` may be anything. */
+extern const bool process_start_forks;
+
 /* The worker runs `main` and exits. `argument` must follow from the command line alone, since a
  * system without fork starts the command again to get it. */
 pml_status process_start(arena *pool, process_main *main, const void *argument,

@@ -1,7 +1,7 @@
 /* The JUnit and HTML reports. */
 #include <string.h>
 
-#include "conformance/runner/results.h"
+#include "conformance/runner/coverage.h"
 
 /* Messages and device names come from plugins, and stay text. */
 static void append_escaped(text *out, const char *string) {
@@ -62,6 +62,7 @@ static const char page_head[] =
     "body { font: 14px system-ui, sans-serif; margin: 2em; color: #1c1c1c; background: #fff }\n"
     "table { border-collapse: collapse; margin-bottom: 2em }\n"
     "th, td { border: 1px solid #d0d0d0; padding: 2px 7px; text-align: left }\n"
+    "pre { white-space: pre-wrap }\n"
     "thead { position: sticky; top: 0; background: #f1f1f1 }\n"
     ".matrix td { text-align: center } .matrix tbody th { font-weight: normal }\n"
     ".passed { background: #cfeed4 } .partial { background: #fbeebb } .undefined { background: "
@@ -108,18 +109,30 @@ static void append_failures(text *out, const target *t) {
   text_append(out, "</table>\n");
 }
 
+static void append_coverage(text *out, const target *t) {
+  if (t->offered.adapter_count != 1) return;
+  text lines = {0};
+  coverage_describe(t, &lines);
+  text_append(out, "<h2>Coverage of ");
+  append_escaped(out, t->providers);
+  text_append(out, "</h2>\n");
+  append_element(out, "pre", text_string(&lines));
+  text_release(&lines);
+}
+
 static void append_cell(text *out, const target *t, uint32_t index, pml_data_type type) {
   const uint32_t *cases = t->pairs[index][type].cases;
   uint32_t count = cases[VERDICT_PASSED] + cases[VERDICT_FAILED] + cases[VERDICT_DECLINED];
+  bool is_partial = cases[VERDICT_DECLINED] || t->pairs[index][type].narrowed;
   if (!data_type_in(type, pml_operator_schema_of(known_operators[index])->data_types))
     text_append(out, "<td class=\"undefined\">");
   else if (!count)
     text_append(out, data_type_in(type, t->offered.operators[index]) ? "<td>?" : "<td>");
   else
     text_format(out, "<td class=\"%s\">%u/%u",
-                cases[VERDICT_FAILED]     ? "failed"
-                : cases[VERDICT_DECLINED] ? "partial"
-                                          : "passed",
+                cases[VERDICT_FAILED] ? "failed"
+                : is_partial          ? "partial"
+                                      : "passed",
                 cases[VERDICT_PASSED], count);
 }
 
@@ -139,12 +152,10 @@ static void append_cells(text *out, const results *all, uint32_t index) {
 }
 
 static void append_matrix(text *out, const results *all) {
-  text_append(
-      out, "<h2>Operators and types</h2>\n<p>Each cell has the cases passed and tried. Green: all "
-           "passed. "
-           "Yellow: some were declined. Red: some failed. ?: claimed, but not selected. White: not "
-           "claimed. "
-           "Grey: not defined.</p>\n<table class=\"matrix\"><thead><tr><th rowspan=\"2\">Operator");
+  text_append(out, "<h2>Operators and types</h2>\n<p>Each cell has the cases passed and tried. "
+                   "Green: all passed. Yellow: some were narrowed or declined. Red: some failed. "
+                   "?: claimed, but not selected. White: not claimed. Grey: not defined.</p>\n"
+                   "<table class=\"matrix\"><thead><tr><th rowspan=\"2\">Operator");
   for (uint32_t i = 0; i < all->targets.count; i++) {
     if (all->targets.items[i]->offered.adapter_count != 1) continue;
     text_format(out, "<th colspan=\"%zu\">", COUNT_OF(type_order));
@@ -154,7 +165,7 @@ static void append_matrix(text *out, const results *all) {
   append_cells(out, all, PML_NONE);
   text_append(out, "</thead>\n");
   for (uint32_t index = 0; index < OPERATOR_COUNT; index++) {
-    text_format(out, "<tr><th>%s", pml_operator_schema_of(known_operators[index])->name);
+    text_format(out, "<tr><th>%s", operator_name(index));
     append_cells(out, all, index);
   }
   text_append(out, "</table>\n");
@@ -164,6 +175,7 @@ void report_html(const results *all, text *out) {
   text_append(out, page_head);
   append_summary(out, all);
   for (uint32_t i = 0; i < all->targets.count; i++) append_failures(out, all->targets.items[i]);
+  for (uint32_t i = 0; i < all->targets.count; i++) append_coverage(out, all->targets.items[i]);
   append_matrix(out, all);
   text_append(out, "</html>\n");
 }

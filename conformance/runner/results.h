@@ -11,12 +11,15 @@ typedef struct outcome {
   const char *name;
   verdict verdict;
   const char *message, *kernels, *saved_path; /* empty where there is none */
+  const case_id *id;                          /* null for a failure that is no case's */
   tally counts;
+  reach reached;
   double seconds;
 } outcome;
 
 typedef struct score {
   uint32_t cases[VERDICT_COUNT];
+  uint32_t narrowed; /* of those that ran: drawn again or cut, as the provider declined a node */
 } score;
 
 /* One provider, or several with graphs split among them. */

@@ -2,12 +2,12 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "conformance/check/opening.h"
+#include "conformance/runner/coverage.h"
 #include "conformance/runner/trial.h"
 #include "conformance/saved_case.h"
 
 enum { JSON_FILE_LIMIT = 512 << 20 };
-
-typedef ARENA_LIST(const char *) name_list;
 
 static pml_status load_replay(campaign *run, saved_case *saved) {
   conformance_options *options = &run->shared.options;
@@ -36,7 +36,7 @@ static pml_status list_providers(campaign *run, name_list *names) {
   if (list) return PML_OK;
   pml_instance *instance;
   pml_provider_info info = {sizeof info};
-  pml_status status = create_instance(&run->shared.options, &instance);
+  pml_status status = open_tested_instance(&run->shared.options, 0, NULL, &instance);
   for (uint32_t i = 0; status == PML_OK && pml_instance_get_provider(instance, i, &info) == PML_OK;
        i++)
     PUSH(&run->pool, names, FORMAT(&run->pool, "%s", info.name));

@@ -6,8 +6,10 @@
 
 #include "base/file.h"
 #include "base/system.h"
+#include "conformance/runner/coverage.h"
 #include "conformance/runner/crew.h"
 #include "conformance/runner/filter.h"
+#include "conformance/runner/rules.h"
 #include "conformance/saved_case.h"
 
 enum { DETAILED_FAILURES = 20 };
@@ -18,6 +20,7 @@ typedef struct trial {
   target *target;
   crew crew;
   case_ids pending;
+  refusals *listed; /* for each pending case */
   uint32_t first_outcome, planned;
   uint64_t progress_ns;
   bool terminal, progress_shown;
@@ -90,7 +93,23 @@ static void print_nodes(const test_case *test) {
   text_release(&lines);
 }
 
-static void print_outcome(trial *self, outcome *o, const case_id *id) {
+static void print_rules(case_id id) {
+  const char *scenario = catalog_scenario_name(id);
+  uint32_t count = 0;
+  for (uint32_t rule = 1; scenario && rule <= rule_count; rule++)
+    if (rule_is_tested_by(rule, scenario))
+      printf("%s%u", count++ ? ", " : "    see the provider contract, rule ", rule);
+  if (count) putchar('\n');
+}
+
+static const test_case *draw_again(const trial *self, arena *pool, case_id id,
+                                   const refusals *heard) {
+  return catalog_build(pool, &self->target->offered, self->options->seed, id,
+                       &(fitting){.heard = *heard});
+}
+
+static void print_outcome(trial *self, outcome *o, const refusals *heard) {
+  const case_id *id = o->id;
   static const char *const labels[] = {"pass", "FAIL", "declined"};
   bool failed = o->verdict == VERDICT_FAILED, replays = self->run->replayed_name;
   bool detailed = self->options->verbose || replays;
@@ -100,10 +119,11 @@ static void print_outcome(trial *self, outcome *o, const case_id *id) {
          *o->message ? ": " : "", o->message);
   arena scratch = {0};
   const test_case *test = self->run->shared.replayed;
-  if (id && !test) test = catalog_build(&scratch, &self->target->offered, self->options->seed, *id);
+  if (id && !test) test = draw_again(self, &scratch, *id, heard);
   if (id && failed && !replays) o->saved_path = save_failure(self, o, test);
   if (id && (detailed || self->target->total.cases[VERDICT_FAILED] <= DETAILED_FAILURES)) {
     print_nodes(test);
+    if (failed && !test) print_rules(*id);
     if (*o->kernels) printf("    kernels of %s\n", o->kernels);
     if (*o->saved_path) print_replay(self, o->saved_path);
   }
@@ -119,6 +139,11 @@ static const char *printable(arena *pool, const char *string) {
   return copy;
 }
 
+static void count_case(score *counts, verdict given, const reply *answer) {
+  counts->cases[given]++;
+  counts->narrowed += given != VERDICT_DECLINED && answer->heard.count;
+}
+
 static void hear_case(void *user_data, uint32_t index, const reply *answer, double seconds) {
   trial *self = user_data;
   case_id id = self->pending.items[index];
@@ -129,12 +154,14 @@ static void hear_case(void *user_data, uint32_t index, const reply *answer, doub
                                         : VERDICT_FAILED;
   o->message = printable(&self->run->pool, answer->message);
   o->kernels = printable(&self->run->pool, answer->detail);
+  o->id = COPY(&self->run->pool, &id, 1);
   o->counts = answer->counts;
+  o->reached = answer->reached;
   o->seconds = seconds;
-  self->target->total.cases[o->verdict]++;
+  count_case(&self->target->total, o->verdict, answer);
   if (case_is_of_operator(id) && !self->run->replayed_name)
-    self->target->pairs[id.subject][id.type].cases[o->verdict]++;
-  print_outcome(self, o, &id);
+    count_case(&self->target->pairs[id.subject][id.type], o->verdict, answer);
+  print_outcome(self, o, &answer->heard);
   show_progress(self, o->name);
 }
 
@@ -148,24 +175,24 @@ static void hear_introduction(void *user_data, uint32_t index, const reply *answ
       printable(&self->run->pool, answer->status == PML_OK ? answer->detail : answer->message);
 }
 
-static request request_for(const trial *self, bool introduce, case_id id) {
-  request asked = {.introduce = introduce, .id = id};
+static request request_for(const trial *self, request_kind kind, case_id id) {
+  request asked = {.kind = kind, .id = id};
   snprintf(asked.providers, sizeof asked.providers, "%s", self->target->providers);
   return asked;
 }
 
-static pml_status run_pending(trial *self) {
+static pml_status run_pending(trial *self, crew *workers) {
   arena *pool = &self->run->pool;
   request *requests = NEW(pool, request, self->pending.count);
   self->first_outcome = self->target->outcomes.count;
   self->planned += self->pending.count;
   for (uint32_t i = 0; i < self->pending.count; i++) {
     const char *name = self->run->replayed_name;
-    requests[i] = request_for(self, false, self->pending.items[i]);
+    requests[i] = request_for(self, REQUEST_RUN, self->pending.items[i]);
     PUSH(pool, &self->target->outcomes,
          (outcome){name ? name : catalog_name(pool, requests[i].id), .saved_path = ""});
   }
-  pml_status status = crew_run(&self->crew, self->pending.count, requests, hear_case, self);
+  pml_status status = crew_run(workers, self->pending.count, requests, hear_case, self);
   self->pending.count = 0;
   return status;
 }
@@ -195,13 +222,12 @@ static pml_status prove_claims(trial *self) {
           continue;
         }
         pair->cases[VERDICT_FAILED]++;
-        add_failure(self,
-                    FORMAT(&self->run->pool, "%s/%s/claim",
-                           pml_operator_schema_of(known_operators[index])->name,
-                           data_type_name(type)),
-                    "it is claimed, but every case was declined, even the plainest");
+        add_failure(
+            self,
+            FORMAT(&self->run->pool, "%s/%s/claim", operator_name(index), data_type_name(type)),
+            "it is claimed, but every case was declined, even the plainest");
       }
-    TRY(run_pending(self));
+    TRY(run_pending(self, &self->crew));
   }
   return PML_OK;
 }
@@ -221,32 +247,68 @@ static void select_cases(trial *self) {
   }
 }
 
-static void list_pending(trial *self) {
+static void hear_fitting(void *user_data, uint32_t index, const reply *answer, double seconds) {
+  (void)seconds;
+  ((trial *)user_data)->listed[index] = answer->heard;
+}
+
+static pml_status list_pending(trial *self) {
+  uint32_t fitted = self->options->verbose ? self->pending.count : 0;
+  request *requests = NEW(&self->run->pool, request, fitted);
+  self->listed = NEW(&self->run->pool, refusals, fitted);
+  for (uint32_t i = 0; i < fitted; i++)
+    requests[i] = request_for(self, REQUEST_FITTING, self->pending.items[i]);
+  TRY(crew_run(&self->crew, fitted, requests, hear_fitting, self));
   for (uint32_t i = 0; i < self->pending.count; i++) {
     arena scratch = {0};
     case_id id = self->pending.items[i];
     printf("%s %s\n", self->target->providers, catalog_name(&scratch, id));
-    if (self->options->verbose)
-      print_nodes(catalog_build(&scratch, &self->target->offered, self->options->seed, id));
+    if (fitted) print_nodes(draw_again(self, &scratch, id, &self->listed[i]));
     arena_release(&scratch);
   }
+  return PML_OK;
+}
+
+static void dismiss(trial *self, crew *workers) {
+  if (crew_dismiss(workers) != PML_OK) add_failure(self, "shutdown", pml_error_message());
+}
+
+static pml_status run_selection(trial *self) {
+  case_ids all = self->pending, apart = {0};
+  self->pending = (case_ids){0};
+  for (uint32_t i = 0; i < all.count; i++) {
+    case_ids *list = catalog_needs_own_process(all.items[i]) ? &apart : &self->pending;
+    PUSH(&self->run->pool, list, all.items[i]);
+  }
+  pml_status status = run_pending(self, &self->crew);
+  for (uint32_t i = 0; status == PML_OK && i < apart.count; i++) {
+    crew fresh = {&self->run->shared};
+    PUSH(&self->run->pool, &self->pending, apart.items[i]);
+    status = run_pending(self, &fresh);
+    dismiss(self, &fresh);
+  }
+  return status;
 }
 
 static pml_status run_cases(trial *self) {
-  request hello = request_for(self, true, (case_id){0});
+  request hello = request_for(self, REQUEST_INTRODUCTION, (case_id){0});
   TRY(crew_run(&self->crew, 1, &hello, hear_introduction, self));
   if (self->opened != PML_OK) return pml_fail(self->opened, "%s", self->target->device);
   select_cases(self);
-  if (self->options->list_only) {
-    list_pending(self);
-    return PML_OK;
-  }
+  if (self->options->list_only) return list_pending(self);
   if (self->pending.count)
     printf("%s: %u cases on %s\n", self->target->providers, self->pending.count,
            self->target->device);
   fflush(stdout);
-  TRY(run_pending(self));
+  TRY(run_selection(self));
   return prove_claims(self);
+}
+
+static void print_coverage(const target *t) {
+  text lines = {0};
+  coverage_describe(t, &lines);
+  fputs(text_string(&lines), stdout);
+  text_release(&lines);
 }
 
 pml_status trial_run(campaign *run, target *t) {
@@ -260,12 +322,13 @@ pml_status trial_run(campaign *run, target *t) {
   pml_status status = run_cases(&self);
   const char *cause = FORMAT(&run->pool, "%s", pml_error_message());
   clear_progress(&self);
-  if (crew_dismiss(&self.crew) != PML_OK) add_failure(&self, "shutdown", pml_error_message());
+  dismiss(&self, &self.crew);
   t->seconds = (double)(system_time_ns() - start_ns) * 1e-9;
   if (status != PML_OK) return pml_fail(status, "%s: %s", t->providers, cause);
   if (t->outcomes.count)
     printf("%s: %u passed, %u failed, %u declined in %.1f s\n", t->providers,
            t->total.cases[VERDICT_PASSED], t->total.cases[VERDICT_FAILED],
            t->total.cases[VERDICT_DECLINED], t->seconds);
+  if (t->outcomes.count && t->offered.adapter_count == 1 && !run->replayed_name) print_coverage(t);
   return PML_OK;
 }

@@ -1,25 +1,15 @@
 #include "conformance/runner/worker.h"
 
-static void print_log(void *user_data, pml_log_level level, const char *message) {
-  if (level <= (user_data ? PML_LOG_INFO : PML_LOG_ERROR)) fprintf(stderr, "%s\n", message);
-}
+#include "conformance/check/opening.h"
 
-pml_status create_instance(const conformance_options *options, pml_instance **out_instance) {
-  pml_instance_desc desc = {sizeof desc, PML_INSTANCE_KEEP_LOADED, .log = print_log,
-                            .user_data = options->verbose ? (void *)options : NULL};
-  TRY(pml_instance_create(&desc, out_instance));
-  for (uint32_t i = 0; i < options->manifest_count; i++)
-    TRY(pml_instance_add_manifest(*out_instance, options->manifests[i]));
-  return PML_OK;
-}
+/* For a thread that outlives its plugin to run into unmapped code. */
+enum { UNLOADED_MILLISECONDS = 60 };
 
-static pml_status open_device(worker *self, const conformance_options *options,
-                              const char *providers) {
-  pml_device_desc desc = {sizeof desc, PML_DEVICE_NO_FALLBACK, providers,
-                          .option_count = options->option_count, .options = options->options};
+static pml_status start_device(worker *self, const conformance_options *options,
+                               const char *providers, pml_instance_flags flags) {
   pml_instance *instance;
-  pml_status status = create_instance(options, &instance);
-  if (status == PML_OK) status = pml_device_create(instance, &desc, &self->device);
+  pml_status status = open_tested_instance(options, flags, NULL, &instance);
+  if (status == PML_OK) status = open_tested_device(options, instance, providers, &self->device);
   pml_release(instance);
   TRY(status);
   return claims_ask(self->device, &self->offered);
@@ -32,27 +22,50 @@ static void describe_device(const worker *self, text *out) {
                 adapter.driver);
 }
 
+static pml_status run_case(const worker *self, const setup *shared, const request *asked, bench *b,
+                           reply *out_reply) {
+  if (shared->replayed) return execution_run_case(b, shared->replayed);
+  const conformance_options *options = &shared->options;
+  fitting fit = {self->device, b->flags};
+  const test_case *test = catalog_build(&b->pool, &self->offered, options->seed, asked->id,
+                                        options->forbid_declines ? NULL : &fit);
+  out_reply->heard = fit.heard;
+  if (asked->kind == REQUEST_FITTING) return PML_OK;
+  if (fit.heard.count && self->parent)
+    process_send(self->parent, &(reply){.preliminary = true, .heard = fit.heard}, sizeof(reply));
+  return test ? execution_run_case(b, test)
+              : catalog_run_script(b, &self->offered, options->seed, asked->id);
+}
+
 void worker_answer(worker *self, const setup *shared, const request *asked, reply *out_reply) {
-  pml_status status = self->device ? PML_OK : open_device(self, &shared->options, asked->providers);
+  bool introduces = asked->kind == REQUEST_INTRODUCTION;
+  bool unloads = asked->kind == REQUEST_RUN && catalog_needs_own_process(asked->id);
+  conformance_options options = shared->options;
+  options.verbose &= !unloads; /* the log would count as the provider's printing */
+  pml_status status = self->device ? PML_OK
+                                   : start_device(self, &options, asked->providers,
+                                                  unloads ? 0 : PML_INSTANCE_KEEP_LOADED);
   bool opened = status == PML_OK;
-  bench b = {self->device, shared->options.flags};
-  if (!opened && !asked->introduce) status = must("opening the device", status);
-  if (opened && asked->introduce) describe_device(self, &b.kernels);
-  if (opened && !asked->introduce)
-    status = shared->replayed ? execution_run_case(&b, shared->replayed)
-                              : catalog_run(&b, &self->offered, shared->options.seed, asked->id);
-  *out_reply = (reply){status, .counts = b.counts, .offered = self->offered};
+  bench b = {self->device, options.flags, &shared->options, asked->providers};
+  *out_reply = (reply){.offered = self->offered};
+  if (!opened && !introduces) status = must("opening the device", status);
+  if (opened && introduces) describe_device(self, &b.kernels);
+  if (opened && !introduces) status = run_case(self, shared, asked, &b, out_reply);
+  out_reply->status = status;
+  out_reply->counts = b.counts;
+  out_reply->reached = b.reached;
   snprintf(out_reply->message, sizeof out_reply->message, "%s",
            status == PML_OK ? "" : pml_error_message());
   snprintf(out_reply->detail, sizeof out_reply->detail, "%s", text_string(&b.kernels));
   bench_release(&b);
-  if (opened && pml_device_get_removed_reason(self->device) == PML_OK) return;
+  if (opened && !unloads && pml_device_get_removed_reason(self->device) == PML_OK) return;
   pml_release(self->device);
   self->device = NULL;
+  if (unloads) pause_for(UNLOADED_MILLISECONDS);
 }
 
 void worker_serve(process *parent, const void *shared) {
-  worker self = {0};
+  worker self = {parent};
   request asked;
   reply answer;
   while (process_receive(parent, &asked, sizeof asked)) {

@@ -14,15 +14,24 @@ typedef struct setup {
 
 enum { MAX_PROVIDERS_LENGTH = 256 };
 
+typedef enum request_kind {
+  REQUEST_RUN,
+  REQUEST_INTRODUCTION, /* only open the device, and reply with its claims and description */
+  REQUEST_FITTING       /* only draw the case, and reply with the device's refusals */
+} request_kind;
+
 typedef struct request {
   char providers[MAX_PROVIDERS_LENGTH];
-  bool introduce; /* only open the device, and reply with its claims and description */
+  request_kind kind;
   case_id id;
 } request;
 
 typedef struct reply {
   pml_status status; /* as in conformance/check/execution.h */
+  bool preliminary;  /* it has only `heard`, in case the process does not survive the case */
   tally counts;
+  reach reached;
+  refusals heard;
   claims offered;
   char message[1024];
   char detail[1024]; /* the kernels that ran, or the device's description */
@@ -30,11 +39,10 @@ typedef struct reply {
 
 /* Starts zeroed, and serves one list of providers. */
 typedef struct worker {
+  process *parent; /* null without processes */
   pml_device *device;
   claims offered;
 } worker;
-
-pml_status create_instance(const conformance_options *options, pml_instance **out_instance);
 
 void worker_answer(worker *self, const setup *shared, const request *asked, reply *out_reply);
 

@@ -1,5 +1,6 @@
 /* A provider of float32 Add, float16 Gemm and MatrixMultiplyInteger, which is right unless its
  * option `fault` names a way to be wrong. The kit must catch each. */
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -23,6 +24,13 @@ static pml_status open_device(const pml_context *context, const pml_open_info *i
 
 static void close_device(const pml_context *context) {
   free(context->device);
+}
+
+static bool has_forked;
+
+static void after_fork(const pml_context *context) {
+  (void)context;
+  has_forked = true;
 }
 
 static pml_data_types operator_data_types(const pml_context *context, pml_operator_type type) {
@@ -62,6 +70,7 @@ static void *address(const pml_tensor_desc *tensor, const pml_range *range, uint
 
 static void add(const pml_context *context, const pml_binary_desc *desc,
                 const pml_command *command) {
+  static atomic_uint runs;
   uint64_t count = tensor_element_count(desc->output->desc);
   const pml_range *a = &command->inputs[0], *b = &command->inputs[1], *output = command->outputs;
   if (has_fault(context, "unwritten-tail")) count -= count % 8;
@@ -71,6 +80,7 @@ static void add(const pml_context *context, const pml_binary_desc *desc,
     if (has_fault(context, "wrong-tail") && i + 1 == count && count % 8) y = 0;
     *(float *)address(desc->output, output, i) = *x + y;
   }
+  if (has_fault(context, "unsteady")) *(float *)output->memory += (float)(++runs % 2);
   if (has_fault(context, "overrun"))
     memset((char *)output->memory + output->size, 0, sizeof(float));
   if (has_fault(context, "spoiled-input")) memset(b->memory, 0, sizeof(float));
@@ -143,6 +153,7 @@ static void integer_product(const pml_context *context,
 
 static pml_status execute(const pml_context *context, const pml_command *command) {
   const pml_operator_desc *desc = command->partition->nodes[0]->desc;
+  if (has_fault(context, "lost-in-a-fork") && has_forked) return PML_OK;
   if (desc->type == PML_OPERATOR_GEMM) {
     gemm(context, desc->desc, command);
     return PML_OK;
@@ -153,6 +164,9 @@ static pml_status execute(const pml_context *context, const pml_command *command
   }
   if (has_fault(context, "crash")) abort();
   while (has_fault(context, "hang")) sleep(1);
+  static const pml_command *_Atomic current;
+  current = command;
+  if (has_fault(context, "shared-state") && !usleep(100) && current != command) return PML_OK;
   add(context, desc->desc, command);
   return PML_OK;
 }
@@ -172,6 +186,7 @@ pml_status pml_provider_main(const pml_host *host, const pml_provider **out_prov
       .operator_data_types = operator_data_types,
       .open_device = open_device,
       .close_device = close_device,
+      .after_fork = after_fork,
   };
   (void)host;
   *out_provider = &provider;

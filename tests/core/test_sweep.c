@@ -38,7 +38,7 @@ static pml_graph *graph_of(arena *pool, pml_device *device, const test_case *tes
 static long sweep(pml_device *device, const claims *offered, case_id id) {
   arena pool = {0};
   const void **inputs;
-  const test_case *test = catalog_build(&pool, offered, 0, id);
+  const test_case *test = catalog_build(&pool, offered, 0, id, NULL);
   long failed = -1;
   for (long nth = 1 + id.subject % step;
        !allocations.failing || allocations.total >= allocations.failing; nth += step, failed++) {

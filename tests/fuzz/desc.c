@@ -123,7 +123,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   if (!data_type_in(id.type, offered.operators[id.subject])) return 0;
   arena pool = {0};
   const pml_operator_desc *desc =
-      catalog_build(&pool, &offered, start->seed, id)->nodes.items->desc;
+      catalog_build(&pool, &offered, start->seed, id, NULL)->nodes.items->desc;
   places all = {&pool};
   add_fields(&all, desc);
   for (size_t at = sizeof *start; at + sizeof(desc_edit) <= size; at += sizeof(desc_edit))

@@ -41,7 +41,8 @@ int main(int count, char **arguments) {
   for (uint32_t i = 0; i < all.count; i++) {
     case_id id = all.items[i];
     if (id.type != PML_FLOAT32 && id.type != PML_UINT8 && id.suite != SUITE_GRAPHS) continue;
-    saved_case saved = {catalog_name(&pool, id), "", .test = catalog_build(&pool, &offered, 0, id)};
+    saved_case saved = {catalog_name(&pool, id), "",
+                        .test = catalog_build(&pool, &offered, 0, id, NULL)};
     write_case(&pool, arguments[1], device, i, &saved);
     uint8_t input[sizeof(desc_start) + sizeof(desc_edit)] = {
         (uint8_t)id.subject, (uint8_t)(id.type - 1), (uint8_t)(3 + 4 * id.variant), 1, 1, 5, 1};

@@ -15,6 +15,8 @@ struct process {
   int channel;
 };
 
+const bool process_start_forks = true;
+
 static pml_status cannot_start(int error) {
   return pml_fail(PML_ERROR_IO, "cannot start a worker process: %s", strerror(error));
 }

@@ -19,6 +19,8 @@ struct process {
   HANDLE worker; /* null in the worker's view of its parent */
 };
 
+const bool process_start_forks = false;
+
 /* Pipes cannot be waited for, so every worker sets this event after it has sent something. */
 static HANDLE bell;
 
