@@ -55,6 +55,26 @@ def test_short_time_transforms_serve_changing_lengths(provider):
         ours.run({"x": normal(1, 399, 1)})
 
 
+def test_the_phase_of_an_absent_frequency_is_zero(provider):
+    model = parse(
+        """g (float[1, n, 1] x, float[1, m, 3] plain) => (phase, other) {
+          spectrum = STFT(x, four, "", four)
+          real = Gather<axis = 3>(spectrum, zero)
+          imaginary = Gather<axis = 3>(spectrum, one)
+          slope = Div(imaginary, real)
+          phase = Atan(slope)
+          other_slope = Div(plain, plain)
+          other = Atan(other_slope)
+        }""",
+        **{name: np.int64(value) for name, value in {"zero": 0, "one": 1, "four": 4}.items()},
+    )
+    x = np.float32([3, 3, 3, 3, 1, 0, 0, 1, 0, 1, 0, 0]).reshape(1, -1, 1)
+    phase, other = session(model, provider).run({"x": x, "plain": np.zeros((1, 3, 3), np.float32)})
+    np.testing.assert_allclose(phase[0, :2], [[0, 0, 0], [0, np.pi / 4, 0]], 1e-6)
+    np.testing.assert_allclose(abs(phase[0, 2]), [0, np.pi / 2, 0], 1e-6)
+    assert np.isnan(other).all()
+
+
 def test_determinants_pivot(provider):
     x = normal(4, 7, 7)
     x[1, 0, 0], x[2, :, 3], x[3] = 0, 0, np.eye(7)[::-1]

@@ -120,6 +120,30 @@ FLEXIBLE_RULE(map_unary) {
   return unary(m, variant, input_at(m, 0));
 }
 
+static bool is_part_of_spectrum(const operand *x) {
+  static const char *const views[] = {"Gather", "Reshape", "Slice",
+                                      "Split",  "Squeeze", "Transpose"};
+  enum { MOST_VIEWS = 8 };
+  for (int depth = 0; x && depth <= MOST_VIEWS; depth++) {
+    if (made_from(x, "DFT", 0) || made_from(x, "STFT", 0)) return true;
+    const operand *source = NULL;
+    for (size_t i = 0; i < COUNT_OF(views) && !source; i++) source = made_from(x, views[i], 0);
+    x = source;
+  }
+  return false;
+}
+
+/* Exporters spell a phase as Atan(imaginary / real). Where a frequency is absent, a device's
+ * rounding decides whether that is 0 / 0. So it gives 0, as atan2 does, and no NaN spoils all that
+ * follows. */
+FLEXIBLE_RULE(map_arctangent) {
+  operand *x = input_at(m, 0), *angle = unary(m, OP(ATAN), x);
+  operand *imaginary = made_from(x, "Div", 0), *real = made_from(x, "Div", 1);
+  if (!is_part_of_spectrum(imaginary) || !is_part_of_spectrum(real)) return angle;
+  operand *size = binary(m, OP(ADD), unary(m, OP(ABS), imaginary), unary(m, OP(ABS), real));
+  return where(m, with_scalar(m, OP(LOGICAL_EQUALS), size, 0), size, angle);
+}
+
 /* Before opset 7, an attribute could say where the second input's axes start. */
 static operand *second_input(mapper *m) {
   operand *a = input_at(m, 0), *b = input_at(m, 1);
@@ -259,7 +283,7 @@ const onnx_rule element_wise_rules[] = {
     {"And", 1, 7, "A B", OLD_BROADCAST, map_binary, OP(LOGICAL_AND)},
     {"Asin", 7, 22, "input", "", map_unary, OP(ASIN)},
     {"Asinh", 9, 22, "input", "", map_unary, OP(ASINH)},
-    {"Atan", 7, 22, "input", "", map_unary, OP(ATAN)},
+    {"Atan", 7, 22, "input", "", map_arctangent},
     {"Atanh", 9, 22, "input", "", map_unary, OP(ATANH)},
     {"BitCast", 26, 26, "input", "to=TYPE", map_bit_cast},
     {"BitShift", 11, 28, "X Y", "direction=LEFT|RIGHT", map_bit_shift},
