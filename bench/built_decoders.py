@@ -83,7 +83,7 @@ class Writer:
     def product(self, x: str, matrix: list[str], rows: int, depth: int, **options: Any) -> str:
         if not self.quantized:
             return self.node("MatMul", x, self.node("Transpose", *matrix), **options)
-        options |= {"K": depth, "N": rows, "bits": 4, "block_size": BLOCK}
+        options |= {"K": depth, "N": rows, "bits": 4, "block_size": BLOCK, "accuracy_level": 4}
         return self.node("com.microsoft.MatMulNBits", x, *matrix, **options)
 
     def project(self, x: str, depth: int, prefix: str, **rows: int) -> str:

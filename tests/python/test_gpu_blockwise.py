@@ -34,7 +34,7 @@ def draw_blocks(random, depth, columns, bits, size, zeros, dtype):
     return inputs, weights.reshape(columns, -1)[:, :depth].T.astype(np.float32)
 
 
-def in_blocks(*forms):
+def in_blocks(*forms, **attributes):
     """Gives each MatMul by weights the next form: bits, block size and kind of zero points."""
 
     def rewrite(exact, tested):
@@ -50,7 +50,7 @@ def in_blocks(*forms):
             floats[name].CopyFrom(numpy_helper.from_array(weights, name))
             names = [f"{name}_{index}" for index in range(len(inputs))]
             tested.graph.initializer.extend(map(numpy_helper.from_array, inputs, names))
-            sizes = {"K": depth, "N": columns, "bits": bits, "block_size": size}
+            sizes = {"K": depth, "N": columns, "bits": bits, "block_size": size, **attributes}
             names.insert(0, node.input[0])
             node.CopyFrom(
                 helper.make_node("MatMulNBits", names, node.output, domain="com.microsoft", **sizes)
@@ -71,6 +71,21 @@ def test_a_token(check, sizes, form, float16):
     name = check(products.matmul(*sizes), float16, rewrite=in_blocks(form))
     assert name.startswith("matmul thin")
     assert f"{form[0]}-bit" in name
+    assert "dot" not in name
+
+
+@pytest.mark.parametrize("form", [(4, 32, None), (4, 16, "float"), (8, 64, "integer")])
+def test_a_token_on_packed_dot_products(check, provider, form):
+    """Each 16 values have the greatest number of steps among them, so none is rounded."""
+
+    def build(net):
+        whole = net.node("Round", net.node("Mul", net.input("x", (2, 104)), net.constant(4000.0)))
+        peaks = net.constant(np.where(np.arange(104) % 16 == 3, 32512.0, -32512.0))
+        steps = net.constant(2.0 ** (np.arange(104) // 16 - 16))
+        products.project(net, net.node("Mul", net.node("Max", whole, peaks), steps), 104, 21)
+        return (2, 21)
+
+    assert "dot" in check(build, rewrite=in_blocks(form, accuracy_level=4)) or provider != "vulkan"
 
 
 @pytest.mark.parametrize(

@@ -10,13 +10,13 @@
 
 enum { QUAD_WORDS = 4, UNIT_EXPONENT = 0x4b000000 /* the bits of 2^23 */ };
 
-typedef enum zero_kind { SAME_ZERO, INTEGER_ZEROS, FLOAT_ZEROS } zero_kind;
+typedef enum zero_kind { ONE_ZERO, INTEGER_ZEROS, FLOAT_ZEROS } zero_kind;
 
 /* Places in a strip count quads. */
 typedef struct blocks_layout {
   uint32_t bits, depth, columns, unit_count, block_count, block_units, scale_quads;
   zero_kind zeros;
-  uint32_t zero_word; /* one depth of the zero points that are not stored */
+  uint32_t same_zero; /* unless integer ones are stored */
   uint32_t first_scale, first_zero, strip_pitch;
 } blocks_layout;
 
@@ -41,8 +41,7 @@ static void find_zeros(const ir_program *program, const ir_step *step, blocks_la
     out->zeros = FLOAT_ZEROS;
   else if (ir_view_present(zeros) && !ir_known_value(program, zeros, &same))
     out->zeros = INTEGER_ZEROS;
-  uint32_t mask = (1u << out->bits) - 1;
-  out->zero_word = ((same.uint8 ^ sign_bit_of(step)) & mask) * (UINT32_MAX / mask);
+  out->same_zero = (same.uint8 ^ sign_bit_of(step)) & ((1u << out->bits) - 1);
 }
 
 static blocks_layout lay_out(const gpu_compiler *compiler, const ir_step *step) {
@@ -100,7 +99,7 @@ pml_status blocks_pack(gpu_compiler *compiler, const ir_step *step, ir_view *out
   uint32_t count = (uint32_t)word_count(&layout), threads = gpu_group_size(compiler);
   ir_view weights = matrix_of(&step->inputs[1]), zeros = {0};
   ir_view scales = matrix_of(&step->inputs[IR_PRODUCT_B_SCALE]);
-  if (layout.zeros != SAME_ZERO) zeros = matrix_of(&step->inputs[IR_PRODUCT_B_ZERO]);
+  if (layout.zeros != ONE_ZERO) zeros = matrix_of(&step->inputs[IR_PRODUCT_B_ZERO]);
   *out_packed = ir_new_tensor(compiler->program, PML_UINT32, 1, &count);
 
   gpu_kernel *kernel = gpu_kernel_begin(compiler, "blocks_pack", PML_DATA_TYPE_UNKNOWN, threads);
@@ -125,7 +124,7 @@ void blocks_describe(gpu_compiler *compiler, gpu_kernel *kernel, const ir_step *
   pass_layout(kernel, &layout, baked);
   gpu_kernel_define(kernel, "BFLOAT16_SCALES", step->inputs->type == PML_BFLOAT16);
   gpu_kernel_define(kernel, "BLOCK_UNITS", layout.block_units);
-  gpu_kernel_argument(kernel, "zero_word", (int32_t)layout.zero_word);
+  gpu_kernel_define(kernel, "SAME_ZERO", layout.same_zero);
   gpu_kernel_argument(kernel, "unit_exponent", UNIT_EXPONENT);
   if (!baked) gpu_kernel_argument(kernel, "half_exponents", 0x64006400);
 }

@@ -8,7 +8,7 @@
 
 /* Timed on an H200. More threads repeat the work before and after the sums, and gain nothing. */
 enum { LEAST_THREADS = 64, MOST_THREADS = 256, LEAST_LOADS = 4, MOST_LOADS = 16, MOST_ITEMS = 8 };
-enum { MOST_UNITS = 2 /* of blockwise weights, in one step */ };
+enum { MOST_UNITS = 2, MOST_STRIPS = 4 }; /* of blockwise weights, in a step and in a run */
 enum { PIECE_BYTES = 16, SHORT_LEFT = 2048 /* such an operand is staged even as it is */ };
 
 /* The kernel explains these. */
@@ -22,7 +22,7 @@ typedef struct thin_layout {
 static void choose_runs(const gemm_device *device, const thin_product *thin, thin_layout *out) {
   out->sides = thin->gap >= out->piece_columns ? 2 : 1;
   uint32_t side_columns = out->columns / (thin->twin ? 1 : out->sides);
-  uint32_t run = GEMM_PANEL_COLUMNS;
+  uint32_t run = is_blockwise(thin->step) ? MOST_STRIPS * BLOCKS_STRIP_COLUMNS : GEMM_PANEL_COLUMNS;
   while (run > out->piece_columns &&
          ((out->sides == 2 && thin->gap % run) || out->rows * out->sides * run > out->threads ||
           3 * divide_up(side_columns, run) < 2 * (uint64_t)device->compute_units))
@@ -77,12 +77,14 @@ static bool lay_out(const gpu_compiler *compiler, const thin_product *thin, thin
   bool blockwise = is_blockwise(thin->step);
   *out = (thin_layout){left->sizes[1], left->sizes[2], thin->step->outputs->sizes[2],
                        blockwise ? BLOCKS_STRIP_COLUMNS : PIECE_BYTES / data_type_size(left->type),
-                       .threads = MIN(gemm_streaming_threads(&device), MOST_THREADS)};
+                       .threads = gemm_streaming_threads(&device)};
   uint32_t gap = thin->gap;
   if (gap && gap % out->piece_columns && out->piece_columns % (2 * gap)) return false;
   if ((thin->norm || blockwise) && out->depth % 4) return false;
   for (; out->threads >= LEAST_THREADS; out->threads /= 2) {
     choose_runs(&device, thin, out);
+    /* Unpacking is work enough for more threads, where a compute unit has just one group. */
+    if (out->threads > MOST_THREADS && (!blockwise || out->groups > device.compute_units)) continue;
     bool is_busy;
     uint64_t floats = blockwise ? share_blocks(compiler->device, thin, out, &is_busy)
                                 : share_floats(thin, out, &is_busy);
@@ -198,6 +200,11 @@ static pml_status pack(gpu_compiler *compiler, const ir_step *step, ir_view *out
   return PML_OK;
 }
 
+static bool rounds_left(const gpu_device *device, const thin_product *thin) {
+  return gpu_has(device, GPU_PACKED_DOT) && is_blockwise(thin->step) &&
+         thin->step->blocks.allow_int8_a && (!thin->twin || thin->twin->blocks.allow_int8_a);
+}
+
 pml_status thin_product_lower(gpu_compiler *compiler, const thin_product *thin) {
   static const tail_names names[THIN_MOST_TAILS] = {TAIL_NAMES(a), TAIL_NAMES(b), TAIL_NAMES(c)};
   const ir_step *step = thin->step;
@@ -209,10 +216,10 @@ pml_status thin_product_lower(gpu_compiler *compiler, const thin_product *thin) 
 
   gpu_kernel *kernel =
       gpu_kernel_begin(compiler, "thin_product", step->inputs->type, layout.threads);
-  gpu_kernel_name(kernel, "matmul thin %ux%ux%u%s%s%s tails=%u", layout.rows,
+  gpu_kernel_name(kernel, "matmul thin %ux%ux%u%s%s%s%s tails=%u", layout.rows,
                   layout.sides * layout.column_threads * layout.piece_columns,
                   layout.loads * layout.slices * (is_blockwise(step) ? BLOCKS_UNIT_DEPTH : 1),
-                  blocks_label(step),
+                  blocks_label(step), rounds_left(compiler->device, thin) ? " dot" : "",
                   thin->norm        ? " norm"
                   : thin->attention ? " merge"
                                     : "",
@@ -220,6 +227,7 @@ pml_status thin_product_lower(gpu_compiler *compiler, const thin_product *thin) 
   gpu_kernel_specialize(kernel);
   if (layout.teams || (thin->norm && gemm_can_shuffle(compiler->device, 1, layout.threads)))
     gpu_kernel_use(kernel, GPU_SUBGROUPS);
+  if (rounds_left(compiler->device, thin)) gpu_kernel_use(kernel, GPU_PACKED_DOT);
   define_layout(kernel, thin, &layout, &right);
   blocks_describe(compiler, kernel, step, true);
   bind_left(kernel, thin, &layout);
