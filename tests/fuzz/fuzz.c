@@ -88,6 +88,7 @@ noise(uint64_t size, pml_data_type type, uint64_t seed) {
   uint8_t *bytes = malloc(MAX(size, 1));
   INSIST(bytes);
   dice r = {seed};
+  if (data_type_in(type, PML_4_BIT_TYPES)) type = PML_UINT8;
   for (size_t at = 0, step = data_type_size(type); at < size; at += step) {
     pml_scalar value = {.uint64 = roll(&r)};
     if (seed % 2 == 0) value = scalar_from_double(type, (double)(value.uint64 % 4));

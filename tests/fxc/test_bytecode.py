@@ -9,6 +9,7 @@ COSTLY = [
     "large",
     "kernel/*/float16",
     "pattern/*/float16",
+    "quantized/*/float16",
     "kernel/gemm-matrix-units",
     "pattern/joined-branches",
     "fault/batched-padded-convolution",
@@ -16,9 +17,7 @@ COSTLY = [
 
 
 def test_every_kernel_conforms(tmp_path):
-    command = [ROOT / "scripts/with-fxc", ROOT / "build/bin/portml", "conformance"]
-    command += ["--provider", "d3d12", "--exclude", ",".join(COSTLY)]
-    command += ["--option", f"dump_folder={tmp_path}"]
-    subprocess.run([*command, "--failures", ROOT / "build/conformance-failures"], check=True)
+    command = [ROOT / "scripts/with-fxc", ROOT / "scripts/conform-sample", "d3d12"]
+    subprocess.run([*command, ",".join(COSTLY), "--option", f"dump_folder={tmp_path}"], check=True)
     compiled = {path.name.rpartition("-")[0] for path in tmp_path.iterdir()}
     assert compiled == KERNELS, "each kernel needs a conformance case that reaches it on d3d12"

@@ -1,5 +1,6 @@
 """The portml command, as a user runs it."""
 
+import fcntl
 import json
 import os
 import re
@@ -277,6 +278,7 @@ def test_named_outputs_are_written_through(portml, tmp_path, option, kind):
     if kind == "pipe":
         os.mkfifo(named)
         pipe = os.open(named, os.O_RDONLY | os.O_NONBLOCK)
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)  # nothing reads until the command ends
     else:
         named.symlink_to(target)
     if kind == "link":

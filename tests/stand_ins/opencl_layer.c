@@ -66,12 +66,14 @@ static cl_int flush(cl_command_queue queue) {
   return next.clFlush(queue);
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 PML_EXPORT cl_int clGetLayerInfo(cl_layer_info name, size_t room, void *out, size_t *out_size) {
   const cl_layer_api_version version = CL_LAYER_API_VERSION_100;
   if (name != CL_LAYER_API_VERSION) return CL_INVALID_VALUE;
   return answer(&version, sizeof version, room, out, out_size);
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 PML_EXPORT cl_int clInitLayer(cl_uint count, const struct _cl_icd_dispatch *target,
                               cl_uint *out_count, const struct _cl_icd_dispatch **out_entries) {
   *out_count = MIN(count, sizeof own / sizeof(void *));
