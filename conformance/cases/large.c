@@ -20,12 +20,16 @@ static float *patterned(bench *b) {
   return values;
 }
 
-/* Runs a case of one node, whose result is its last value. */
+static uint32_t result_id(const test_case *test) {
+  return *node_value(test->nodes.items, test->nodes.items->input_count);
+}
+
+/* Runs a case of one node with one output. */
 static pml_status run_case(bench *b, const test_case *test, const void *const *inputs,
                            void **out_result) {
   execution *e = execution_start(b, test);
   TRY(execution_check_support(e));
-  const test_value *result = &test->values.items[test->values.count - 1];
+  const test_value *result = &test->values.items[result_id(test)];
   uint8_t *bytes = *out_result = NEW(&b->pool, uint8_t, result->size + GUARD);
   memset(bytes, GUARD_BYTE, result->size + GUARD);
   wiring wired;
@@ -175,6 +179,8 @@ static const void **repeat_batches(arena *pool, test_case *test, const expected_
       memcpy(bytes + period * size, inputs[id], size);
     inputs[id] = bytes;
   }
+  for (uint32_t id = result_id(test); id + 1 < test->values.count; id++)
+    inputs[id] = inputs[id + 1];
   return inputs;
 }
 
@@ -183,7 +189,7 @@ static pml_status batches(bench *b, draft *d) {
   if (!test) return pml_fail(PML_ERROR_UNSUPPORTED, "it takes no plain node of this shape");
   test->flags = b->flags;
   const expected_value *expected = expectation_of(&b->pool, test, 0);
-  const expected_value *right = &expected[test->values.count - 1];
+  const expected_value *right = &expected[result_id(test)];
   size_t size = tensor_span_bytes(right->tensor);
   uint32_t periods = period_count(test->nodes.items);
   void *result;

@@ -21,7 +21,8 @@ static bool accepts(pml_data_type type, number right, number found) {
   if (!data_type_is_float(type))
     return (double)MIN(found.integer - right.integer, right.integer - found.integer) <= right.error;
   if (isnan(right.real)) return isnan(found.real);
-  if (right.error > 0) return fabs(found.real - right.real) <= right.error;
+  if (right.error > 0)
+    return found.real == right.real || fabs(found.real - right.real) <= right.error;
   return right.signed_zero ? found.integer == right.integer : found.real == right.real;
 }
 

@@ -13,6 +13,7 @@ BUILD = Path(os.environ.get("PORTML_BUILD_DIR", ROOT / "build")).resolve()
 # The tests see the providers of this build, and no others.
 os.environ["PORTML_PROVIDER_PATH"] = str(BUILD / "share/portml/providers.d")
 os.environ.setdefault("PORTML_CACHE_DIR", str(BUILD / "cache"))
+os.environ["PYTHONPATH"] = str(BUILD / "python")
 sys.path[:0] = [str(BUILD / "python"), str(ROOT / "bench")]
 
 

@@ -127,12 +127,12 @@ def inherited_gpu(path, provider):
 
 
 @pytest.fixture
-def play(tmp_path, build):
+def play(tmp_path):
     from onnx_support import parse, save
 
     text = f"g (float[N,{WIDTH}] x) => (float[N,{WIDTH}] y) {{ y = MatMul(x, w) }}"
     path = save(tmp_path, parse(text, w=2 * np.eye(WIDTH, dtype=np.float32)))
-    environment = os.environ | {"PYTHONPATH": str(build / "python"), "OPENBLAS_NUM_THREADS": "1"}
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
 
     def run(scenario, argument=""):
         command = [sys.executable, __file__, scenario.__name__, path, argument]

@@ -11,15 +11,12 @@ from pages import code_blocks
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/onnxruntime.md"])
-def test_python_examples_print_what_their_comments_say(root, build, page):
+def test_python_examples_print_what_their_comments_say(root, page):
     published("minilm")
     if page == "docs/onnxruntime.md":
         plugin_library()
     code = "\n".join(code_blocks(page, "python"))
-    variables = os.environ | {"PYTHONPATH": str(build / "python")}
-    printed = subprocess.check_output(
-        [sys.executable, "-c", code], cwd=root, env=variables, text=True
-    )
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True)
     promised = re.findall(r"^print\(.*\)  # (.*)$", code, re.MULTILINE)
     assert promised
     assert [line for line in printed.splitlines() if line in promised] == promised

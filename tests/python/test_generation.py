@@ -1,7 +1,6 @@
 """examples/chat.py and `portml bench --generate`, on a tiny decoder."""
 
 import json
-import os
 import subprocess
 import sys
 
@@ -56,7 +55,7 @@ def next_token(reference, tokens):
 
 
 @pytest.mark.parametrize("like_genai", [False, True])
-def test_chat_keeps_the_conversation(root, build, provider, tmp_path, like_genai):
+def test_chat_keeps_the_conversation(root, provider, tmp_path, like_genai):
     reference = reference_session(decoder(tmp_path, like_genai))
     tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(WORDS)}, "?"))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
@@ -80,7 +79,6 @@ def test_chat_keeps_the_conversation(root, build, provider, tmp_path, like_genai
         [*command, "--max-tokens", "8"],
         input="\n".join(messages),
         text=True,
-        env=os.environ | {"PYTHONPATH": str(build / "python")},
     )
     assert printed.splitlines() == replies
 

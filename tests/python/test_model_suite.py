@@ -1,18 +1,16 @@
 """The rows of bench/suite.py that need no export: Piper, and MiniLM after the optimizer."""
 
-import os
 import subprocess
 import sys
 
 from onnx_support import plugin_library, published
 
 
-def test_published_models_agree_with_onnx_runtime(root, build):
+def test_published_models_agree_with_onnx_runtime(root):
     plugin_library()
     published("minilm")  # skips without a network
     result = subprocess.run(
         [sys.executable, root / "bench/suite.py", "piper", "minilm", "--rounds=0", "--threads=2"],
-        env=os.environ | {"PYTHONPATH": str(build / "python")},
         capture_output=True,
         text=True,
     )

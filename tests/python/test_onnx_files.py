@@ -332,7 +332,7 @@ def test_a_session_outlives_its_files(tmp_path, provider, change, external, rows
 
 
 @pytest.mark.parametrize("obstacle", ["no such folder", "a memory folder", "a file size limit"])
-def test_a_snapshot_needs_no_temporary_folder(tmp_path, build, obstacle):
+def test_a_snapshot_needs_no_temporary_folder(tmp_path, obstacle):
     expected = save_scaled(tmp_path / "old", 1, 4096, external=True)
     script = """if True:
         import os, resource, signal, sys, numpy, portml
@@ -346,7 +346,7 @@ def test_a_snapshot_needs_no_temporary_folder(tmp_path, build, obstacle):
         sys.stdout.buffer.write(y)
     """
     folder = "/dev/shm" if obstacle == "a memory folder" else str(tmp_path / "absent")
-    variables = os.environ | {"TMPDIR": folder, "PYTHONPATH": str(build / "python")}
+    variables = os.environ | {"TMPDIR": folder}
     command = [sys.executable, "-c", script, obstacle]
     output = subprocess.check_output(command, env=variables, cwd=tmp_path)
     assert_close([np.frombuffer(output, np.float32).reshape(50, -1)], [expected(np.ones((50, 32)))])
