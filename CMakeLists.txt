@@ -11,6 +11,10 @@ include(Tools)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
 
+if(PORTML_BUILD_TESTS AND NOT CMAKE_CROSSCOMPILING)
+  enable_language(CXX) # for portml.hpp's test and example
+endif()
+
 add_subdirectory(abi)
 add_subdirectory(base)
 add_subdirectory(core)

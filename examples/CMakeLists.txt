@@ -8,6 +8,11 @@ foreach(example first_graph explicit_dispatch)
   target_link_libraries(${example} PRIVATE PortML::portml)
 endforeach()
 
+if(CMAKE_CXX_COMPILER_LOADED)
+  add_executable(expressions expressions.cpp)
+  target_link_libraries(expressions PRIVATE PortML::portml)
+endif()
+
 # tests/python/test_sdk.py builds the providers from an installed prefix. This lets linters see one.
 if(PORTML_BUILD_TESTS)
   add_library(example_primitives OBJECT providers/primitives/kernels.c providers/primitives/provider.c)

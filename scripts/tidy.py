@@ -1,4 +1,4 @@
-"""Runs clang-tidy once on each tracked C file that a build compiles."""
+"""Runs clang-tidy once on each tracked C or C++ file that a build compiles."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def main(build: Path) -> int:
-    listing = subprocess.check_output(["git", "ls-files", "*.c"], text=True)
+    listing = subprocess.check_output(["git", "ls-files", "*.c", "*.cpp"], text=True)
     tracked = {str(Path(name).resolve()) for name in listing.splitlines()}
     # A kernel is compiled for each instruction set, and clang-tidy would check every one.
     commands = {

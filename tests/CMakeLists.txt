@@ -19,6 +19,7 @@ portml_add_parts(
   common
   conformance
   core
+  cpp
   cpu
   cpu_dense
   fuzz

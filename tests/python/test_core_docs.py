@@ -17,10 +17,10 @@ def promised(code):
     return lines
 
 
-@pytest.mark.parametrize("name", ["first_graph", "explicit_dispatch"])
+@pytest.mark.parametrize("name", ["first_graph.c", "explicit_dispatch.c", "expressions.cpp"])
 def test_examples_print_what_their_comments_say(root, build, name):
-    printed = subprocess.check_output([build / "bin" / name], text=True)
-    assert printed.splitlines() == promised((root / "examples" / f"{name}.c").read_text())
+    printed = subprocess.check_output([build / "bin" / name.split(".")[0]], text=True)
+    assert printed.splitlines() == promised((root / "examples" / name).read_text())
 
 
 def test_the_c_api_page_is_one_program(root, build, tmp_path):
