@@ -46,7 +46,7 @@ typedef struct cli_command {
 } cli_command;
 
 extern const cli_command providers_command, run_command, bench_command, explain_command,
-    compare_command, tune_command, check_command, conformance_command;
+    compare_command, tune_command, check_command, conformance_command, report_command;
 
 /* How long a plugin may take to load and list its devices. */
 #define CLI_PROBE_TIMEOUT_NS 30000000000u

@@ -9,8 +9,8 @@
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_UNSUPPORTED = 3 };
 
 static const cli_command *const commands[] = {
-    &providers_command, &run_command,  &bench_command, &explain_command,
-    &compare_command,   &tune_command, &check_command, &conformance_command,
+    &providers_command, &run_command,   &bench_command,       &explain_command, &compare_command,
+    &tune_command,      &check_command, &conformance_command, &report_command,
 };
 
 static void print_overview(FILE *out) {

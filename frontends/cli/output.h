@@ -14,6 +14,9 @@ pml_status json_save(cJSON *root, const char *path);
 cJSON *json_document(void);
 cJSON *json_append_object(cJSON *array);
 
+/* Adds "providers", as the command of that name lists them. */
+pml_status providers_add_json(cli *run, cJSON *root);
+
 /* Use as node_text(...).string. */
 typedef struct label {
   char string[200];

@@ -52,7 +52,7 @@ static pml_status list_providers(cli *run, listings *out_all) {
   if (!chosen) return list_provider(run, NULL, out_all);
   char *names = arena_copy_string(&run->pool, chosen);
   TRY(cli_allocated(names));
-  for (char *name = strtok(names, ","); name; name = strtok(NULL, ",")) {
+  for (char *rest, *name = strtok_r(names, ",", &rest); name; name = strtok_r(NULL, ",", &rest)) {
     name[strcspn(name, ":")] = '\0';
     TRY(list_provider(run, name, out_all));
   }
@@ -168,19 +168,35 @@ static void add_provider(cli *run, cJSON *object, const listing *provider) {
       add_types(operators, schema->name, claim_of(run->instance, provider, schema));
 }
 
-static pml_status show_providers(cli *run) {
+pml_status providers_add_json(cli *run, cJSON *root) {
   pml_instance *instance;
   listings all = {0};
   TRY(cli_instance(run, &instance));
   TRY(list_providers(run, &all));
-  if (cli_value(run, "json")) {
-    cJSON *root = json_document(), *providers = cJSON_AddArrayToObject(root, "providers");
-    for (uint32_t index = 0; index < all.count; index++)
-      add_provider(run, json_append_object(providers), &all.items[index]);
-    add_strings(root, instance, "search_folders", pml_instance_search_folder);
-    add_strings(root, instance, "diagnostics", pml_instance_diagnostic);
-    return json_print(root);
+  cJSON *providers = cJSON_AddArrayToObject(root, "providers");
+  for (uint32_t index = 0; index < all.count; index++)
+    add_provider(run, json_append_object(providers), &all.items[index]);
+  return PML_OK;
+}
+
+static pml_status print_json(cli *run) {
+  cJSON *root = json_document();
+  pml_status status = providers_add_json(run, root);
+  if (status != PML_OK) {
+    cJSON_Delete(root);
+    return status;
   }
+  add_strings(root, run->instance, "search_folders", pml_instance_search_folder);
+  add_strings(root, run->instance, "diagnostics", pml_instance_diagnostic);
+  return json_print(root);
+}
+
+static pml_status show_providers(cli *run) {
+  if (cli_value(run, "json")) return print_json(run);
+  pml_instance *instance;
+  listings all = {0};
+  TRY(cli_instance(run, &instance));
+  TRY(list_providers(run, &all));
   for (uint32_t index = 0; index < all.count; index++) print_provider(run, &all.items[index]);
   if (!all.count) puts("No provider was found.\n");
   print_strings(instance, "Searched:\n", pml_instance_search_folder);
