@@ -110,6 +110,13 @@ const pml_onnx_port *pml_onnx_model_get_overridable(const pml_onnx_model *model,
   return model && index < model->graph.overridable_count ? &model->graph.overridables[index] : NULL;
 }
 
+const void *pml_onnx_model_get_file(const pml_onnx_model *model, uint32_t index, size_t *out_size) {
+  if (!model || !out_size || index >= model->files.count) return NULL;
+  const file_mapping *file = &model->files.items[index];
+  *out_size = file->size;
+  return file->size ? file->bytes : "";
+}
+
 const pml_onnx_metadata *pml_onnx_model_get_metadata(const pml_onnx_model *model) {
   return model ? &model->metadata : NULL;
 }

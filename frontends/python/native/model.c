@@ -95,5 +95,17 @@ FUNCTION(read_metadata) {
                        text_object(own->graph_description), (long long)own->version, properties);
 }
 
-PyMethodDef model_methods[] = {
-    METHOD(open_model), METHOD(select_outputs), METHOD(list_ports), METHOD(read_metadata), {NULL}};
+/* The views are valid for as long as the model is. */
+FUNCTION(view_files) {
+  pml_onnx_model *model;
+  if (!PyArg_ParseTuple(arguments, "O&", as_pml_onnx_model, &model)) return NULL;
+  PyObject *views = PyList_New(0);
+  const void *bytes;
+  size_t size;
+  for (uint32_t i = 0; views && (bytes = pml_onnx_model_get_file(model, i, &size)); i++)
+    append_to(&views, PyMemoryView_FromMemory((char *)bytes, (Py_ssize_t)size, PyBUF_READ));
+  return views;
+}
+
+PyMethodDef model_methods[] = {METHOD(open_model),    METHOD(select_outputs), METHOD(list_ports),
+                               METHOD(read_metadata), METHOD(view_files),     {NULL}};

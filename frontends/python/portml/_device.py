@@ -7,6 +7,8 @@ import itertools
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -90,7 +92,18 @@ class Device:
         names = (
             providers if providers is None or isinstance(providers, str) else ",".join(providers)
         )
+        manifests = list(manifests)
         self._handle = _native.create_device(_instance(manifests), names, fallback, debug, triples)
+        self._arguments: dict[str, Any] = {
+            "providers": names,
+            "fallback": fallback,
+            "debug": debug,
+            "options": settings,
+            "manifests": [Path(path).absolute() for path in manifests],
+        }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Device, **self._arguments), ()
 
     @property
     def adapters(self) -> list[Adapter]:

@@ -1,9 +1,12 @@
 """Running ONNX models."""
 
+import hashlib
 import os
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -12,7 +15,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._array import Array
 from ._device import Device, PathLike, execution_flags
-from ._errors import InvalidArgumentError
+from ._errors import FileError, InvalidArgumentError
 from ._ports import HostArray, Port, arrays_for, input_array
 
 _PROFILE = 0x10000
@@ -66,6 +69,13 @@ def _names(names: Iterable[str]) -> list[str]:
     return listed
 
 
+def _reopen(model: str | bytes, digest: bytes | None, options: dict[str, Any]) -> "Session":
+    session = Session(model, **options)
+    if digest and session._digest != digest:
+        raise FileError(f"{model!r} or its external data is not what the pickled session had")
+    return session
+
+
 class Session:
     """An ONNX model on a device, from its path or its bytes. Threads may run it at the same time.
 
@@ -76,6 +86,7 @@ class Session:
     `reduced_precision` lets float32 products round their operands to bfloat16.
     `map_files` uses the model's files in place of a snapshot, so they must not change.
     `profile` puts a timer around each kernel, for `kernels`.
+    A session pickles as its model and these options.
     """
 
     def __init__(
@@ -112,7 +123,21 @@ class Session:
             exact_shapes,
         )
         if outputs is not None:
-            _native.select_outputs(self._model, _names(outputs))
+            _native.select_outputs(self._model, outputs := _names(outputs))
+        self._path = None
+        if not isinstance(path, bytes | bytearray | memoryview):
+            self._path = str(Path(path).absolute())
+        self._options: dict[str, Any] = {
+            "device": device,
+            "outputs": outputs,
+            "half_precision": half_precision,
+            "reduced_precision": reduced_precision,
+            "meta_commands": meta_commands,
+            "variant_limit": variant_limit,
+            "map_files": map_files,
+            "exact_shapes": exact_shapes,
+            "profile": profile,
+        }
         self.inputs, self.outputs, self.overridable_inputs = (
             tuple(
                 Port(name, dtype, None if shape is None else tuple(shape), sequence, optional)
@@ -125,6 +150,16 @@ class Session:
             not any(port.sequence or port.optional for port in ports)
             for ports in (self.inputs, self.outputs)
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        own, *external = _native.view_files(self._model)
+        if self._path and (external or self._options["map_files"]):
+            return _reopen, (self._path, self._digest, self._options)
+        return _reopen, (bytes(own), None, self._options)
+
+    @cached_property
+    def _digest(self) -> bytes:
+        return b"".join(hashlib.sha256(file).digest() for file in _native.view_files(self._model))
 
     @property
     def metadata(self) -> Metadata:

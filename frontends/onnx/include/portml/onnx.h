@@ -144,6 +144,11 @@ PML_ONNX_API const pml_onnx_metadata *pml_onnx_model_get_metadata(const pml_onnx
 PML_ONNX_API const pml_onnx_node_info *pml_onnx_model_get_node(const pml_onnx_model *model,
                                                                uint32_t index);
 
+/* The bytes that the model was read from: its own file, and then each of its external data. Null
+ * past the last. */
+PML_ONNX_API const void *pml_onnx_model_get_file(const pml_onnx_model *model, uint32_t index,
+                                                 size_t *out_size);
+
 /* Makes the named values of the main graph the model's outputs, and closes its variants. No run may
  * be in progress. */
 PML_ONNX_API pml_status pml_onnx_model_select_outputs(pml_onnx_model *model, uint32_t count,
