@@ -23,6 +23,11 @@ set_target_properties(portml_python PROPERTIES PREFIX "" OUTPUT_NAME _native SUF
 
 if(SKBUILD)
   install(TARGETS portml_python LIBRARY DESTINATION . COMPONENT python)
+  # A wheel counts on no library but those of every Linux system, and a GPU's loader.
+  file(REAL_PATH ${pkgcfg_lib_CJSON_cjson} cjson)
+  install(FILES ${cjson} DESTINATION ${CMAKE_INSTALL_LIBDIR} RENAME libcjson.so.1 COMPONENT python)
+  install(FILES /usr/share/doc/libcjson1/copyright OPTIONAL
+    DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/cjson COMPONENT python)
 else()
   file(GLOB sources CONFIGURE_DEPENDS portml/*.py portml/*.pyi portml/py.typed)
   file(MAKE_DIRECTORY ${package})

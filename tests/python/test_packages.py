@@ -96,6 +96,9 @@ def test_the_wheel_holds_the_library_a_provider_and_the_command(site, tmp_path):
     ]
     assert manifest in output_of(site / "bin/portml", "providers", PYTHONPATH=site)
     assert (site / "portml/py.typed").exists()
+    for program in site / "portml/bin/portml", site / "portml/_native.abi3.so":
+        found = re.findall(r"(\S+) => (\S+)", output_of("ldd", program))
+        assert {name for name, path in found if str(site) not in path} <= {"libc.so.6", "libm.so.6"}
 
 
 def test_a_provider_installs_with_pip(root, site, tmp_path):
