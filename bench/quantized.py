@@ -2,7 +2,7 @@
 
     PYTHONPATH=build/python python bench/quantized.py --threads 1
 
-docs/performance.md has the method.
+docs/models.md has the method.
 """
 
 import math

@@ -2,7 +2,7 @@
 
     PYTHONPATH=build/python python bench/suite.py --threads 1
 
-docs/onnx.md describes the rows.
+docs/models.md describes the rows.
 """
 
 import json
