@@ -78,6 +78,8 @@ void top_k_recipe(draft *d) {
   shape s = main_shape(d, 1, PML_MAX_RANK), top = s;
   uint32_t axis = pick_axis(d, s.rank), length = s.sizes[axis];
   top.sizes[axis] = one_in(d, 5) ? length : between(d, 1, one_in(d, 2) ? length : MIN(length, 8));
+  /* More than one workgroup can sort. */
+  if (length > 4096 && d->variant % 2) top.sizes[axis] = MAX(top.sizes[axis], 4096);
   set(d, "k", top.sizes[axis]);
   add_input(d, "input", d->type, s, tied_values(d, length));
   add_output(d, "output_value", d->type, top);

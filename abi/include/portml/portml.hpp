@@ -185,7 +185,9 @@ inline Expression node(pml_operator_type type, const void *desc,
 }
 
 #define PML_UNARY(name, type)                                                                      \
-  inline Expression name(const Expression &x) { return node(PML_OPERATOR_##type, nullptr, {x}); }
+  inline Expression name(const Expression &x) {                                                    \
+    return node(PML_OPERATOR_##type, nullptr, {x});                                                \
+  }
 #define PML_BINARY(name, type)                                                                     \
   inline Expression name(const Expression &a, const Expression &b) {                               \
     return node(PML_OPERATOR_ELEMENT_WISE_##type, nullptr, {a, b});                                \
