@@ -146,7 +146,8 @@ def test_library_paths_in_a_manifest(tmp_path, library, found):
     library = library.format("libunruly_plugin.dll", windows_path(tmp_path)[2:])
     path.write_text(json.dumps(json.loads(path.read_text()) | {"library_path": library}))
     if found:
-        assert providers(PORTML_PROVIDER_PATH=path)["tutorial"]["devices"]
+        listed = providers(PORTML_PROVIDER_PATH=path)["tutorial"]
+        assert listed["devices"], listed
     else:
         assert "current drive" in portml("check", path, status=1)
 
