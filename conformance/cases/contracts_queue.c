@@ -157,18 +157,26 @@ static pml_status timed_wait(const stamped_work *self, uint64_t timeout_ns, uint
   return pml_fail(PML_ERROR_PROVIDER, "a wait with a timeout succeeded before the work was done");
 }
 
-/* A busy machine can make one wait look as if it blocked, but not each of a growing series. */
+/* A busy machine can make one wait look as if it blocked, but not most of a growing series. It can
+ * also finish the work before the wait starts, which shows nothing. */
 static pml_status short_wait_returns(stamped_work *self, uint64_t timeout_ns) {
-  uint64_t waited_ns = 0, rest_ns;
-  for (uint32_t attempt = 0; attempt < 5; attempt++) {
+  enum { ATTEMPTS = 5 };
+  uint64_t waited_ns = 0, longest_ns = 0, rest_ns;
+  uint32_t blocked = 0;
+  for (uint32_t attempt = 0; attempt < ATTEMPTS; attempt++) {
     if (attempt) TRY(ballast_grow(&self->busy, (uint64_t)BUSY_NS << attempt));
     TRY(stamped_work_submit(self));
     pml_status status = timed_wait(self, timeout_ns, &waited_ns);
-    if (status == PML_ERROR_TIMEOUT) status = timed_wait(self, PML_WAIT_FOREVER, &rest_ns);
-    if (status != PML_OK || waited_ns < MAX(BUSY_NS / 2, self->busy.pending_ns / 8)) return status;
+    bool timed_out = status == PML_ERROR_TIMEOUT;
+    TRY(timed_out ? timed_wait(self, PML_WAIT_FOREVER, &rest_ns) : status);
+    bool is_short = waited_ns < MAX(BUSY_NS / 2, self->busy.pending_ns / 8);
+    if (is_short && timed_out) return PML_OK;
+    blocked += !is_short;
+    longest_ns = MAX(longest_ns, waited_ns);
   }
+  if (blocked < ATTEMPTS - 1) return PML_OK;
   return pml_fail(PML_ERROR_PROVIDER, "a wait with a timeout of %.3g s blocked for %.3g s",
-                  (double)timeout_ns * 1e-9, (double)waited_ns * 1e-9);
+                  (double)timeout_ns * 1e-9, (double)longest_ns * 1e-9);
 }
 
 /* Polling alone must bring the work to its end. */

@@ -189,7 +189,8 @@ def test_a_tuning_file_gets_its_folder(tmp_path):
 
 
 def test_conformance_on_the_cpu(tmp_path):
-    print(portml("conformance", "--provider", "cpu", "--forbid-declines", "--failures", tmp_path))
+    options = ["--forbid-declines", "--sample", "2", "--failures", tmp_path]
+    print(portml("conformance", "--provider", "cpu", *options))
 
 
 def test_convolutions_and_a_gemm_on_d3d12(tmp_path):

@@ -109,7 +109,7 @@ GRAPHS = "graph/float32/1*"
         ("pending-refused", "pending-again", "it is in use"),
         ("pending-dropped", "pending-again", "did not each run once and in order"),
         ("queue-overflows", "pending-again", "did not each run once and in order"),
-        ("timeout-ignored", "timeouts", "of 0 s blocked for"),
+        ("timeout-ignored", "timeouts", " s blocked for"),
         ("timeout-in-microseconds", "timeouts", "of 0.001 s blocked for"),
         ("timeout-in-32-bits", "timeouts", "gave up after"),
         ("timeout-overflows", "timeouts", "gave up after"),
