@@ -113,6 +113,14 @@ bool parse_count(const char *digits, uint64_t least, uint64_t most, uint64_t *ou
          *out_count <= most;
 }
 
+pml_status cli_values(cli *run, const char *option, uint32_t *out_count,
+                      const char *const **out_values) {
+  const char **values = ARENA_NEW(&run->pool, const char *, run->arguments.count + 1);
+  TRY(cli_allocated(*out_values = values));
+  for (*out_count = 0; (values[*out_count] = cli_value_at(run, option, *out_count));) ++*out_count;
+  return PML_OK;
+}
+
 pml_status cli_count(cli *run, const char *option, uint64_t least, uint64_t most,
                      uint64_t *out_count) {
   const char *value = cli_value(run, option);

@@ -62,6 +62,10 @@ void cli_print_help(const cli_command *command);
 const char *cli_value(const cli *run, const char *option);
 const char *cli_value_at(const cli *run, const char *option, uint32_t index);
 
+/* All the values of an option that repeats. */
+pml_status cli_values(cli *run, const char *option, uint32_t *out_count,
+                      const char *const **out_values);
+
 /* The first two leave the result as it is if the option was not given. */
 pml_status cli_count(cli *run, const char *option, uint64_t least, uint64_t most,
                      uint64_t *out_count);

@@ -45,16 +45,13 @@ static pml_status read_providers(cli *run, conformance_options *kit) {
   pml_device_desc device;
   TRY(cli_describe_device(run, kit->providers, &device));
   pml_option *given = arena_copy(&run->pool, device.options, device.option_count, sizeof *given);
-  const char **manifests = ARENA_NEW(&run->pool, const char *, run->arguments.count + 1);
   const char *only = NULL;
   if (kit->providers && !strchr(kit->providers, ','))
     only = arena_format(&run->pool, "%.*s", (int)strcspn(kit->providers, ":"), kit->providers);
   TRY(cli_allocated(run->pool.failed ? NULL : run));
   for (uint32_t index = 0; cli_value_at(run, "option", index); index++)
     if (!given[index].provider) given[index].provider = only;
-  while ((manifests[kit->manifest_count] = cli_value_at(run, "manifest", kit->manifest_count)))
-    kit->manifest_count++;
-  kit->manifests = manifests;
+  TRY(cli_values(run, "manifest", &kit->manifest_count, &kit->manifests));
   kit->option_count = device.option_count;
   kit->options = given;
   return PML_OK;

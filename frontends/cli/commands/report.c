@@ -67,12 +67,9 @@ static void keep_only_failures(cJSON *target) {
 /* Its workers are forked, so it comes before this process starts a driver. */
 static pml_status add_conformance(report *self) {
   cli *run = self->run;
-  const char **manifests = ARENA_NEW(&run->pool, const char *, run->arguments.count + 1);
-  TRY(cli_allocated(manifests));
-  conformance_options kit = {cli_value(run, "provider"), 0, manifests,
-                             .sample = (uint32_t)self->sample, .json_path = self->scratch_path};
-  while ((manifests[kit.manifest_count] = cli_value_at(run, "manifest", kit.manifest_count)))
-    kit.manifest_count++;
+  conformance_options kit = {cli_value(run, "provider"), .sample = (uint32_t)self->sample,
+                             .json_path = self->scratch_path};
+  TRY(cli_values(run, "manifest", &kit.manifest_count, &kit.manifests));
   if (conformance_run(&kit) != PML_OK)
     cJSON_AddStringToObject(self->root, "conformance_error", pml_error_message());
   file_mapping file;

@@ -5,7 +5,6 @@
 
 #include "providers/gpu/dense/gemm.h"
 
-#include "providers/gpu/dense/blocks.h" //X
 enum { THIN_MOST_ROWS = 4, THIN_MOST_TAILS = 3 };
 
 /* The `operand` of an IR_RESULT in a tail: the element's own column, or one of its pair. */
